@@ -1,0 +1,362 @@
+//! The one error type.
+
+use std::fmt;
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+
+use futures::FutureExt;
+
+/// A result whose error is samovar's [`Error`].
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// What went wrong, where, and what to do about it.
+///
+/// ```
+/// use samovar::Error;
+///
+/// let error = Error::new("-3 is negative").in_field("quantity").help("send refunds elsewhere");
+/// assert_eq!(error.field(), Some("quantity"));
+/// assert_eq!(error.to_string(), "field `quantity`: -3 is negative; send refunds elsewhere");
+/// ```
+#[derive(Clone)]
+pub struct Error(Box<Details>);
+
+#[derive(Clone)]
+struct Details {
+    kind: ErrorKind,
+    message: String,
+    step: Option<String>,
+    field: Option<String>,
+    code: Option<&'static str>,
+    location: Option<Location>,
+    subject: Option<String>,
+    missing_field: Option<&'static str>,
+    advice: Option<String>,
+    source: Option<Arc<dyn std::error::Error + Send + Sync>>,
+    others: Vec<Error>,
+}
+
+/// The phase that an [`Error`] belongs to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// The definition could not be loaded, or is wrong.
+    Invalid,
+    /// A step could not initialise. No row has moved.
+    Init,
+    /// Something failed while running.
+    Failed,
+    /// The run was cancelled.
+    Cancelled,
+}
+
+/// A place in a definition or a data file.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Location {
+    /// The path, as the user gave it.
+    pub file: Arc<str>,
+    /// Counted from 1.
+    pub line: u64,
+    /// In characters, counted from 1.
+    pub column: Option<usize>,
+}
+
+impl Error {
+    /// A failure with this message.
+    pub fn new(message: impl fmt::Display) -> Self {
+        Self(Box::new(Details {
+            kind: ErrorKind::Failed,
+            message: message.to_string(),
+            step: None,
+            field: None,
+            code: None,
+            location: None,
+            subject: None,
+            missing_field: None,
+            advice: None,
+            source: None,
+            others: Vec::new(),
+        }))
+    }
+
+    /// A mistake in a definition.
+    pub fn invalid(message: impl fmt::Display) -> Self {
+        Self::new(message).with_kind(ErrorKind::Invalid)
+    }
+
+    /// Wraps any other error, which stays reachable as the source.
+    pub fn caused_by(source: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> Self {
+        match source.into().downcast::<Self>() {
+            Ok(ours) => *ours,
+            Err(source) => {
+                let mut error = Self::new(&source);
+                error.0.source = Some(source.into());
+                error
+            }
+        }
+    }
+
+    /// Names the field at fault.
+    #[must_use]
+    pub fn in_field(mut self, field: impl Into<String>) -> Self {
+        self.0.field.get_or_insert_with(|| field.into());
+        self
+    }
+
+    /// Sets the `error_code` that the row carries on an error hop.
+    #[must_use]
+    pub fn with_code(mut self, code: &'static str) -> Self {
+        self.0.code = Some(code);
+        self
+    }
+
+    /// Says what to do about it.
+    #[must_use]
+    pub fn help(mut self, advice: impl Into<String>) -> Self {
+        self.0.advice = Some(advice.into());
+        self
+    }
+
+    /// Says where it happened, unless a more exact place is known already.
+    #[must_use]
+    pub fn at(mut self, location: Location) -> Self {
+        self.0.location.get_or_insert(location);
+        self
+    }
+
+    /// Quotes the part of the step's settings that is at fault, so that its line can be shown.
+    #[must_use]
+    pub fn about(mut self, subject: impl Into<String>) -> Self {
+        self.0.subject = Some(subject.into());
+        self
+    }
+
+    /// The phase that it belongs to.
+    pub fn kind(&self) -> ErrorKind {
+        self.0.kind
+    }
+
+    /// What went wrong, without the place or the advice.
+    pub fn message(&self) -> &str {
+        &self.0.message
+    }
+
+    /// The name of the step.
+    pub fn step(&self) -> Option<&str> {
+        self.0.step.as_deref()
+    }
+
+    /// The name of the field.
+    pub fn field(&self) -> Option<&str> {
+        self.0.field.as_deref()
+    }
+
+    /// A short word for the class of a rejected row, such as `conversion`.
+    pub fn code(&self) -> Option<&'static str> {
+        self.0.code
+    }
+
+    /// The file and line.
+    pub fn location(&self) -> Option<&Location> {
+        self.0.location.as_ref()
+    }
+
+    /// What to do about it.
+    pub fn advice(&self) -> Option<&str> {
+        self.0.advice.as_deref()
+    }
+
+    /// This problem, then the others that were found in the same definition.
+    pub fn problems(&self) -> impl Iterator<Item = &Error> {
+        std::iter::once(self).chain(&self.0.others)
+    }
+
+    pub(crate) fn cancelled() -> Self {
+        Self::new("the run was cancelled").with_kind(ErrorKind::Cancelled)
+    }
+
+    /// An I/O failure: "cannot `action` `path`: …".
+    pub(crate) fn io(action: &str, path: impl fmt::Display, source: std::io::Error) -> Self {
+        Self::caused_by(source).prefixed(format_args!("cannot {action} {path}"))
+    }
+
+    /// "There is no `what` `name`", with the nearest of the known names as advice.
+    pub(crate) fn unknown<'a>(
+        what: &str,
+        name: &str,
+        known: impl IntoIterator<Item = &'a str>,
+    ) -> Self {
+        const MOST_LISTED: usize = 20;
+        let error = Self::invalid(format!("there is no {what} `{name}`")).about(name);
+        let known: Vec<&str> = known.into_iter().collect();
+        let typed = name.to_lowercase();
+        let near_enough = typed.chars().count().div_ceil(3).min(4);
+        let nearest = (known.iter())
+            .filter(|other| other.len().abs_diff(name.len()) <= 16 && other.len() <= 256)
+            .map(|other| (strsim::osa_distance(&typed, &other.to_lowercase()), other))
+            .min_by_key(|(distance, _)| *distance);
+        match nearest {
+            Some((distance, other)) if distance <= near_enough => {
+                error.help(format!("did you mean `{other}`?"))
+            }
+            _ if (1..=MOST_LISTED).contains(&known.len()) => {
+                error.help(format!("choose from `{}`", known.join("`, `")))
+            }
+            _ => error,
+        }
+    }
+
+    /// Fails with all of `problems`, if there are any.
+    pub(crate) fn all(problems: impl IntoIterator<Item = Self>) -> Result<()> {
+        let mut flat = Vec::new();
+        for mut problem in problems {
+            let others = std::mem::take(&mut problem.0.others);
+            flat.push(problem);
+            flat.extend(others);
+        }
+        let mut flat = flat.into_iter();
+        let Some(mut first) = flat.next() else { return Ok(()) };
+        first.0.others = flat.collect();
+        Err(first)
+    }
+
+    /// Applies `change` to this problem and to each of the others.
+    pub(crate) fn map_problems(mut self, change: impl Fn(Self) -> Self) -> Self {
+        let others = std::mem::take(&mut self.0.others);
+        let mut first = change(self);
+        first.0.others = others.into_iter().map(change).collect();
+        first
+    }
+
+    pub(crate) fn in_step(mut self, step: &str) -> Self {
+        self.0.step.get_or_insert_with(|| step.to_owned());
+        self
+    }
+
+    pub(crate) fn with_kind(mut self, kind: ErrorKind) -> Self {
+        self.0.kind = kind;
+        self
+    }
+
+    pub(crate) fn prefixed(mut self, prefix: impl fmt::Display) -> Self {
+        self.0.message = format!("{prefix}: {}", self.0.message);
+        self
+    }
+
+    /// The field that serde found missing, if that is what went wrong.
+    pub(crate) fn missing_field(&self) -> Option<&'static str> {
+        self.0.missing_field.filter(|_| self.0.field.is_none())
+    }
+
+    pub(crate) fn subject(&self) -> Option<&str> {
+        self.0.subject.as_deref()
+    }
+}
+
+/// Like collecting into a `Result`, but with every error rather than the first.
+pub(crate) fn every<T>(results: impl IntoIterator<Item = Result<T>>) -> Result<Vec<T>> {
+    let mut problems = Vec::new();
+    let values = results.into_iter().filter_map(|it| it.map_err(|error| problems.push(error)).ok());
+    let values = values.collect();
+    Error::all(problems).map(|()| values)
+}
+
+/// Awaits user code, turning a panic into an error.
+pub(crate) async fn catch_panic<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
+    AssertUnwindSafe(work).catch_unwind().await.unwrap_or_else(|panic| Err(from_panic(&*panic)))
+}
+
+/// Calls user code, turning a panic into an error.
+pub(crate) fn catch_panic_now<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
+    std::panic::catch_unwind(AssertUnwindSafe(work))
+        .unwrap_or_else(|panic| Err(from_panic(&*panic)))
+}
+
+fn from_panic(panic: &(dyn std::any::Any + Send)) -> Error {
+    let text = panic.downcast_ref::<String>().map(String::as_str);
+    let text = text.or_else(|| panic.downcast_ref::<&str>().copied());
+    Error::new(format!("panicked: {}", text.unwrap_or("no message")))
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Some(location) = &self.0.location {
+            write!(f, "{location}: ")?;
+        }
+        if let Some(step) = &self.0.step {
+            write!(f, "step `{step}`: ")?;
+        }
+        if let Some(field) = &self.0.field {
+            write!(f, "field `{field}`: ")?;
+        }
+        f.write_str(&self.0.message)?;
+        if let Some(advice) = &self.0.advice {
+            write!(f, "; {advice}")?;
+        }
+        self.0.others.iter().try_for_each(|other| write!(f, "\n{other}"))
+    }
+}
+
+// `main` and `unwrap` show errors through `Debug`, so it is as readable as `Display`.
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+impl fmt::Display for Location {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}", self.file, self.line)?;
+        self.column.map_or(Ok(()), |column| write!(f, ":{column}"))
+    }
+}
+
+impl std::error::Error for Error {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        self.0.source.as_deref().map(|source| source as _)
+    }
+}
+
+impl From<std::io::Error> for Error {
+    fn from(source: std::io::Error) -> Self {
+        Self::caused_by(source)
+    }
+}
+
+impl From<arrow::error::ArrowError> for Error {
+    fn from(source: arrow::error::ArrowError) -> Self {
+        Self::caused_by(source)
+    }
+}
+
+impl From<tokio::task::JoinError> for Error {
+    fn from(error: tokio::task::JoinError) -> Self {
+        error.try_into_panic().map_or_else(|_| Self::cancelled(), |panic| from_panic(&*panic))
+    }
+}
+
+impl serde::de::Error for Error {
+    fn custom<T: fmt::Display>(message: T) -> Self {
+        Self::new(message)
+    }
+
+    fn unknown_field(name: &str, known: &'static [&'static str]) -> Self {
+        Self::unknown("option", name, known.iter().copied())
+    }
+
+    fn unknown_variant(name: &str, known: &'static [&'static str]) -> Self {
+        Self::unknown("choice", name, known.iter().copied())
+    }
+
+    fn missing_field(name: &'static str) -> Self {
+        let mut error = Self::new(format!("`{name}` is missing"));
+        error.0.missing_field = Some(name);
+        error
+    }
+}
+
+impl serde::ser::Error for Error {
+    fn custom<T: fmt::Display>(message: T) -> Self {
+        Self::new(message)
+    }
+}

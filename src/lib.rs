@@ -1,0 +1,11 @@
+//! x
+#![allow(dead_code, unused_imports)]
+mod error;
+mod expr;
+mod formats;
+mod row;
+mod runtime;
+mod state;
+mod step;
+mod steps;
+mod sync;

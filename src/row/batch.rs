@@ -1,0 +1,102 @@
+//! Small operations on whole batches.
+
+use std::sync::Arc;
+
+use arrow::array::{
+    Array, ArrayRef, AsArray, BooleanArray, BooleanBufferBuilder, GenericByteViewArray,
+    RecordBatch, RecordBatchOptions, UInt32Array, new_null_array,
+};
+use arrow::buffer::BooleanBuffer;
+use arrow::compute;
+use arrow::datatypes::{ByteViewType, DataType, SchemaRef};
+
+use crate::error::Result;
+
+/// Steps that build batches cut them at about this size, however few rows that is.
+pub(crate) const MOST_BYTES: usize = 1 << 20;
+
+/// A batch that knows its row count even if every column has been pruned.
+pub(crate) fn new(schema: SchemaRef, columns: Vec<ArrayRef>, rows: usize) -> Result<RecordBatch> {
+    let options = RecordBatchOptions::new().with_row_count(Some(rows));
+    Ok(RecordBatch::try_new_with_options(schema, columns, &options)?)
+}
+
+/// The columns at `positions`.
+pub(crate) fn columns(batch: &RecordBatch, positions: &[usize]) -> Vec<ArrayRef> {
+    positions.iter().map(|&position| Arc::clone(batch.column(position))).collect()
+}
+
+/// The rows at `indices`; a null index gives a row of nulls.
+pub(crate) fn take(batch: &RecordBatch, indices: &UInt32Array) -> Result<RecordBatch> {
+    if batch.num_rows() == 0 {
+        let nulls = |column: &ArrayRef| new_null_array(column.data_type(), indices.len());
+        return new(batch.schema(), batch.columns().iter().map(nulls).collect(), indices.len());
+    }
+    new(batch.schema(), compute::take_arrays(batch.columns(), indices, None)?, indices.len())
+}
+
+/// The rows whose bit is set.
+pub(crate) fn filter(batch: &RecordBatch, keep: BooleanBuffer) -> Result<RecordBatch> {
+    Ok(compute::filter_record_batch(batch, &BooleanArray::new(keep, None))?)
+}
+
+/// All but the rows at `indices`.
+pub(crate) fn without(
+    batch: &RecordBatch,
+    indices: impl IntoIterator<Item = usize>,
+) -> Result<RecordBatch> {
+    let mut keep = BooleanBufferBuilder::new(batch.num_rows());
+    keep.append_n(batch.num_rows(), true);
+    indices.into_iter().for_each(|row| keep.set_bit(row, false));
+    filter(batch, keep.finish())
+}
+
+/// The bytes that the rows hold, whatever larger buffers they are a slice of.
+pub(crate) fn size(batch: &RecordBatch) -> usize {
+    batch.columns().iter().map(|column| column_size(column)).sum::<usize>() + 64
+}
+
+fn column_size(column: &dyn Array) -> usize {
+    /// The array's own structs.
+    const OVERHEAD: usize = 128;
+    OVERHEAD
+        + match column.data_type() {
+            DataType::Utf8View => views_size(column.as_string_view()),
+            DataType::BinaryView => views_size(column.as_binary_view()),
+            other => match other.primitive_width() {
+                Some(width) => width * column.len(),
+                None => column.to_data().get_slice_memory_size().unwrap_or_default(),
+            },
+        }
+}
+
+fn views_size<T: ByteViewType>(views: &GenericByteViewArray<T>) -> usize {
+    let long = if views.data_buffers().is_empty() { 0 } else { views.total_buffer_bytes_used() };
+    views.len() * 16 + long
+}
+
+/// Lets go of text that the rows no longer refer to. Do this before keeping a batch for long.
+pub(crate) fn compact(batch: &RecordBatch) -> Result<RecordBatch> {
+    fn views<T: ByteViewType>(views: &GenericByteViewArray<T>) -> ArrayRef {
+        let held: usize = views.data_buffers().iter().map(|buffer| buffer.capacity()).sum();
+        let wasteful = held > 0 && held > views.total_buffer_bytes_used() / 4 * 5;
+        Arc::new(if wasteful { views.gc() } else { views.clone() })
+    }
+    let columns = batch.columns().iter().map(|column| match column.data_type() {
+        DataType::Utf8View => views(column.as_string_view()),
+        DataType::BinaryView => views(column.as_binary_view()),
+        _ => Arc::clone(column),
+    });
+    new(batch.schema(), columns.collect(), batch.num_rows())
+}
+
+/// Slices of at most `rows` rows.
+pub(crate) fn slices(batch: &RecordBatch, rows: usize) -> impl Iterator<Item = RecordBatch> {
+    let len = batch.num_rows();
+    (0..len).step_by(rows).map(move |start| batch.slice(start, rows.min(len - start)))
+}
+
+/// How many rows like those of `batch` make `bytes`; at least one.
+pub(crate) fn rows_in(bytes: usize, batch: &RecordBatch) -> usize {
+    (bytes.saturating_mul(batch.num_rows()) / size(batch)).max(1)
+}

@@ -1,0 +1,124 @@
+//! Changes a column's type. A value converts exactly or not at all.
+
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, AsArray, StringViewBuilder, new_null_array};
+use arrow::compute::{self, CastOptions};
+use arrow::datatypes::{
+    DataType, Date32Type, Decimal128Type, Field, TimeUnit, TimestampMicrosecondType,
+};
+
+use super::format::{self, Column};
+use super::parse::{self, MICROS_PER_DAY, Spelling, Text};
+use super::{Type, Value};
+use crate::error::{Error, Result};
+
+/// 0001-01-01 to 9999-12-31, in days since 1970.
+const DAYS: std::ops::RangeInclusive<i64> = -719_162..=2_932_896;
+
+/// Converts by way of the text form, so that every path gives the same answer. A value that does
+/// not fit becomes null, and its position is added to `failures`.
+pub(crate) fn convert(
+    field: &Field,
+    array: &ArrayRef,
+    to: Type,
+    failures: &mut Vec<usize>,
+) -> Result<ArrayRef> {
+    let text = match (Type::of(array.data_type())?, to) {
+        (from, to) if from == to => return Ok(Arc::clone(array)),
+        (Type::Null, _) => return Ok(new_null_array(&to.data_type(), array.len())),
+        (Type::Boolean, Type::Integer | Type::Number) => return cast(array, &to.data_type()),
+        (Type::String, _) => Arc::clone(array),
+        _ => to_text(field, array)?,
+    };
+    if to == Type::String {
+        return Ok(text);
+    }
+    let text = text.as_string_view();
+    let cell = |row| Text::new(if text.is_valid(row) { text.value(row).as_bytes() } else { b"" });
+    Ok(parse::column(to, Spelling::Lenient, text.len(), cell, failures))
+}
+
+/// Converts a column, failing at the first value that does not fit.
+pub(crate) fn convert_all(field: &Field, array: &ArrayRef, to: Type) -> Result<ArrayRef> {
+    let mut failures = Vec::new();
+    let converted = convert(field, array, to, &mut failures)?;
+    match failures.first() {
+        Some(&row) => Err(misfit(&Value::at(array, row).to_string(), to)),
+        None => Ok(converted),
+    }
+}
+
+/// The error for a value that a type cannot hold.
+pub(crate) fn misfit(text: &str, kind: Type) -> Error {
+    let message = format!("{} is not {}", format::quoted(text), kind.with_article());
+    let error = Error::new(message).with_code("conversion");
+    let is_number = text.trim().parse::<f64>().is_ok_and(f64::is_finite);
+    match kind {
+        Type::Date => error.help("a date is written like 2026-01-31"),
+        Type::Timestamp => error.help("a timestamp is written like 2026-01-31 23:59:59.123456"),
+        Type::Integer | Type::Decimal { .. } if is_number => {
+            error.help("nothing is rounded or cut unasked: use a wider type, or round() it first")
+        }
+        _ => error,
+    }
+}
+
+fn to_text(field: &Field, array: &ArrayRef) -> Result<ArrayRef> {
+    let column = Column::new(field, array)?;
+    let mut strings = StringViewBuilder::with_capacity(array.len());
+    let mut cell = Vec::new();
+    for row in 0..array.len() {
+        if column.is_null(row) {
+            strings.append_null();
+        } else {
+            cell.clear();
+            column.write(row, &mut cell);
+            strings.append_value(String::from_utf8_lossy(&cell));
+        }
+    }
+    Ok(Arc::new(strings.finish()))
+}
+
+/// Brings any Arrow column to the layout of its [`Type`], failing on a value outside its range.
+pub(crate) fn normalize(array: ArrayRef) -> Result<ArrayRef> {
+    let kind = Type::of(array.data_type())?;
+    let array = match array.data_type() {
+        // Dropping the zone in one cast could move the time to that zone's wall clock.
+        DataType::Timestamp(_, zone @ Some(_)) => {
+            let micros = cast(&array, &DataType::Timestamp(TimeUnit::Microsecond, zone.clone()))?;
+            let micros = micros.as_primitive::<TimestampMicrosecondType>().clone();
+            Arc::new(micros.with_timezone_opt(None::<&str>))
+        }
+        _ => cast(&array, &kind.data_type())?,
+    };
+    let extremes = match kind {
+        Type::Decimal { precision, .. } => {
+            array.as_primitive::<Decimal128Type>().validate_decimal_precision(precision)?;
+            [None; 2]
+        }
+        Type::Date => {
+            let days = array.as_primitive::<Date32Type>();
+            [compute::min(days), compute::max(days)].map(|day| day.map(i64::from))
+        }
+        Type::Timestamp => {
+            let micros = array.as_primitive::<TimestampMicrosecondType>();
+            [compute::min(micros), compute::max(micros)]
+                .map(|it| Some(it?.div_euclid(MICROS_PER_DAY)))
+        }
+        _ => [None; 2],
+    };
+    if extremes.iter().flatten().any(|day| !DAYS.contains(day)) {
+        return Err(Error::new("the date is outside the years 1 to 9999"));
+    }
+    Ok(array)
+}
+
+/// Arrow's cast, failing where it would otherwise give null.
+pub(crate) fn cast(array: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
+    if array.data_type() == to {
+        return Ok(Arc::clone(array));
+    }
+    let options = CastOptions { safe: false, ..CastOptions::default() };
+    Ok(compute::cast_with_options(array, to, &options)?)
+}

@@ -1,0 +1,169 @@
+//! Values to text. Whatever is written here, `parse` reads back as the same value.
+
+use std::io::Write;
+
+use arrow::array::{Array, AsArray, BinaryViewArray, BooleanArray, StringViewArray};
+use arrow::buffer::NullBuffer;
+use arrow::datatypes::{
+    Date32Type, Decimal128Type, Field, Float64Type, Int64Type, TimestampMicrosecondType,
+};
+use chrono::{Datelike, NaiveDate};
+
+use super::parse::MICROS_PER_DAY;
+use super::{Type, types};
+use crate::error::Result;
+
+/// A column whose type has been looked at once, ready to be written cell by cell.
+pub(crate) struct Column<'a> {
+    pub cells: Cells<'a>,
+    nulls: Option<&'a NullBuffer>,
+}
+
+pub(crate) enum Cells<'a> {
+    String(&'a StringViewArray),
+    Integer(&'a [i64]),
+    Number { values: &'a [f64], decimals: usize },
+    Decimal { values: &'a [i128], scale: u8 },
+    Boolean(&'a BooleanArray),
+    Date(&'a [i32]),
+    Timestamp(&'a [i64]),
+    Binary(&'a BinaryViewArray),
+    Null,
+}
+
+impl<'a> Column<'a> {
+    pub fn new(field: &Field, array: &'a dyn Array) -> Result<Self> {
+        let cells = match Type::of(array.data_type())? {
+            Type::String => Cells::String(array.as_string_view()),
+            Type::Integer => Cells::Integer(array.as_primitive::<Int64Type>().values()),
+            Type::Number => Cells::Number {
+                values: array.as_primitive::<Float64Type>().values(),
+                decimals: types::decimals(field),
+            },
+            Type::Decimal { scale, .. } => {
+                Cells::Decimal { values: array.as_primitive::<Decimal128Type>().values(), scale }
+            }
+            Type::Boolean => Cells::Boolean(array.as_boolean()),
+            Type::Date => Cells::Date(array.as_primitive::<Date32Type>().values()),
+            Type::Timestamp => {
+                Cells::Timestamp(array.as_primitive::<TimestampMicrosecondType>().values())
+            }
+            Type::Binary => Cells::Binary(array.as_binary_view()),
+            Type::Null => Cells::Null,
+        };
+        Ok(Self { cells, nulls: array.nulls() })
+    }
+
+    #[inline]
+    pub fn is_null(&self, row: usize) -> bool {
+        self.nulls.map_or(matches!(self.cells, Cells::Null), |nulls| nulls.is_null(row))
+    }
+
+    /// Appends a cell that is not null.
+    #[inline]
+    pub fn write(&self, row: usize, to: &mut Vec<u8>) {
+        match self.cells {
+            Cells::String(strings) => to.extend_from_slice(strings.value(row).as_bytes()),
+            Cells::Integer(values) => integer(values[row], to),
+            Cells::Number { values, decimals } => number(values[row], decimals, to),
+            Cells::Decimal { values, scale } => decimal(values[row], scale, to),
+            Cells::Boolean(values) => boolean(values.value(row), to),
+            Cells::Date(values) => date(values[row], to),
+            Cells::Timestamp(values) => timestamp(values[row], b' ', to),
+            Cells::Binary(values) => binary(values.value(row), to),
+            Cells::Null => {}
+        }
+    }
+}
+
+#[inline]
+pub(crate) fn integer(value: i64, to: &mut Vec<u8>) {
+    to.extend_from_slice(itoa::Buffer::new().format(value).as_bytes());
+}
+
+/// The shortest text that reads back as `value`, padded with zeros to `decimals`.
+#[inline]
+pub(crate) fn number(value: f64, decimals: usize, to: &mut Vec<u8>) {
+    let mut buffer = zmij::Buffer::new();
+    let text = buffer.format(value).as_bytes();
+    match decimals {
+        0 => to.extend_from_slice(text.strip_suffix(b".0").unwrap_or(text)),
+        1 => to.extend_from_slice(text),
+        _ => {
+            to.extend_from_slice(text);
+            let last = text.iter().rev().position(|byte| !byte.is_ascii_digit());
+            if let Some(has) = last.filter(|has| text[text.len() - 1 - has] == b'.') {
+                to.resize(to.len() + decimals.saturating_sub(has), b'0');
+            }
+        }
+    }
+}
+
+pub(crate) fn decimal(value: i128, scale: u8, to: &mut Vec<u8>) {
+    let mut buffer = itoa::Buffer::new();
+    let digits = buffer.format(value.unsigned_abs()).as_bytes();
+    let (whole, fraction) = digits.split_at(digits.len().saturating_sub(scale.into()));
+    if value < 0 {
+        to.push(b'-');
+    }
+    to.extend_from_slice(if whole.is_empty() { b"0" } else { whole });
+    if scale > 0 {
+        to.push(b'.');
+        to.resize(to.len() + usize::from(scale) - fraction.len(), b'0');
+        to.extend_from_slice(fraction);
+    }
+}
+
+pub(crate) fn boolean(value: bool, to: &mut Vec<u8>) {
+    to.extend_from_slice(if value { b"true" } else { b"false" });
+}
+
+#[inline]
+fn two_digits(value: u32) -> [u8; 2] {
+    [b'0' + (value / 10) as u8, b'0' + (value % 10) as u8]
+}
+
+#[inline]
+pub(crate) fn date(days: i32, to: &mut Vec<u8>) {
+    match NaiveDate::from_epoch_days(days) {
+        Some(date) if (0..=9999).contains(&date.year()) => {
+            let year = date.year() as u32;
+            let ([y1, y2], [y3, y4]) = (two_digits(year / 100), two_digits(year % 100));
+            let ([m1, m2], [d1, d2]) = (two_digits(date.month()), two_digits(date.day()));
+            to.extend_from_slice(&[y1, y2, y3, y4, b'-', m1, m2, b'-', d1, d2]);
+        }
+        // Only a user's own step can make such a date.
+        Some(date) => drop(write!(to, "{date}")),
+        None => drop(write!(to, "1970-01-01{days:+}d")),
+    }
+}
+
+/// The date, `separator`, the time, and milliseconds or microseconds if there are any.
+#[inline]
+pub(crate) fn timestamp(micros: i64, separator: u8, to: &mut Vec<u8>) {
+    date(micros.div_euclid(MICROS_PER_DAY) as i32, to);
+    let of_day = micros.rem_euclid(MICROS_PER_DAY) as u64;
+    let (seconds, fraction) = ((of_day / 1_000_000) as u32, (of_day % 1_000_000) as u32);
+    let ([h1, h2], [m1, m2]) = (two_digits(seconds / 3600), two_digits(seconds / 60 % 60));
+    let [s1, s2] = two_digits(seconds % 60);
+    to.extend_from_slice(&[separator, h1, h2, b':', m1, m2, b':', s1, s2]);
+    if fraction > 0 {
+        let digits = [fraction / 10_000, fraction / 100 % 100, fraction % 100].map(two_digits);
+        to.push(b'.');
+        to.extend_from_slice(&digits.as_flattened()[..if fraction % 1000 == 0 { 3 } else { 6 }]);
+    }
+}
+
+pub(crate) fn binary(bytes: &[u8], to: &mut Vec<u8>) {
+    let digit = |nibble: u8| b"0123456789abcdef"[usize::from(nibble)];
+    to.extend(bytes.iter().flat_map(|byte| [digit(byte >> 4), digit(byte & 15)]));
+}
+
+/// A user's text, quoted, escaped and cut short so that it is safe in a message.
+pub(crate) fn quoted(text: &str) -> String {
+    const LONGEST: usize = 80;
+    match text.char_indices().nth(LONGEST) {
+        Some((cut, _)) => format!("{:?}…", &text[..cut]),
+        None => format!("{text:?}"),
+    }
+}

@@ -1,0 +1,21 @@
+//! Types, values, rows and the conversions between them.
+//!
+//! Rows travel as Arrow record batches. Each [`Type`] has exactly one Arrow type, so a step never
+//! meets two layouts of the same thing.
+
+pub(crate) mod batch;
+mod builder;
+pub(crate) mod conform;
+pub(crate) mod convert;
+pub(crate) mod format;
+pub(crate) mod infer;
+pub(crate) mod parse;
+pub(crate) mod serde;
+pub(crate) mod types;
+mod value;
+mod view;
+
+pub(crate) use builder::BatchBuilder;
+pub use types::Type;
+pub use value::Value;
+pub use view::{Row, Values};
