@@ -1,0 +1,209 @@
+//! Where samovar departs from DataFusion, so that no value changes silently.
+//!
+//! - Integer arithmetic fails on overflow instead of wrapping.
+//! - Casts from and to text follow `row::convert`, like the readers and writers.
+//! - Timestamps stay in microseconds; nanoseconds cannot hold the year 9999.
+//! - A literal like `1.1` beside a decimal is a decimal.
+//!
+//! DataFusion's optimiser is not used, because its constant folding wraps.
+
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use arrow::datatypes::{DataType, Schema, TimeUnit};
+use chrono::{DateTime, Utc};
+use datafusion_common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
+use datafusion_common::{DFSchema, DFSchemaRef, DataFusionError, ScalarValue, plan_err};
+use datafusion_expr::execution_props::ExecutionProps;
+use datafusion_expr::expr::ScalarFunction;
+use datafusion_expr::physical_planning_context::PhysicalPlanningContext;
+use datafusion_expr::simplify::{ExprSimplifyResult, SimplifyContext};
+use datafusion_expr::{
+    BinaryExpr, ColumnarValue, Expr as Logical, ExprSchemable, ScalarFunctionArgs, ScalarUDF,
+    ScalarUDFImpl, Signature, Volatility, cast, lit,
+};
+use datafusion_optimizer::analyzer::type_coercion::TypeCoercionRewriter;
+use datafusion_physical_expr::expressions::{self as physical, Literal};
+use datafusion_physical_expr::{PhysicalExpr, create_physical_expr};
+
+use crate::error::Result;
+use crate::row::{Type, batch, convert, parse};
+
+type Rewritten<T> = datafusion_common::Result<Transformed<T>>;
+
+/// `coalesce` and its like name their arguments twice, which doubles the tree at each nesting.
+const MOST_NODES: usize = 100_000;
+
+/// Gives every node its type and applies the rules.
+pub(super) fn prepare(expr: Logical, fields: &DFSchemaRef, now: DateTime<Utc>) -> Result<Logical> {
+    let coerce = |expr: Logical| expr.rewrite(&mut TypeCoercionRewriter::new(fields));
+    let context = SimplifyContext::builder()
+        .with_schema(Arc::clone(fields))
+        .with_query_execution_start_time(Some(now))
+        .build();
+    let expr = expr.transform_up(|node| decimal_literals(node, fields))?.data;
+    let expr = coerce(expr)?.data.transform_up(|node| expand_function(node, &context))?.data;
+    let expr = expr.transform_up(|node| microseconds(node, fields))?.data;
+    Ok(coerce(expr)?.data.transform_up(|node| strict(node, fields))?.data)
+}
+
+/// Something that runs, with checked arithmetic and its constants worked out.
+pub(super) fn physical(expr: &Logical, fields: &DFSchema) -> Result<Arc<dyn PhysicalExpr>> {
+    let planning = PhysicalPlanningContext::default();
+    let expr = create_physical_expr(expr, fields, &ExecutionProps::new(), &planning)?;
+    let one_row = batch::new(Arc::new(Schema::empty()), Vec::new(), 1)?;
+    Ok(expr.transform_up(|node| fold(checked(node), &one_row))?.data)
+}
+
+fn decimal_literals(node: Logical, fields: &DFSchema) -> Rewritten<Logical> {
+    let Logical::BinaryExpr(BinaryExpr { left, op, right }) = node else {
+        return Ok(Transformed::no(node));
+    };
+    let beside = |literal: &Logical, other: &Logical| {
+        let Logical::Literal(ScalarValue::Float64(Some(value)), _) = literal else { return None };
+        other.get_type(fields).ok().filter(DataType::is_decimal)?;
+        let text = value.to_string();
+        let scale = text.split_once('.').map_or(0, |(_, fraction)| fraction.len());
+        let (precision, scale) = (u8::try_from(text.len()).ok()?, u8::try_from(scale).ok()?);
+        let units = parse::decimal(text.as_bytes(), precision, scale)?;
+        Some(Box::new(lit(ScalarValue::Decimal128(Some(units), precision, scale as i8))))
+    };
+    let (new_left, new_right) = (beside(&left, &right), beside(&right, &left));
+    let (left, right) = (new_left.unwrap_or(left), new_right.unwrap_or(right));
+    Ok(Transformed::yes(Logical::BinaryExpr(BinaryExpr { left, op, right })))
+}
+
+/// Some functions, such as `now`, only run in the form that they rewrite themselves to.
+fn expand_function(node: Logical, context: &SimplifyContext) -> Rewritten<Logical> {
+    let Logical::ScalarFunction(ScalarFunction { func, args }) = node else {
+        return Ok(Transformed::no(node));
+    };
+    let expanded = match func.simplify(args, context)? {
+        ExprSimplifyResult::Original(args) => func.call(args),
+        // What it became may need expanding too, as `nvl` becomes `coalesce`.
+        ExprSimplifyResult::Simplified(Logical::ScalarFunction(other)) if other.func != func => {
+            expand_function(Logical::ScalarFunction(other), context)?.data
+        }
+        ExprSimplifyResult::Simplified(expanded) => expanded,
+    };
+    let mut nodes = 0;
+    expanded.apply(|_| {
+        nodes += 1;
+        Ok(TreeNodeRecursion::Continue)
+    })?;
+    if nodes > MOST_NODES {
+        return plan_err!("the expression is too large; compute its parts as fields of their own");
+    }
+    Ok(Transformed::yes(expanded))
+}
+
+fn microseconds(node: Logical, fields: &DFSchema) -> Rewritten<Logical> {
+    let may_be_nanos = matches!(
+        node,
+        Logical::Cast(_) | Logical::TryCast(_) | Logical::ScalarFunction(_) | Logical::Literal(..)
+    );
+    let Some(Ok(DataType::Timestamp(TimeUnit::Nanosecond, zone))) =
+        may_be_nanos.then(|| node.get_type(fields))
+    else {
+        return Ok(Transformed::no(node));
+    };
+    let micros = DataType::Timestamp(TimeUnit::Microsecond, zone);
+    Ok(Transformed::yes(match node {
+        Logical::Cast(old) => cast(*old.expr, micros),
+        Logical::TryCast(old) => datafusion_expr::try_cast(*old.expr, micros),
+        other => cast(other, micros),
+    }))
+}
+
+fn strict(node: Logical, fields: &DFSchema) -> Rewritten<Logical> {
+    let (inner, target, or_null) = match &node {
+        Logical::Negative(inner) if inner.get_type(fields)?.is_integer() => {
+            let zero = cast(lit(0), inner.get_type(fields)?);
+            return Ok(Transformed::yes(zero - *inner.clone()));
+        }
+        Logical::Cast(cast) => (&cast.expr, cast.field.data_type(), false),
+        Logical::TryCast(cast) => (&cast.expr, cast.field.data_type(), true),
+        _ => return Ok(Transformed::no(node)),
+    };
+    let (Ok(from), Ok(to)) = (Type::of(&inner.get_type(fields)?), Type::of(target)) else {
+        return Ok(Transformed::no(node));
+    };
+    // Between text and binary, SQL means the text's own bytes.
+    let involves_text = (from == Type::String) != (to == Type::String);
+    if !involves_text || [from, to].contains(&Type::Binary) {
+        return Ok(Transformed::no(node));
+    }
+    let signature = Signature::any(1, Volatility::Immutable);
+    let converted = ScalarUDF::from(Convert { to, or_null, signature }).call(vec![*inner.clone()]);
+    Ok(Transformed::yes(match target {
+        exact if *exact == to.data_type() => converted,
+        other if or_null => datafusion_expr::try_cast(converted, other.clone()),
+        other => cast(converted, other.clone()),
+    }))
+}
+
+fn checked(node: Arc<dyn PhysicalExpr>) -> Arc<dyn PhysicalExpr> {
+    match node.downcast_ref::<physical::BinaryExpr>() {
+        Some(binary) => {
+            let (left, right) = (Arc::clone(binary.left()), Arc::clone(binary.right()));
+            Arc::new(
+                physical::BinaryExpr::new(left, *binary.op(), right).with_fail_on_overflow(true),
+            )
+        }
+        None => node,
+    }
+}
+
+fn fold(node: Arc<dyn PhysicalExpr>, one_row: &RecordBatch) -> Rewritten<Arc<dyn PhysicalExpr>> {
+    let children = node.children();
+    let is_constant = !children.is_empty()
+        && !node.is_volatile_node()
+        && children.iter().all(|child| child.is::<Literal>());
+    if !is_constant {
+        return Ok(Transformed::yes(node));
+    }
+    let value = ScalarValue::try_from_array(&node.evaluate(one_row)?.into_array(1)?, 0)?;
+    Ok(Transformed::yes(Arc::new(Literal::new(value))))
+}
+
+/// A cast from or to text.
+#[derive(Debug, PartialEq, Eq, Hash)]
+struct Convert {
+    to: Type,
+    /// Whether a value that does not fit becomes null, as in `TRY_CAST`.
+    or_null: bool,
+    signature: Signature,
+}
+
+impl Convert {
+    fn apply(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
+        let (field, value) = (&call.arg_fields[0], &call.args[0]);
+        let array = convert::normalize(value.to_array(call.number_rows)?)?;
+        Ok(ColumnarValue::Array(if self.or_null {
+            convert::convert(field, &array, self.to, &mut Vec::new())?
+        } else {
+            convert::convert_all(field, &array, self.to)?
+        }))
+    }
+}
+
+impl ScalarUDFImpl for Convert {
+    fn name(&self) -> &'static str {
+        "convert"
+    }
+
+    fn signature(&self) -> &Signature {
+        &self.signature
+    }
+
+    fn return_type(&self, _: &[DataType]) -> datafusion_common::Result<DataType> {
+        Ok(self.to.data_type())
+    }
+
+    fn invoke_with_args(
+        &self,
+        call: ScalarFunctionArgs,
+    ) -> datafusion_common::Result<ColumnarValue> {
+        self.apply(call).map_err(|error| DataFusionError::External(error.into()))
+    }
+}

@@ -1,0 +1,90 @@
+//! Finds the separators that are outside quotes, 64 bytes at a time. Each mask has a bit a byte.
+
+use wide::u8x32;
+
+use super::Dialect;
+
+pub(super) const BLOCK: usize = 64;
+
+#[derive(Clone, Copy)]
+pub(super) struct Scanner {
+    dialect: Dialect,
+    /// All ones if the last block ended inside quotes.
+    inside: u64,
+    /// 1 if a quote at the start of the next block would open a field, or be half of `""`.
+    may_open: u64,
+    /// 1 if the last block ended with a closing quote.
+    has_closed: u64,
+}
+
+pub(super) struct Masks {
+    /// Delimiters and line ends outside quotes.
+    pub separators: u64,
+    pub record_ends: u64,
+    /// Line ends, also those inside quotes.
+    pub line_ends: u64,
+    /// Bytes that follow a closing quote and should not.
+    pub misquoted: u64,
+}
+
+impl Scanner {
+    /// For text that begins with a record.
+    pub fn new(dialect: Dialect) -> Self {
+        Self { dialect, inside: 0, may_open: 1, has_closed: 0 }
+    }
+
+    pub fn is_inside_quotes(&self) -> bool {
+        self.inside != 0
+    }
+
+    #[inline(always)]
+    pub fn block(&mut self, block: &[u8; BLOCK]) -> Masks {
+        let line_ends = equal(block, self.dialect.line_end);
+        let mut separators = line_ends | equal(block, self.dialect.delimiter);
+        let mut quotes = equal(block, self.dialect.quote);
+        if quotes | self.inside | self.has_closed == 0 {
+            self.may_open = separators >> 63;
+            return Masks { separators, record_ends: line_ends, line_ends, misquoted: 0 };
+        }
+        let (inside, closers) = loop {
+            let inside = prefix_xor(quotes) ^ self.inside;
+            let closers = quotes & !inside;
+            // A quote in the middle of a plain field, as in `5" disk`, is just a character.
+            let stray = quotes & inside & !((separators | closers) << 1 | self.may_open);
+            if stray == 0 {
+                break (inside, closers);
+            }
+            quotes ^= stray & stray.wrapping_neg();
+        };
+        separators &= !inside;
+        let misquoted =
+            (closers << 1 | self.has_closed) & !(separators | quotes | equal(block, b'\r'));
+        self.inside = (inside >> 63).wrapping_neg();
+        self.may_open = (separators | closers) >> 63;
+        self.has_closed = closers >> 63;
+        Masks { separators, record_ends: line_ends & !inside, line_ends, misquoted }
+    }
+
+    /// Scans the last bytes of a text, which are fewer than a block.
+    pub fn tail(&mut self, bytes: &[u8]) -> Masks {
+        let mut block = [0; BLOCK];
+        block[..bytes.len()].copy_from_slice(bytes);
+        let masks = self.block(&block);
+        Masks { misquoted: masks.misquoted & ((1 << bytes.len()) - 1), ..masks }
+    }
+}
+
+#[inline(always)]
+fn equal(block: &[u8; BLOCK], byte: u8) -> u64 {
+    let (halves, _) = block.as_chunks::<32>();
+    let half = |index: usize| {
+        u64::from(u8x32::from_array(halves[index]).simd_eq(u8x32::splat(byte)).to_bitmask())
+    };
+    half(0) | half(1) << 32
+}
+
+/// Sets each bit that has an odd number of bits set at or below it.
+#[inline(always)]
+fn prefix_xor(mask: u64) -> u64 {
+    [1, 2, 4, 8, 16, 32].iter().fold(mask, |mask, shift| mask ^ mask << shift)
+}

@@ -1,0 +1,97 @@
+//! Batches as delimited text.
+
+use arrow::array::RecordBatch;
+use arrow::datatypes::Schema;
+
+use crate::error::Result;
+use crate::row::format::{Cells, Column};
+
+/// A spreadsheet takes text that starts with one of these for a formula.
+const FORMULA_STARTS: &[u8] = b"=+-@\t\r";
+
+/// Null is nothing, and an empty string is `""`. Values are quoted only where they need to be.
+#[derive(Clone)]
+pub(crate) struct Writer {
+    delimiter: u8,
+    line_end: &'static [u8],
+    escapes_formulas: bool,
+    /// For each byte, whether a value that holds it must be quoted.
+    is_special: [bool; 256],
+}
+
+impl Writer {
+    pub fn new(delimiter: u8, line_end: &'static [u8], escapes_formulas: bool) -> Self {
+        let is_special =
+            std::array::from_fn(|byte| [delimiter, b'"', b'\r', b'\n'].contains(&(byte as u8)));
+        Self { delimiter, line_end, escapes_formulas, is_special }
+    }
+
+    pub fn header(&self, schema: &Schema) -> Vec<u8> {
+        // A reader finds the delimiter from this line, so no name may seem to hold one.
+        let mut careful = self.clone();
+        b",;\t|".iter().for_each(|byte| careful.is_special[usize::from(*byte)] = true);
+        let mut text = Vec::new();
+        for field in schema.fields() {
+            careful.text(field.name().as_bytes(), &mut text);
+            text.push(self.delimiter);
+        }
+        text.pop();
+        text.extend_from_slice(self.line_end);
+        text
+    }
+
+    pub fn rows(&self, batch: &RecordBatch, to: &mut Vec<u8>) -> Result<()> {
+        let columns = batch.schema_ref().fields().iter().zip(batch.columns());
+        let columns =
+            columns.map(|(field, array)| Column::new(field, array)).collect::<Result<Vec<_>>>()?;
+        let values_may_hold_delimiter = b" +-.:".contains(&self.delimiter);
+        for row in 0..batch.num_rows() {
+            for column in &columns {
+                match column.cells {
+                    _ if column.is_null(row) => {}
+                    Cells::String(strings) => self.text(strings.value(row).as_bytes(), to),
+                    _ if values_may_hold_delimiter => self.checked_value(column, row, to),
+                    _ => column.write(row, to),
+                }
+                to.push(self.delimiter);
+            }
+            to.pop();
+            to.extend_from_slice(self.line_end);
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn text(&self, text: &[u8], to: &mut Vec<u8>) {
+        if self.escapes_formulas && text.first().is_some_and(|first| FORMULA_STARTS.contains(first))
+        {
+            quote(&[b"'", text].concat(), to);
+        } else if text
+            .iter()
+            .fold(text.is_empty(), |found, byte| found | self.is_special[usize::from(*byte)])
+        {
+            quote(text, to);
+        } else {
+            to.extend_from_slice(text);
+        }
+    }
+
+    #[cold]
+    fn checked_value(&self, column: &Column, row: usize, to: &mut Vec<u8>) {
+        let mut value = Vec::new();
+        column.write(row, &mut value);
+        if value.contains(&self.delimiter) { quote(&value, to) } else { to.extend(value) }
+    }
+}
+
+fn quote(text: &[u8], to: &mut Vec<u8>) {
+    to.push(b'"');
+    let mut start = 0;
+    for quote in memchr::memchr_iter(b'"', text) {
+        // The next part starts at the same quote, which doubles it.
+        to.extend_from_slice(&text[start..=quote]);
+        start = quote;
+    }
+    to.extend_from_slice(&text[start..]);
+    to.push(b'"');
+}

@@ -1,0 +1,11 @@
+//! Bytes to batches and back. Everything here is synchronous; steps decide where it runs.
+
+pub(crate) mod csv;
+mod destination;
+mod source;
+
+pub(crate) use destination::Destination;
+pub(crate) use source::{Source, encoding};
+
+/// The path that stands for standard input or output.
+const STANDARD_STREAM: &str = "-";

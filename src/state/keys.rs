@@ -1,0 +1,305 @@
+//! Numbers distinct keys from zero, in the order in which they first come.
+//!
+//! Every key of one table is the same few 64-bit words, whatever its types: short texts are held
+//! inline, as Arrow's views hold them, and long ones are replaced by the view of their one stored
+//! copy. So hashing and comparing a key never follows a pointer.
+
+use std::hash::{BuildHasher, Hasher};
+use std::sync::Arc;
+
+use arrow::array::{
+    Array, ArrayRef, AsArray, BinaryViewArray, BooleanArray, ByteView, GenericByteViewArray,
+    MAX_INLINE_VIEW_LEN, NullArray, PrimitiveArray, StringViewArray, make_view,
+};
+use arrow::buffer::{Buffer, NullBuffer};
+use arrow::datatypes::{
+    ArrowPrimitiveType, ByteViewType, Date32Type, Decimal128Type, FieldRef, Float64Type, Int64Type,
+    TimestampMicrosecondType,
+};
+use foldhash::fast::RandomState;
+use hashbrown::HashTable;
+use hashbrown::hash_table::Entry;
+
+use super::order::canonical_number;
+use crate::error::{Error, Result};
+use crate::row::Type;
+
+pub(crate) struct KeyTable {
+    layout: Layout,
+    /// The words of key `n` start at `n * layout.width`.
+    words: Vec<u64>,
+    numbers: HashTable<u32>,
+    texts: Texts,
+    hasher: RandomState,
+}
+
+/// A key is the words of each field, then one bit for each field that is null.
+#[derive(Clone)]
+struct Layout {
+    /// Each field's type and first word.
+    fields: Vec<(Type, usize)>,
+    nulls: usize,
+    width: usize,
+}
+
+impl KeyTable {
+    /// What [`Self::find`] gives for a key that is not in the table.
+    pub const ABSENT: usize = usize::MAX;
+
+    /// The fields must come from a schema that has been bound, and so have one of our types.
+    pub fn new(fields: &[FieldRef]) -> Self {
+        let mut layout = Layout { fields: Vec::new(), nulls: 0, width: 0 };
+        for field in fields {
+            let kind = Type::of(field.data_type()).unwrap_or(Type::Null);
+            layout.fields.push((kind, layout.nulls));
+            layout.nulls += if matches!(kind, Type::String | Type::Binary | Type::Decimal { .. }) {
+                2
+            } else {
+                1
+            };
+        }
+        layout.width = layout.nulls + fields.len().div_ceil(64).max(1);
+        let (words, numbers, texts, hasher) = Default::default();
+        Self { layout, words, numbers, texts, hasher }
+    }
+
+    pub fn len(&self) -> usize {
+        self.numbers.len()
+    }
+
+    /// What to reserve for it: the next batch may double its buffers before it can be stopped.
+    pub fn size_when_grown(&self) -> usize {
+        2 * (self.words.len() * 8 + self.numbers.allocation_size() + self.texts.size())
+    }
+
+    /// The number of each row's key; new keys are added. Nulls are equal to each other.
+    pub fn insert(&mut self, columns: &[ArrayRef], rows: usize) -> Result<Vec<usize>> {
+        if self.len() + rows > u32::MAX as usize {
+            return Err(Error::new("a table cannot hold over four billion keys")
+                .help("lower the memory limit"));
+        }
+        let keys = self.layout.encode(columns, rows, |text| self.texts.insert(text, &self.hasher));
+        // With the width known when compiling, the loops over a key's words unroll.
+        Ok(match self.layout.width {
+            2 => self.insert_words(&keys, 2),
+            3 => self.insert_words(&keys, 3),
+            4 => self.insert_words(&keys, 4),
+            5 => self.insert_words(&keys, 5),
+            width => self.insert_words(&keys, width),
+        })
+    }
+
+    /// The number of each row's key, or [`Self::ABSENT`].
+    pub fn find(&self, columns: &[ArrayRef], rows: usize) -> Vec<usize> {
+        let keys = self.layout.encode(columns, rows, |text| self.texts.find(text, &self.hasher));
+        match self.layout.width {
+            2 => self.find_words(&keys, 2),
+            3 => self.find_words(&keys, 3),
+            width => self.find_words(&keys, width),
+        }
+    }
+
+    #[inline(always)]
+    fn insert_words(&mut self, keys: &[u64], width: usize) -> Vec<usize> {
+        let Self { words, numbers, hasher, .. } = self;
+        let mut found = Vec::with_capacity(keys.len() / width);
+        for key in keys.chunks_exact(width) {
+            let stored = |number: &u32| &words[*number as usize * width..][..width];
+            let hash_of_key = hash(hasher, key);
+            found.push(match numbers.find(hash_of_key, |it| equal(stored(it), key)) {
+                Some(number) => *number as usize,
+                None => {
+                    let next = numbers.len();
+                    numbers.insert_unique(hash_of_key, next as u32, |it| hash(hasher, stored(it)));
+                    words.extend_from_slice(key);
+                    next
+                }
+            });
+        }
+        found
+    }
+
+    #[inline(always)]
+    fn find_words(&self, keys: &[u64], width: usize) -> Vec<usize> {
+        let mut found = Vec::with_capacity(keys.len() / width);
+        for key in keys.chunks_exact(width) {
+            let is_it = |it: &u32| equal(&self.words[*it as usize * width..][..width], key);
+            let number = self.numbers.find(hash(&self.hasher, key), is_it);
+            found.push(number.map_or(Self::ABSENT, |number| *number as usize));
+        }
+        found
+    }
+
+    /// The keys in the order of their numbers.
+    pub fn into_columns(self) -> Result<Vec<ArrayRef>> {
+        let buffers: Vec<Buffer> = self.texts.buffers.into_iter().map(Buffer::from_vec).collect();
+        let keys = || self.words.chunks_exact(self.layout.width);
+        let columns = self.layout.fields.iter().enumerate().map(|(field, &(kind, word))| {
+            let (null_word, null_bit) = self.layout.null_bit(field);
+            let nulls: NullBuffer = keys().map(|key| key[null_word] & null_bit == 0).collect();
+            let nulls = Some(nulls).filter(|nulls| nulls.null_count() > 0);
+            let one = keys().map(|key| key[word]);
+            let two = keys().map(|key| u128::from(key[word]) | u128::from(key[word + 1]) << 64);
+            Ok(match kind {
+                Type::String => {
+                    Arc::new(StringViewArray::try_new(two.collect(), buffers.clone(), nulls)?)
+                        as ArrayRef
+                }
+                Type::Binary => {
+                    Arc::new(BinaryViewArray::try_new(two.collect(), buffers.clone(), nulls)?)
+                }
+                Type::Decimal { .. } => {
+                    primitive::<Decimal128Type>(kind, two.map(|it| it as i128), nulls)
+                }
+                Type::Integer => primitive::<Int64Type>(kind, one.map(|it| it as i64), nulls),
+                Type::Timestamp => {
+                    primitive::<TimestampMicrosecondType>(kind, one.map(|it| it as i64), nulls)
+                }
+                Type::Date => primitive::<Date32Type>(kind, one.map(|it| it as i32), nulls),
+                Type::Number => primitive::<Float64Type>(kind, one.map(f64::from_bits), nulls),
+                Type::Boolean => {
+                    Arc::new(BooleanArray::new(one.map(|it| it != 0).collect(), nulls))
+                }
+                Type::Null => Arc::new(NullArray::new(one.len())),
+            })
+        });
+        columns.collect()
+    }
+}
+
+fn primitive<T: ArrowPrimitiveType>(
+    kind: Type,
+    values: impl Iterator<Item = T::Native>,
+    nulls: Option<NullBuffer>,
+) -> ArrayRef {
+    Arc::new(PrimitiveArray::<T>::new(values.collect(), nulls).with_data_type(kind.data_type()))
+}
+
+#[inline(always)]
+fn hash(state: &RandomState, key: &[u64]) -> u64 {
+    let mut hasher = state.build_hasher();
+    key.iter().for_each(|word| hasher.write_u64(*word));
+    hasher.finish()
+}
+
+#[inline(always)]
+fn equal(a: &[u64], b: &[u64]) -> bool {
+    a.iter().zip(b).fold(0, |differ, (a, b)| differ | (a ^ b)) == 0
+}
+
+impl Layout {
+    fn null_bit(&self, field: usize) -> (usize, u64) {
+        (self.nulls + field / 64, 1 << (field % 64))
+    }
+
+    /// `stored` gives the view that stands for a long text.
+    fn encode(
+        &self,
+        columns: &[ArrayRef],
+        rows: usize,
+        mut stored: impl FnMut(&[u8]) -> u128,
+    ) -> Vec<u64> {
+        let mut words = vec![0; rows * self.width];
+        for (field, (column, &(kind, word))) in columns.iter().zip(&self.fields).enumerate() {
+            let keys = words.chunks_exact_mut(self.width).map(|key| &mut key[word..]);
+            match kind {
+                Type::String => put_two(keys, views(column.as_string_view(), &mut stored)),
+                Type::Binary => put_two(keys, views(column.as_binary_view(), &mut stored)),
+                Type::Decimal { .. } => {
+                    put_two(keys, values::<Decimal128Type>(column).map(|it| it as u128))
+                }
+                Type::Integer => put_one(keys, values::<Int64Type>(column).map(|it| it as u64)),
+                Type::Timestamp => {
+                    put_one(keys, values::<TimestampMicrosecondType>(column).map(|it| it as u64))
+                }
+                Type::Date => put_one(keys, values::<Date32Type>(column).map(|it| it as u64)),
+                Type::Number => put_one(
+                    keys,
+                    values::<Float64Type>(column).map(|it| canonical_number(it).to_bits()),
+                ),
+                Type::Boolean => put_one(keys, column.as_boolean().values().iter().map(u64::from)),
+                Type::Null => {}
+            }
+            if let Some(nulls) = column.logical_nulls() {
+                let (null_word, null_bit) = self.null_bit(field);
+                let end = self.fields.get(field + 1).map_or(self.nulls, |next| next.1);
+                for row in (!nulls.inner()).set_indices() {
+                    let key = &mut words[row * self.width..];
+                    key[word..end].fill(0);
+                    key[null_word] |= null_bit;
+                }
+            }
+        }
+        words
+    }
+}
+
+fn values<T: ArrowPrimitiveType>(column: &ArrayRef) -> impl Iterator<Item = T::Native> {
+    column.as_primitive::<T>().values().iter().copied()
+}
+
+fn views<T: ByteViewType>(
+    column: &GenericByteViewArray<T>,
+    mut stored: impl FnMut(&[u8]) -> u128,
+) -> impl Iterator<Item = u128> {
+    column.views().iter().enumerate().map(move |(row, &view)| match view as u32 {
+        ..=MAX_INLINE_VIEW_LEN => view,
+        _ if column.is_null(row) => 0,
+        _ => stored(column.value(row).as_ref()),
+    })
+}
+
+fn put_one<'a>(keys: impl Iterator<Item = &'a mut [u64]>, values: impl Iterator<Item = u64>) {
+    keys.zip(values).for_each(|(key, value)| key[0] = value);
+}
+
+fn put_two<'a>(keys: impl Iterator<Item = &'a mut [u64]>, values: impl Iterator<Item = u128>) {
+    keys.zip(values)
+        .for_each(|(key, value)| key[..2].copy_from_slice(&[value as u64, (value >> 64) as u64]));
+}
+
+/// One copy of each long text.
+#[derive(Default)]
+struct Texts {
+    buffers: Vec<Vec<u8>>,
+    views: HashTable<u128>,
+}
+
+impl Texts {
+    const BUFFER_SIZE: usize = 64 << 20;
+
+    fn size(&self) -> usize {
+        self.buffers.iter().map(Vec::len).sum::<usize>() + self.views.allocation_size()
+    }
+
+    fn text(buffers: &[Vec<u8>], view: u128) -> &[u8] {
+        let view = ByteView::from(view);
+        &buffers[view.buffer_index as usize][view.offset as usize..][..view.length as usize]
+    }
+
+    /// For an unknown text, a view that no key has.
+    fn find(&self, text: &[u8], hasher: &RandomState) -> u128 {
+        let found =
+            self.views.find(hasher.hash_one(text), |it| Self::text(&self.buffers, *it) == text);
+        found.copied().unwrap_or(u128::MAX)
+    }
+
+    fn insert(&mut self, text: &[u8], hasher: &RandomState) -> u128 {
+        let Self { buffers, views } = self;
+        let is_it = |it: &u128| Self::text(buffers, *it) == text;
+        match views
+            .entry(hasher.hash_one(text), is_it, |it| hasher.hash_one(Self::text(buffers, *it)))
+        {
+            Entry::Occupied(known) => *known.get(),
+            Entry::Vacant(new) => {
+                if buffers.last().is_none_or(|last| last.len() > Self::BUFFER_SIZE) {
+                    buffers.push(Vec::new());
+                }
+                let last = buffers.len() - 1;
+                let view = make_view(text, last as u32, buffers[last].len() as u32);
+                buffers[last].extend_from_slice(text);
+                *new.insert(view).get()
+            }
+        }
+    }
+}
