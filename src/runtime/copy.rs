@@ -1,0 +1,113 @@
+//! What can be seen of one copy of a step, while it runs and afterwards.
+
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use tracing::Span;
+
+use super::channel::Depth;
+use super::{Counters, StepReport, StepStatus};
+use crate::error::{Error, Location, Result};
+use crate::step::{Counts, ErrorHop, Outcome};
+use crate::sync::Lock;
+
+/// Finds the line of a definition that an error is about.
+pub(crate) type Locate = Arc<dyn Fn(&Error) -> Option<Location> + Send + Sync>;
+
+pub(crate) struct StepCopy {
+    pub name: Arc<str>,
+    pub index: usize,
+    pub copies: usize,
+    pub span: Span,
+    pub limits: Option<ErrorHop>,
+    pub locate: Locate,
+    pub state: Mutex<CopyState>,
+}
+
+#[derive(Default)]
+pub(crate) struct CopyState {
+    /// The stages that have not been disposed.
+    pub stages: usize,
+    pub inputs: Vec<Arc<Depth>>,
+    pub outputs: Vec<Arc<Depth>>,
+    status: StepStatus,
+    counters: Counters,
+    busy: Duration,
+    back_pressured: Duration,
+    back_pressured_since: Option<Instant>,
+    /// Whether a stage was disposed before it had finished.
+    was_interrupted: bool,
+}
+
+impl StepCopy {
+    pub(super) fn start(&self) {
+        self.state.locked().status = StepStatus::Running;
+    }
+
+    /// Adds a burst's work. Fails if that passes the limits of the error hop.
+    pub(super) fn count(&self, read: u64, counts: &Counts, busy: Duration) -> Result<()> {
+        let mut state = self.state.locked();
+        state.busy += busy;
+        let counters = &mut state.counters;
+        counters.read += read;
+        counters.input += counts.input;
+        counters.output += counts.output;
+        counters.written += counts.written;
+        counters.updated += counts.updated;
+        counters.rejected += counts.rejected;
+        // A source reads nothing from hops, so its percentage is of what it read from outside.
+        let seen = counters.read.max(counters.input);
+        self.limits.as_ref().map_or(Ok(()), |limits| limits.check_limits(counters.rejected, seen))
+    }
+
+    /// Counts an error, and names this step in it.
+    pub(super) fn failed(&self, error: Error) -> Error {
+        self.state.locked().counters.errors = 1;
+        let error = error.in_step(&self.name);
+        match (self.locate)(&error) {
+            Some(location) => error.at(location),
+            None => error,
+        }
+    }
+
+    pub(super) fn set_back_pressured(&self, is_back_pressured: bool) {
+        let mut state = self.state.locked();
+        let since = std::mem::replace(
+            &mut state.back_pressured_since,
+            is_back_pressured.then(Instant::now),
+        );
+        state.back_pressured += since.map_or(Duration::ZERO, |since| since.elapsed());
+    }
+
+    /// Returns whether that was its last stage.
+    pub(super) fn stage_was_disposed(&self, outcome: &Outcome) -> bool {
+        let mut state = self.state.locked();
+        state.stages -= 1;
+        state.was_interrupted |= !matches!(outcome, Outcome::Succeeded);
+        if state.stages == 0 {
+            state.status = match state.status {
+                _ if state.counters.errors > 0 => StepStatus::Failed,
+                StepStatus::Idle => StepStatus::Halted,
+                _ if state.was_interrupted => StepStatus::Stopped,
+                _ => StepStatus::Finished,
+            };
+        }
+        state.stages == 0
+    }
+
+    pub(super) fn report(&self) -> StepReport {
+        let state = self.state.locked();
+        let queued = |channels: &[Arc<Depth>]| channels.iter().map(|depth| depth.rows()).sum();
+        let ongoing = state.back_pressured_since.map_or(Duration::ZERO, |since| since.elapsed());
+        StepReport {
+            name: self.name.to_string(),
+            copy: self.index,
+            status: state.status,
+            counters: state.counters,
+            busy: state.busy,
+            back_pressured: state.back_pressured + ongoing,
+            queued_in: queued(&state.inputs),
+            queued_out: queued(&state.outputs),
+        }
+    }
+}

@@ -1,0 +1,170 @@
+//! What a run has done, as plain data.
+
+use std::fmt;
+use std::time::Duration;
+
+use chrono::{DateTime, Utc};
+use serde::{Serialize, Serializer};
+
+use crate::error::Error;
+
+/// A run at one moment: while it runs, or when it has ended.
+///
+/// ```
+/// # use samovar::{Transformation, steps::Generate};
+/// # #[tokio::main] async fn main() -> samovar::Result<()> {
+/// let report = Transformation::new("count").step("numbers", Generate::new(100)).run().await?;
+/// assert_eq!(report.counters("numbers").written, 100);
+/// # Ok(()) }
+/// ```
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Report {
+    /// The transformation's name.
+    pub name: String,
+    /// How far it has come.
+    pub status: Status,
+    /// When it was prepared.
+    pub started_at: DateTime<Utc>,
+    /// The time from then until now, or until its end.
+    #[serde(rename = "seconds", serialize_with = "seconds")]
+    pub elapsed: Duration,
+    /// The first thing that went wrong.
+    #[serde(serialize_with = "message")]
+    pub error: Option<Error>,
+    /// Every copy of every step, in the order of the definition.
+    pub steps: Vec<StepReport>,
+    /// The latest 1,000, if [asked for](crate::Transformation::snapshot_every), and one at the end.
+    pub snapshots: Vec<PerformanceSnapshot>,
+}
+
+/// How far a run has come.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Status {
+    /// It has not been started.
+    Preparing,
+    /// Rows are moving.
+    Running,
+    /// It waits to be resumed.
+    Paused,
+    /// It succeeded, and its output is committed.
+    Finished,
+    /// It failed.
+    Failed,
+    /// It was cancelled.
+    Cancelled,
+}
+
+/// One copy of a step at one moment.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct StepReport {
+    /// The step's name.
+    pub name: String,
+    /// Which copy, from zero.
+    pub copy: usize,
+    /// How far it has come.
+    pub status: StepStatus,
+    /// Its rows so far.
+    #[serde(flatten)]
+    pub counters: Counters,
+    /// The time that it has worked, summed over cores.
+    #[serde(rename = "busy_seconds", serialize_with = "seconds")]
+    pub busy: Duration,
+    /// The time that it has waited for later steps to take its rows.
+    #[serde(rename = "back_pressured_seconds", serialize_with = "seconds")]
+    pub back_pressured: Duration,
+    /// Rows waiting in its input channels. Chained steps have none between them.
+    pub queued_in: u64,
+    /// Rows waiting in its output channels.
+    pub queued_out: u64,
+}
+
+/// How far a step copy has come.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum StepStatus {
+    /// The run has not been started.
+    #[default]
+    Idle,
+    /// It has started and has not been disposed.
+    Running,
+    /// It did all that was wanted of it.
+    Finished,
+    /// It had an error.
+    Failed,
+    /// It was interrupted, by a cancellation or another step's error.
+    Stopped,
+    /// The run ended before it started.
+    Halted,
+}
+
+/// Kettle's row counters. They display as its summary line.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Counters {
+    /// I: rows read from a file or a server.
+    pub input: u64,
+    /// O: rows written to a file or a server.
+    pub output: u64,
+    /// R: rows taken from hops.
+    pub read: u64,
+    /// W: rows put on hops, once for each reader that gets a copy.
+    pub written: u64,
+    /// U: rows updated.
+    pub updated: u64,
+    /// Rows sent down the error hop.
+    pub rejected: u64,
+    /// 1 if the step failed.
+    pub errors: u64,
+}
+
+/// Every step copy at one moment of a run. The counters are totals, not differences.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct PerformanceSnapshot {
+    /// How far into the run.
+    #[serde(rename = "seconds", serialize_with = "seconds")]
+    pub elapsed: Duration,
+    /// Every copy of every step.
+    pub steps: Vec<StepReport>,
+}
+
+impl Report {
+    /// The counters of a step, summed over its copies; all zero if there is no such step.
+    pub fn counters(&self, step: &str) -> Counters {
+        let copies = self.steps.iter().filter(|copy| copy.name == step);
+        copies.fold(Counters::default(), |sum, StepReport { counters: copy, .. }| Counters {
+            input: sum.input + copy.input,
+            output: sum.output + copy.output,
+            read: sum.read + copy.read,
+            written: sum.written + copy.written,
+            updated: sum.updated + copy.updated,
+            rejected: sum.rejected + copy.rejected,
+            errors: sum.errors + copy.errors,
+        })
+    }
+}
+
+/// As in Kettle, E is errors plus rejected rows.
+impl fmt::Display for Counters {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { input, output, read, written, updated, rejected, errors } = self;
+        write!(
+            f,
+            "I={input}, O={output}, R={read}, W={written}, U={updated}, E={}",
+            errors + rejected
+        )
+    }
+}
+
+fn seconds<S: Serializer>(duration: &Duration, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_f64(duration.as_secs_f64())
+}
+
+fn message<S: Serializer>(error: &Option<Error>, serializer: S) -> Result<S::Ok, S::Error> {
+    error.as_ref().map(Error::to_string).serialize(serializer)
+}

@@ -1,0 +1,96 @@
+//! The handles that a host holds.
+
+use std::sync::Arc;
+
+use tokio::sync::oneshot;
+use tokio_util::sync::DropGuard;
+
+use super::{Execution, Report};
+use crate::error::Result;
+
+/// A run whose steps have all initialised, and in which no row has moved. Dropping it disposes
+/// them.
+#[must_use = "dropping it cancels the run"]
+pub struct Prepared {
+    pub(super) run: Run,
+    pub(super) start: oneshot::Sender<()>,
+}
+
+impl Prepared {
+    /// Lets the rows move. Kettle calls this `startThreads`.
+    pub fn start(self) -> Run {
+        self.run.execution.set_running();
+        // If nobody listens the run has been cancelled, and waiting for it says so.
+        let _ = self.start.send(());
+        self.run
+    }
+}
+
+/// A transformation that has been started.
+///
+/// Clones refer to the same run. Dropping the last one cancels it, and it then cleans up in the
+/// background.
+///
+/// ```
+/// # use samovar::{ErrorKind, Transformation, steps::Generate};
+/// # #[tokio::main] async fn main() -> samovar::Result<()> {
+/// let run = Transformation::new("endless").step("numbers", Generate::endless()).execute().await?;
+/// run.kill_all_no_wait();
+/// assert_eq!(run.wait_until_finished().await.unwrap_err().kind(), ErrorKind::Cancelled);
+/// # Ok(()) }
+/// ```
+#[derive(Clone)]
+#[must_use = "dropping it cancels the run"]
+pub struct Run {
+    execution: Arc<Execution>,
+    _cancels_when_dropped: Arc<DropGuard>,
+}
+
+impl Run {
+    pub(super) fn new(execution: &Arc<Execution>) -> Self {
+        let guard = Arc::new(execution.kill.clone().drop_guard());
+        Self { execution: Arc::clone(execution), _cancels_when_dropped: guard }
+    }
+
+    /// Waits until every step has been disposed and every listener has been called. Any number of
+    /// callers may wait, before or after the end.
+    ///
+    /// The error is the first thing that went wrong; [`report`](Self::report) still has the
+    /// counters then.
+    pub async fn wait_until_finished(&self) -> Result<Report> {
+        self.execution.wait_until_finished().await
+    }
+
+    /// Cancels the run and returns at once. Rows on their way are dropped and nothing is
+    /// committed.
+    pub fn kill_all_no_wait(&self) {
+        self.execution.kill_all_no_wait();
+    }
+
+    /// Ends the sources, as if their input had ended. The rows that they have read go through,
+    /// and the run commits and succeeds. A paused run is resumed.
+    pub fn safe_stop(&self) {
+        self.execution.safe_stop();
+    }
+
+    /// Holds every task after the batch that it is working on.
+    pub fn pause(&self) {
+        self.execution.set_paused(true);
+    }
+
+    /// Ends a pause.
+    pub fn resume(&self) {
+        self.execution.set_paused(false);
+    }
+
+    /// The status and live counters.
+    pub fn report(&self) -> Report {
+        self.execution.report()
+    }
+}
+
+impl std::fmt::Debug for Run {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_tuple("Run").field(&self.report()).finish()
+    }
+}

@@ -1,0 +1,263 @@
+//! Binding a step's configuration to the fields of its input.
+
+use std::any::Any;
+use std::collections::HashSet;
+use std::fmt::Display;
+use std::str::FromStr;
+use std::sync::Arc;
+
+use arrow::datatypes::SchemaRef;
+use async_trait::async_trait;
+use chrono::{DateTime, Utc};
+
+use super::variables::UNKNOWN;
+use super::{Bound, Setting, Variables};
+use crate::error::{Error, Result};
+use crate::expr::{Expr, Scope, Sql};
+use crate::row::types;
+use crate::state::Store;
+
+/// The declared half of a step.
+///
+/// Implement it for a step whose fields depend on its input, or that
+/// [YAML files can name](crate::Registry). Otherwise [`custom`](crate::steps::custom) is shorter.
+///
+/// ```
+/// use samovar::step::{Binder, Bound, Reads, StepConfig};
+/// use samovar::{Flow, Input, Output, Result, Step, Value, async_trait};
+///
+/// /// Drops the rows in which `field` is null.
+/// struct Require { field: String }
+/// struct RequireStep { position: usize }
+///
+/// #[async_trait]
+/// impl StepConfig for Require {
+///     async fn bind(&self, binder: &mut Binder) -> Result<Bound> {
+///         let position = binder.field(&self.field)?;
+///         let bound = Bound::new(binder.input()).reads(Reads::NamedAndPassesTheRest);
+///         Ok(bound.concurrent_stage(move || RequireStep { position }))
+///     }
+/// }
+///
+/// impl Step for RequireStep {
+///     async fn process_row(&mut self, input: &mut Input, output: &mut Output) -> Result<Flow> {
+///         let Some(row) = input.get_row() else { return Ok(Flow::NeedInput) };
+///         if row.value(self.position) != Value::Null {
+///             output.put_row(row)?;
+///         }
+///         Ok(Flow::Continue)
+///     }
+/// }
+/// ```
+#[async_trait]
+pub trait StepConfig: Send + Sync + 'static {
+    /// Its inputs and outputs. By default it has one of each.
+    fn ports(&self) -> Ports {
+        Ports::default()
+    }
+
+    /// Checks the settings against the input and says what runs. It may read files or ask
+    /// servers, but never writes.
+    ///
+    /// It can be called twice for one run: with every input field, then without the unused ones.
+    async fn bind(&self, binder: &mut Binder) -> Result<Bound>;
+}
+
+/// The inputs and outputs of a step. Every step has a main output and `errors` besides.
+#[derive(Clone, Debug)]
+pub struct Ports {
+    pub(crate) has_main_input: bool,
+    pub(crate) inputs: Vec<String>,
+    pub(crate) outputs: Vec<String>,
+}
+
+impl Default for Ports {
+    fn default() -> Self {
+        Self { has_main_input: true, inputs: Vec::new(), outputs: Vec::new() }
+    }
+}
+
+impl Ports {
+    /// Without a main input.
+    pub fn source() -> Self {
+        Self { has_main_input: false, ..Self::default() }
+    }
+
+    /// Adds an input port that reads `from`, which is `step` or `step.port`.
+    #[must_use]
+    pub fn input(mut self, from: impl Into<String>) -> Self {
+        self.inputs.push(from.into());
+        self
+    }
+
+    /// Adds an output port, which others read as `step.name`. It has the main output's fields.
+    #[must_use]
+    pub fn output(mut self, name: impl Into<String>) -> Self {
+        self.outputs.push(name.into());
+        self
+    }
+}
+
+/// What all the steps of a run are bound in.
+pub(crate) struct Surroundings {
+    pub variables: Arc<Variables>,
+    pub now: DateTime<Utc>,
+    pub is_offline: bool,
+    pub is_preview: bool,
+    pub store: Store,
+}
+
+/// A set of field names, or all of them.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Needs {
+    All,
+    Only(HashSet<String>),
+}
+
+impl Needs {
+    pub fn nothing() -> Self {
+        Self::Only(HashSet::new())
+    }
+
+    pub fn has(&self, name: &str) -> bool {
+        match self {
+            Self::All => true,
+            Self::Only(names) => names.contains(name),
+        }
+    }
+
+    pub fn add(&mut self, other: &Self) {
+        match (&mut *self, other) {
+            (Self::Only(names), Self::Only(more)) => names.extend(more.iter().cloned()),
+            _ => *self = Self::All,
+        }
+    }
+}
+
+/// What a step can ask while it is being [bound](StepConfig::bind).
+///
+/// It notes each field that the step asks for, so that the others need not be read at all.
+pub struct Binder {
+    pub(crate) surroundings: Arc<Surroundings>,
+    pub(crate) inputs: Vec<SchemaRef>,
+    /// What later steps use of this one's output.
+    pub(crate) needs: Needs,
+    /// For each input port, the fields that were asked for.
+    pub(crate) uses: Vec<HashSet<String>>,
+    /// Each input port's fields before pruning.
+    pub(crate) full_inputs: Vec<SchemaRef>,
+    memory: Option<Arc<dyn Any + Send + Sync>>,
+}
+
+impl Binder {
+    pub(crate) fn new(surroundings: &Arc<Surroundings>, inputs: Vec<SchemaRef>) -> Self {
+        Self {
+            surroundings: Arc::clone(surroundings),
+            uses: vec![HashSet::new(); inputs.len()],
+            full_inputs: inputs.clone(),
+            inputs,
+            needs: Needs::All,
+            memory: None,
+        }
+    }
+
+    /// The fields that arrive on the first input port; none for a source.
+    pub fn input(&self) -> SchemaRef {
+        self.inputs.first().cloned().unwrap_or_else(|| Arc::new(arrow::datatypes::Schema::empty()))
+    }
+
+    /// The fields that arrive on each input port.
+    pub fn inputs(&self) -> &[SchemaRef] {
+        &self.inputs
+    }
+
+    /// The position of a field of the first input port.
+    pub fn field(&mut self, name: &str) -> Result<usize> {
+        self.field_on(0, name)
+    }
+
+    /// The position of a field of an input port.
+    pub fn field_on(&mut self, port: usize, name: &str) -> Result<usize> {
+        let missing = || Error::invalid(format!("the step has no input port {port}"));
+        let position = types::position(self.inputs.get(port).ok_or_else(missing)?, name)?;
+        self.note_uses(port, [position]);
+        Ok(position)
+    }
+
+    /// Checks an expression against the first input port.
+    pub fn expression(&mut self, sql: &Sql) -> Result<Expr> {
+        self.compile(|scope| Expr::new(sql, scope), Expr::uses)
+    }
+
+    /// Like [`expression`](Self::expression), for one that must be true or false.
+    pub fn condition(&mut self, sql: &Sql) -> Result<Expr> {
+        self.compile(|scope| Expr::condition(sql, scope), Expr::uses)
+    }
+
+    /// Replaces each `${name}` in a text.
+    pub fn expand(&self, text: &str) -> Result<String> {
+        self.surroundings.variables.expand(text)
+    }
+
+    /// The value of a setting in this run.
+    pub fn setting<T: FromStr<Err: Display>>(&self, setting: &Setting<T>) -> Result<T> {
+        setting.resolve(|text| self.expand(text))
+    }
+
+    /// Whether a later step uses this output field. A step may leave out one that is not used.
+    pub fn is_needed(&self, name: &str) -> bool {
+        self.needs.has(name)
+    }
+
+    /// Whether the run is a preview, in which no step may write.
+    pub fn is_preview(&self) -> bool {
+        self.surroundings.is_preview
+    }
+
+    /// Looks at the world: a file's header, a table's columns. That is done once however often the
+    /// step is bound for a run, and not at all by an offline check, which skips the step instead.
+    pub async fn inspect<T: Any + Send + Sync>(
+        &mut self,
+        look: impl Future<Output = Result<T>>,
+    ) -> Result<Arc<T>> {
+        if self.surroundings.is_offline {
+            return Err(
+                Error::invalid("the step's fields are not known offline").with_code(UNKNOWN)
+            );
+        }
+        if let Some(known) = self.memory.clone().and_then(|known| known.downcast().ok()) {
+            return Ok(known);
+        }
+        let found = Arc::new(look.await?);
+        self.memory = Some(Arc::clone(&found) as _);
+        Ok(found)
+    }
+
+    pub(crate) fn compile<T>(
+        &mut self,
+        compile: impl FnOnce(Scope) -> Result<T>,
+        uses: impl FnOnce(&T) -> Vec<usize>,
+    ) -> Result<T> {
+        let (schema, expand) = (&self.input(), &|text: &str| self.expand(text));
+        let compiled = compile(Scope { schema, expand, now: self.surroundings.now })?;
+        self.note_uses(0, uses(&compiled));
+        Ok(compiled)
+    }
+
+    /// The run's memory budget and spill files.
+    pub(crate) fn store(&self) -> Store {
+        self.surroundings.store.clone()
+    }
+
+    /// The positions of those fields of the first input port that later steps use.
+    pub(crate) fn needed(&self) -> Vec<usize> {
+        let input = self.input();
+        (0..input.fields().len()).filter(|it| self.is_needed(input.field(*it).name())).collect()
+    }
+
+    pub(crate) fn note_uses(&mut self, port: usize, positions: impl IntoIterator<Item = usize>) {
+        for position in positions {
+            self.uses[port].insert(self.inputs[port].field(position).name().clone());
+        }
+    }
+}

@@ -1,0 +1,76 @@
+//! [`Step`] as a trait object. The `process_row` loop is compiled for each step type, so a burst
+//! of turns costs one boxed future, not one a row.
+
+use std::any::Any;
+use std::task::Poll;
+use std::time::{Duration, Instant};
+
+use async_trait::async_trait;
+
+use super::{Context, Flow, Input, Outcome, Output, Step};
+use crate::error::Result;
+
+/// How long a task works before it lets other tasks of the runtime have the thread.
+pub(crate) const TIME_SLICE: Duration = Duration::from_millis(1);
+
+#[async_trait]
+pub(crate) trait DynStep: Any + Send {
+    async fn init(&mut self, context: &mut Context) -> Result<()>;
+
+    /// Kettle's `RunThread` loop: calls `process_row` until the step needs something, has a batch
+    /// to send, or has used the time slice that began at `start`.
+    async fn run(&mut self, input: &mut Input, output: &mut Output, start: Instant)
+    -> Result<Flow>;
+
+    fn poll_ready(&mut self, cx: &mut std::task::Context<'_>) -> Poll<()>;
+
+    fn stop(&mut self) -> Flow;
+
+    async fn commit(&mut self) -> Result<()>;
+
+    async fn dispose(&mut self, outcome: &Outcome) -> Result<()>;
+}
+
+#[async_trait]
+impl<S: Step> DynStep for S {
+    async fn init(&mut self, context: &mut Context) -> Result<()> {
+        Step::init(self, context).await
+    }
+
+    async fn run(
+        &mut self,
+        input: &mut Input,
+        output: &mut Output,
+        start: Instant,
+    ) -> Result<Flow> {
+        let mut turns = 0usize;
+        loop {
+            let flow = self.process_row(input, output).await?;
+            turns += 1;
+            // The clock costs as much as a quick turn, so it is read less and less often.
+            let reads_clock = turns.is_power_of_two() || turns.is_multiple_of(64);
+            if flow != Flow::Continue
+                || output.has_staged()
+                || reads_clock && start.elapsed() >= TIME_SLICE
+            {
+                return Ok(flow);
+            }
+        }
+    }
+
+    fn poll_ready(&mut self, cx: &mut std::task::Context<'_>) -> Poll<()> {
+        Step::poll_ready(self, cx)
+    }
+
+    fn stop(&mut self) -> Flow {
+        Step::stop(self)
+    }
+
+    async fn commit(&mut self) -> Result<()> {
+        Step::commit(self).await
+    }
+
+    async fn dispose(&mut self, outcome: &Outcome) -> Result<()> {
+        Step::dispose(self, outcome).await
+    }
+}

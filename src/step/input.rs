@@ -1,0 +1,169 @@
+//! A step's inbox.
+
+use std::any::{Any, TypeId};
+
+use arrow::array::RecordBatch;
+use arrow::datatypes::SchemaRef;
+
+use super::packet::{Packet, Record, Records};
+use crate::error::Result;
+use crate::row::Row;
+use crate::row::conform::Conformer;
+
+/// The rows that are waiting for a step. Nothing here waits: when it is empty, return
+/// [`Flow::NeedInput`](super::Flow::NeedInput).
+///
+/// Its methods read the first port. A step with several inputs reaches the others through
+/// [`port`](Self::port).
+pub struct Input {
+    ports: Vec<InputPort>,
+}
+
+/// One input of a step. Several hops may lead to it; each keeps its own order.
+pub struct InputPort {
+    conformer: Option<Conformer>,
+    record: Option<TypeId>,
+    staged: Option<Packet>,
+    /// How many rows of `staged` have been read.
+    taken: usize,
+    is_closed: bool,
+    /// Rows read since the count was last collected.
+    read: usize,
+}
+
+#[derive(Clone, Default)]
+pub(crate) struct InputSpec {
+    /// The fields that the step was bound to. With `None`, packets pass as they are.
+    pub schema: Option<SchemaRef>,
+    /// The [`Record`] type that the step takes without a trip through Arrow.
+    pub record: Option<TypeId>,
+}
+
+impl Input {
+    pub(crate) fn new(specs: &[InputSpec]) -> Self {
+        let port = |spec: &InputSpec| InputPort {
+            conformer: spec.schema.clone().map(Conformer::new),
+            record: spec.record,
+            staged: None,
+            taken: 0,
+            is_closed: false,
+            read: 0,
+        };
+        Self { ports: specs.iter().map(port).collect() }
+    }
+
+    /// The next row, if one is waiting.
+    pub fn get_row(&mut self) -> Option<Row<'_>> {
+        self.ports.first_mut()?.get_row()
+    }
+
+    /// The waiting rows, if there are any. A batch is never empty.
+    pub fn get_batch(&mut self) -> Option<RecordBatch> {
+        self.ports.first_mut()?.get_batch()
+    }
+
+    /// What the stage before this one [put](super::Output::put_item), if that is waiting.
+    pub fn get_item<T: Any>(&mut self) -> Option<T> {
+        let is_it = |it: &mut Packet| matches!(it, Packet::Item { item, .. } if item.is::<T>());
+        match self.ports.first_mut()?.staged.take_if(is_it)? {
+            Packet::Item { item, .. } => item.downcast().ok().map(|item| *item),
+            _ => None,
+        }
+    }
+
+    /// Whether every port has ended and been read to its end.
+    pub fn is_ended(&self) -> bool {
+        self.ports.iter().all(InputPort::is_ended)
+    }
+
+    /// A port, numbered in the order of [`Ports`](super::Ports).
+    ///
+    /// # Panics
+    /// If the step has no such port.
+    pub fn port(&mut self, port: usize) -> &mut InputPort {
+        &mut self.ports[port]
+    }
+
+    pub(crate) fn ports(&self) -> &[InputPort] {
+        &self.ports
+    }
+
+    /// The waiting values, if they came as `T`s rather than as a batch.
+    pub(crate) fn get_records<T: Record>(&mut self) -> Option<Vec<T>> {
+        let port = self.ports.first_mut()?;
+        let Packet::Records(records) =
+            port.staged.take_if(|it| matches!(it, Packet::Records(_)))?
+        else {
+            return None;
+        };
+        port.read += records.rows();
+        (records as Box<dyn Any>).downcast::<Records<T>>().ok().map(|records| records.values)
+    }
+
+    pub(crate) fn get_packet(&mut self) -> Option<Packet> {
+        self.ports.first_mut()?.staged.take()
+    }
+
+    /// The rows read since the last call. Lets go of batches that have been read to their end.
+    pub(crate) fn collect_count(&mut self) -> u64 {
+        let count = |port: &mut InputPort| {
+            if port.is_empty() {
+                port.staged = None;
+            }
+            std::mem::take(&mut port.read) as u64
+        };
+        self.ports.iter_mut().map(count).sum()
+    }
+}
+
+impl InputPort {
+    /// The next row, if one is waiting.
+    pub fn get_row(&mut self) -> Option<Row<'_>> {
+        let Some(Packet::Batch(batch)) = &self.staged else { return None };
+        let index = self.taken;
+        (index < batch.num_rows()).then(|| {
+            self.taken += 1;
+            self.read += 1;
+            Row { batch, index }
+        })
+    }
+
+    /// The waiting rows, if there are any. A batch is never empty.
+    pub fn get_batch(&mut self) -> Option<RecordBatch> {
+        let Packet::Batch(batch) = self.staged.take_if(|it| matches!(it, Packet::Batch(_)))? else {
+            return None;
+        };
+        let left = batch.num_rows() - self.taken;
+        self.read += left;
+        (left > 0).then(|| if self.taken == 0 { batch } else { batch.slice(self.taken, left) })
+    }
+
+    /// Whether it has ended and been read to its end.
+    pub fn is_ended(&self) -> bool {
+        self.is_closed && self.is_empty()
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        match &self.staged {
+            Some(Packet::Batch(batch)) => self.taken == batch.num_rows(),
+            other => other.is_none(),
+        }
+    }
+
+    /// Stages a packet in the form that the step was bound to. The port must be empty.
+    pub(crate) fn push(&mut self, packet: Packet) -> Result<()> {
+        let is_own_type = |records: &dyn Any| Some(records.type_id()) == self.record;
+        self.taken = 0;
+        self.staged = Some(match (&mut self.conformer, packet) {
+            (None, packet) => packet,
+            (_, Packet::Records(records)) if is_own_type(&*records) => Packet::Records(records),
+            (Some(conformer), Packet::Batch(batch)) => Packet::Batch(conformer.apply(batch)?),
+            (Some(conformer), other) => Packet::Batch(conformer.apply(other.to_batch()?)?),
+        });
+        Ok(())
+    }
+
+    pub(crate) fn close(&mut self) {
+        self.is_closed = true;
+    }
+}

@@ -1,0 +1,147 @@
+//! The contract between steps and the engine.
+//!
+//! A step has two halves. Its [`StepConfig`] is what the user declares; binding that to the
+//! fields of its input gives a [`Bound`] step, which makes one running [`Step`] for each copy.
+//! Most custom steps need only the running half: see [`custom`](crate::steps::custom).
+
+mod bind;
+mod bound;
+mod context;
+mod erased;
+mod input;
+mod mail;
+mod output;
+mod packet;
+mod rejects;
+mod setting;
+mod variables;
+
+use std::task::Poll;
+
+use tokio::time::Instant;
+
+pub use bind::{Binder, Ports, StepConfig};
+pub(crate) use bind::{Needs, Surroundings};
+pub(crate) use bound::Stage;
+pub use bound::{Bound, Reads, Share};
+pub use context::Context;
+pub(crate) use context::Environment;
+pub(crate) use erased::{DynStep, TIME_SLICE};
+pub(crate) use input::InputSpec;
+pub use input::{Input, InputPort};
+pub use mail::MailboxExecutor;
+pub(crate) use mail::{Errands, Letter, Post};
+pub use output::Output;
+pub(crate) use output::{Counts, OutputSpec, PortSpec};
+pub(crate) use packet::Packet;
+pub use packet::Record;
+pub use rejects::ErrorHop;
+pub use setting::Setting;
+pub(crate) use variables::Variables;
+
+use crate::error::{Error, Result};
+pub use crate::expr::{Expr, Sql};
+
+/// The running half of a step. Only [`process_row`](Self::process_row) is required.
+///
+/// ```
+/// use samovar::{Flow, Input, Output, Result, Step};
+///
+/// struct Shout;
+///
+/// impl Step for Shout {
+///     async fn process_row(&mut self, input: &mut Input, output: &mut Output) -> Result<Flow> {
+///         let Some(row) = input.get_row() else { return Ok(Flow::NeedInput) };
+///         let name: &str = row.get("name")?;
+///         output.put_row(row.with(name.to_uppercase()))?;
+///         Ok(Flow::Continue)
+///     }
+/// }
+/// ```
+///
+/// # Waiting
+///
+/// [`Input`] and [`Output`] never wait, so a step is never stuck on a channel. The methods may
+/// await short things such as a write, but the step's whole chain waits with them. To wait for
+/// something that may take long, return [`Flow::Wait`] and use [`poll_ready`](Self::poll_ready) or
+/// the [`MailboxExecutor`].
+///
+/// # Cancellation
+///
+/// When a run is cancelled or another step fails, a call to `init` or `process_row` that is
+/// waiting is dropped there. `dispose` is called all the same, and is never interrupted.
+pub trait Step: Send + 'static {
+    /// Gets ready. All steps of a run do this at the same time, and no row moves unless all
+    /// succeed.
+    fn init(&mut self, context: &mut Context) -> impl Future<Output = Result<()>> + Send {
+        let _ = context;
+        async { Ok(()) }
+    }
+
+    /// One turn of work. The task calls it in a loop until it returns [`Flow::Done`].
+    fn process_row(
+        &mut self,
+        input: &mut Input,
+        output: &mut Output,
+    ) -> impl Future<Output = Result<Flow>> + Send;
+
+    /// Polled while the step waits; `Ready` gives it another turn.
+    fn poll_ready(&mut self, cx: &mut std::task::Context<'_>) -> Poll<()> {
+        let _ = cx;
+        Poll::Pending
+    }
+
+    /// Tells a source that the run is [stopping safely](crate::Run::safe_stop). By default it ends
+    /// at once; one that holds rows that it has accepted returns [`Flow::Continue`] and ends later.
+    fn stop(&mut self) -> Flow {
+        Flow::Done
+    }
+
+    /// Makes what the step [wrote](Bound::writes) visible. Called only once every step of the run
+    /// has succeeded. Whatever is likely to fail belongs before [`Flow::Done`], since another step
+    /// may have committed already.
+    fn commit(&mut self) -> impl Future<Output = Result<()>> + Send {
+        async { Ok(()) }
+    }
+
+    /// Cleans up, and rolls back what was not committed. Called exactly once, also after an error
+    /// or a panic in any other method, `init` included.
+    fn dispose(&mut self, outcome: &Outcome) -> impl Future<Output = Result<()>> + Send {
+        let _ = outcome;
+        async { Ok(()) }
+    }
+}
+
+/// What a step needs next. Mail and [`Step::poll_ready`] end any kind of waiting early.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Flow {
+    /// Another turn.
+    Continue,
+    /// Rows on any input port. The step gets one more turn when its input ends; if it asks for
+    /// input then, it is done.
+    NeedInput,
+    /// Rows on this port, or its end. The other ports wait.
+    NeedPort(usize),
+    /// A wake-up.
+    Wait,
+    /// Like `Wait`, but in the middle of something: until the step's next turn, its task runs only
+    /// the mail of this step and of those downstream, not that of upstream steps or its own.
+    Yield,
+    /// A turn at this time.
+    Sleep(Instant),
+    /// Nothing more. Rows that it has not read are no longer wanted.
+    Done,
+}
+
+/// Why a step is being disposed.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub enum Outcome {
+    /// It finished. For a step that [writes](Bound::writes), so did the run, and it has committed.
+    Succeeded,
+    /// This step or another one failed.
+    Failed(Error),
+    /// The run was cancelled.
+    Cancelled,
+}

@@ -1,0 +1,86 @@
+//! `${name}` in a step's settings.
+
+use indexmap::IndexMap;
+
+use crate::error::{Error, Result};
+
+/// The code of an error that only says that something is not known before the run.
+pub(super) const UNKNOWN: &str = "unknown until the run";
+const LONGEST_VALUE: usize = 1 << 20;
+
+/// A run's parameters and variables.
+#[derive(Default)]
+pub(crate) struct Variables {
+    /// `None` for a required parameter, while checking without it.
+    values: IndexMap<String, Option<String>>,
+}
+
+impl Variables {
+    pub fn set(&mut self, name: &str, value: Option<String>) {
+        self.values.insert(name.to_owned(), value);
+    }
+
+    pub fn contains(&self, name: &str) -> bool {
+        self.values.contains_key(name)
+    }
+
+    pub fn get(&self, name: &str) -> Result<String> {
+        match (self.values.get(name), name.strip_prefix("env.")) {
+            (Some(Some(value)), _) => Ok(value.clone()),
+            (Some(None), _) => {
+                Err(Error::invalid(format!("`{name}` has no value")).with_code(UNKNOWN))
+            }
+            (None, Some(variable)) => std::env::var(variable).map_err(|why| {
+                Error::invalid(format!("cannot use `${{{name}}}`: {why}"))
+                    .about(name)
+                    .with_code(UNKNOWN)
+            }),
+            (None, None) if self.values.is_empty() => {
+                Err(Error::unknown("parameter", name, []).help("declare it under `params`"))
+            }
+            (None, None) => {
+                Err(Error::unknown("parameter", name, self.values.keys().map(String::as_str)))
+            }
+        }
+    }
+
+    /// Replaces each `${name}`. Values are not expanded again, and `$${` stands for `${`.
+    pub fn expand(&self, text: &str) -> Result<String> {
+        Self::expand_with(text, |name| self.get(name))
+    }
+
+    pub fn expand_with(
+        text: &str,
+        mut value: impl FnMut(&str) -> Result<String>,
+    ) -> Result<String> {
+        let mut expanded = String::new();
+        let mut rest = text;
+        while let Some((before, after)) = rest.split_once("${") {
+            expanded += before;
+            if before.ends_with('$') {
+                expanded.push('{');
+                rest = after;
+                continue;
+            }
+            let unclosed = || {
+                Error::invalid("`${` has no closing `}`")
+                    .about(text)
+                    .help("write `$${` for a plain `${`")
+            };
+            let (name, after) = after.split_once('}').ok_or_else(unclosed)?;
+            expanded += &value(name.trim())?;
+            if expanded.len() > LONGEST_VALUE {
+                return Err(Error::invalid("the text expands to more than 1 MiB").about(text));
+            }
+            rest = after;
+        }
+        Ok(expanded + rest)
+    }
+}
+
+impl Error {
+    /// Whether this only says that something is not known before the run, which `check` allows.
+    pub(crate) fn is_unknown(&self) -> bool {
+        self.code() == Some(UNKNOWN)
+    }
+}
