@@ -1,0 +1,159 @@
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+
+use arrow::datatypes::SchemaRef;
+use async_trait::async_trait;
+use indexmap::IndexMap;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use crate::error::{Error, Result, every};
+use crate::row::{Row, Type, batch, convert, types};
+use crate::step::{Binder, Bound, Flow, Input, Output, Reads, Step, StepConfig};
+use crate::steps::strings;
+
+/// Keeps, drops, renames and converts fields. Every name is that of an input field.
+///
+/// ```
+/// use samovar::{Type, steps::Select};
+///
+/// let tidy = Select::keep(["id", "qty"]).rename("qty", "quantity").convert("id", Type::String);
+/// ```
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Select {
+    /// The fields to keep, in their new order. By default, all.
+    keep: Option<Vec<String>>,
+    /// The fields to drop.
+    drop: Vec<String>,
+    /// New names, as `old: new`.
+    rename: IndexMap<String, String>,
+    /// New types. A value converts exactly or not at all: its row then goes to `errors`, or else
+    /// fails the run.
+    convert: IndexMap<String, Type>,
+}
+
+impl Select {
+    /// Keeps every field.
+    pub fn all() -> Self {
+        Self::default()
+    }
+
+    /// Keeps these fields, in this order.
+    pub fn keep(fields: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        Self { keep: Some(strings(fields)), ..Self::default() }
+    }
+
+    /// Keeps all but these fields.
+    pub fn drop(fields: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        Self { drop: strings(fields), ..Self::default() }
+    }
+
+    /// Renames a field.
+    #[must_use]
+    pub fn rename(mut self, old: impl Into<String>, new: impl Into<String>) -> Self {
+        self.rename.insert(old.into(), new.into());
+        self
+    }
+
+    /// Converts a field.
+    #[must_use]
+    pub fn convert(mut self, field: impl Into<String>, kind: Type) -> Self {
+        self.convert.insert(field.into(), kind);
+        self
+    }
+
+    /// The positions of the fields that go on.
+    fn kept(&self, binder: &mut Binder) -> Result<Vec<usize>> {
+        let (input, full) = (binder.input(), Arc::clone(&binder.full_inputs[0]));
+        // Dropping a field is no use of it, so it may have been pruned already.
+        let dropped = every(self.drop.iter().map(|name| types::position(&full, name)))?;
+        let mut kept = match &self.keep {
+            Some(names) => every(names.iter().map(|name| binder.field(name)))?,
+            None => (0..input.fields().len()).collect(),
+        };
+        kept.retain(|position| {
+            !dropped.iter().any(|it| full.field(*it).name() == input.field(*position).name())
+        });
+        if kept.is_empty() && full == input {
+            return Err(Error::invalid("no field would be left"));
+        }
+        Ok(kept)
+    }
+}
+
+/// Each change by the position of its field, which must be one of those `kept`.
+fn by_position<'a, T>(
+    changes: &'a IndexMap<String, T>,
+    kept: &[usize],
+    binder: &mut Binder,
+) -> Result<HashMap<usize, &'a T>> {
+    let changes = changes.iter().map(|(name, change)| match binder.field(name)? {
+        position if kept.contains(&position) => Ok((position, change)),
+        _ => Err(Error::invalid(format!("`{name}` is changed but not kept")).about(name)),
+    });
+    Ok(every(changes)?.into_iter().collect())
+}
+
+#[async_trait]
+impl StepConfig for Select {
+    async fn bind(&self, binder: &mut Binder) -> Result<Bound> {
+        let (input, kept) = (binder.input(), self.kept(binder)?);
+        let (names, kinds) =
+            (by_position(&self.rename, &kept, binder)?, by_position(&self.convert, &kept, binder)?);
+        let fields = kept.iter().map(|position| {
+            let field = input.field(*position);
+            let name = names.get(position).map_or(field.name(), |name| name);
+            kinds.get(position).map_or_else(|| types::renamed(field, name), |kind| kind.field(name))
+        });
+        let schema = types::schema_of(fields)?;
+        let columns = kept
+            .iter()
+            .map(|position| (*position, kinds.get(position).map(|kind| **kind)))
+            .collect();
+        let step = SelectStep { columns, schema: Arc::clone(&schema) };
+        let reads = if self.keep.is_some() { Reads::Named } else { Reads::NamedAndPassesTheRest };
+        Ok(Bound::new(schema).reads(reads).concurrent_stage(move || step.clone()))
+    }
+}
+
+#[derive(Clone)]
+struct SelectStep {
+    /// Each field's position in the input, and its new type if it has one.
+    columns: Vec<(usize, Option<Type>)>,
+    schema: SchemaRef,
+}
+
+impl Step for SelectStep {
+    async fn process_row(&mut self, input: &mut Input, output: &mut Output) -> Result<Flow> {
+        let Some(rows) = input.get_batch() else { return Ok(Flow::NeedInput) };
+        let mut columns = Vec::with_capacity(self.columns.len());
+        let mut misfits: BTreeMap<usize, Vec<Error>> = BTreeMap::new();
+        for &(position, kind) in &self.columns {
+            let (field, column) = (rows.schema_ref().field(position), rows.column(position));
+            let Some(kind) = kind else {
+                columns.push(Arc::clone(column));
+                continue;
+            };
+            let mut failures = Vec::new();
+            columns.push(convert::convert(field, column, kind, &mut failures)?);
+            for index in failures {
+                let text = Row { batch: &rows, index }.value(position).to_string();
+                misfits
+                    .entry(index)
+                    .or_default()
+                    .push(convert::misfit(&text, kind).in_field(field.name()));
+            }
+        }
+        let mut selected = batch::new(Arc::clone(&self.schema), columns, rows.num_rows())?;
+        if !misfits.is_empty() {
+            selected = batch::without(&selected, misfits.keys().copied())?;
+        }
+        for (index, errors) in misfits {
+            Error::all(errors)
+                .or_else(|error| output.put_error(Row { batch: &rows, index }, error))?;
+        }
+        output.put_batch(selected)?;
+        Ok(Flow::NeedInput)
+    }
+}

@@ -1,0 +1,173 @@
+//! Steps that match the rows of their main input, the *left* side, with those of a table, the
+//! *right* side.
+//!
+//! `matching` says what goes into an output row. `hash` holds the right side in a `table`; when
+//! that does not fit, it sorts both sides and lets `merge` match them.
+
+mod hash;
+mod lookup;
+mod matching;
+mod merge;
+mod pairs;
+mod table;
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+pub use lookup::{Duplicates, Lookup};
+
+use self::matching::Matching;
+use self::pairs::Pairs;
+use crate::error::{Error, Result};
+use crate::step::{Binder, Bound, Ports, Reads, Share, StepConfig};
+
+const LEFT: usize = 0;
+const RIGHT: usize = 1;
+
+/// Gives a row for each pair of an input row and a table row whose keys are equal.
+///
+/// It has the input's fields, then the table's without its keys; one whose name is taken gets the
+/// suffix `_right`. A null key matches nothing. Rows keep the input's order.
+///
+/// ```
+/// use samovar::steps::{Join, JoinType};
+///
+/// let lines = Join::new("products").key("sku").kind(JoinType::Left);
+/// ```
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Join {
+    /// The step or port that gives the table.
+    table: String,
+    /// The fields that must be equal: a list, or a map of `input field: table field`.
+    #[serde(default)]
+    keys: Pairs,
+    /// The table's fields to add: a list, or a map of `table field: new name`. By default, all but
+    /// its keys.
+    fields: Option<Pairs>,
+    /// Which rows without a match are kept.
+    #[serde(default, rename = "type")]
+    kind: JoinType,
+    /// How matches are found.
+    #[serde(default)]
+    method: JoinMethod,
+}
+
+/// Which rows without a match a [`Join`] keeps. The other side's fields are then null.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum JoinType {
+    /// None.
+    #[default]
+    Inner,
+    /// Those of the input.
+    Left,
+    /// Those of the table.
+    Right,
+    /// Those of both.
+    Full,
+    /// There are no keys: every row matches every other.
+    Cross,
+}
+
+/// How a [`Join`] finds matches.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum JoinMethod {
+    /// Reads the whole table first. Its rows without a match come last.
+    #[default]
+    Hash,
+    /// Reads both sides in step. Both must be sorted by the keys, ascending; if not, the run fails.
+    Merge,
+}
+
+impl Join {
+    /// An inner hash join with the rows of this step or port.
+    pub fn new(table: impl Into<String>) -> Self {
+        let (keys, kind, method) = Default::default();
+        Self { table: table.into(), keys, fields: None, kind, method }
+    }
+
+    /// Adds a key that has this name on both sides.
+    #[must_use]
+    pub fn key(self, name: &str) -> Self {
+        self.key_pair(name, name)
+    }
+
+    /// Adds a key that has another name in the table.
+    #[must_use]
+    pub fn key_pair(mut self, input: &str, table: &str) -> Self {
+        self.keys.push(input, table);
+        self
+    }
+
+    /// Adds this field of the table, instead of all.
+    #[must_use]
+    pub fn field(self, name: &str) -> Self {
+        self.field_as(name, name)
+    }
+
+    /// Adds this field of the table under a new name.
+    #[must_use]
+    pub fn field_as(mut self, name: &str, new_name: &str) -> Self {
+        self.fields.get_or_insert_default().push(name, new_name);
+        self
+    }
+
+    /// Sets which rows without a match are kept.
+    #[must_use]
+    pub fn kind(self, kind: JoinType) -> Self {
+        Self { kind, ..self }
+    }
+
+    /// Sets how matches are found.
+    #[must_use]
+    pub fn method(self, method: JoinMethod) -> Self {
+        Self { method, ..self }
+    }
+
+    /// `only` picks one match of several.
+    fn bind_with(&self, only: Option<Duplicates>, binder: &mut Binder) -> Result<Bound> {
+        match (self.kind == JoinType::Cross, self.keys.0.is_empty()) {
+            (true, false) => return Err(Error::invalid("a cross join has no keys").about("keys")),
+            (false, true) => {
+                return Err(
+                    Error::invalid("`keys` is missing").help("list the fields that must be equal")
+                );
+            }
+            _ => {}
+        }
+        let (matching, keys) = Matching::bind(self, only, binder)?;
+        let (matching, store) = (Arc::new(matching), binder.store());
+        // A lookup's table is usually small, and its input may be skewed.
+        let shares = if only.is_some() || self.kind == JoinType::Cross {
+            [Share::Any, Share::All]
+        } else {
+            keys.map(Share::Keys)
+        };
+        let bound = Bound::new(Arc::clone(&matching.output))
+            .reads(Reads::NamedAndPassesTheRest)
+            .shares(shares);
+        Ok(match self.method {
+            JoinMethod::Hash => hash::add_stages(bound, matching, store),
+            JoinMethod::Merge => {
+                let order = matching.by_key(LEFT)?;
+                bound.stage(move || merge::MergeStep(merge::Merger::new(&matching, &order, &store)))
+            }
+        })
+    }
+}
+
+#[async_trait]
+impl StepConfig for Join {
+    fn ports(&self) -> Ports {
+        Ports::default().input(&self.table)
+    }
+
+    async fn bind(&self, binder: &mut Binder) -> Result<Bound> {
+        self.bind_with(None, binder)
+    }
+}

@@ -1,0 +1,156 @@
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use arrow::buffer::BooleanBuffer;
+use arrow::datatypes::FieldRef;
+use async_trait::async_trait;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use crate::error::Result;
+use crate::row::batch;
+use crate::state::{KeyTable, Merge, Numbering, Order, Reservation, Sorter, Store};
+use crate::step::{Binder, Bound, Flow, Input, Output, Reads, Share, Step, StepConfig};
+use crate::steps::strings;
+
+/// Keeps the first row of each key, in order. The input need not be sorted. Nulls are equal.
+///
+/// Rows pass at once until the keys fill the memory budget; rows with later keys come when the
+/// input has ended.
+///
+/// ```
+/// use samovar::steps::Unique;
+///
+/// let first_orders = Unique::new(["customer_id"]);
+/// ```
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Unique {
+    /// The fields to compare. By default, all.
+    keys: Vec<String>,
+}
+
+impl Unique {
+    /// Compares these fields.
+    pub fn new(keys: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        Self { keys: strings(keys) }
+    }
+
+    /// Compares whole rows.
+    pub fn rows() -> Self {
+        Self::default()
+    }
+}
+
+#[async_trait]
+impl StepConfig for Unique {
+    async fn bind(&self, binder: &mut Binder) -> Result<Bound> {
+        let (input, store) = (binder.input(), binder.store());
+        let all: Vec<String> = input.fields().iter().map(|field| field.name().clone()).collect();
+        let (keys, fields) =
+            super::keys(if self.keys.is_empty() { &all } else { &self.keys }, binder)?;
+        let numbering = Numbering::new(&input);
+        let plan = Arc::new(Plan {
+            by_key: Order::ascending(&numbering.schema, keys.iter().copied())?,
+            by_number: Order::ascending(&numbering.schema, [numbering.position()])?,
+            keys,
+            fields: fields.clone(),
+            store,
+        });
+        let step = move || UniqueStep {
+            seen: KeyTable::new(&plan.fields),
+            reservation: plan.store.budget.table(),
+            numbering: numbering.clone(),
+            phase: Phase::Passing,
+            plan: Arc::clone(&plan),
+        };
+        Ok(Bound::new(input)
+            .reads(Reads::NamedAndPassesTheRest)
+            .shares([Share::Keys(fields)])
+            .stage(step))
+    }
+}
+
+struct Plan {
+    keys: Vec<usize>,
+    fields: Vec<FieldRef>,
+    by_key: Arc<Order>,
+    by_number: Arc<Order>,
+    store: Store,
+}
+
+struct UniqueStep {
+    plan: Arc<Plan>,
+    seen: KeyTable,
+    reservation: Reservation,
+    numbering: Numbering,
+    phase: Phase,
+}
+
+enum Phase {
+    Passing,
+    /// `seen` is full. Rows with other keys are numbered and sorted by key.
+    Spilling(Sorter),
+    /// The first of each key is sorted by number.
+    Thinning {
+        by_key: Merge,
+        last: Option<Vec<u8>>,
+        by_number: Sorter,
+    },
+    Emitting(Merge),
+}
+
+impl UniqueStep {
+    fn first_seen(&mut self, rows: &RecordBatch) -> Result<RecordBatch> {
+        let mut next = self.seen.len();
+        let numbers = self.seen.insert(&batch::columns(rows, &self.plan.keys), rows.num_rows())?;
+        let is_new = BooleanBuffer::collect_bool(numbers.len(), |row| {
+            let is_new = numbers[row] == next;
+            next += usize::from(is_new);
+            is_new
+        });
+        if !self.reservation.try_resize(self.seen.size_when_grown()) {
+            self.phase = Phase::Spilling(Sorter::new(&self.plan.by_key, &self.plan.store));
+        }
+        batch::filter(rows, is_new)
+    }
+}
+
+impl Step for UniqueStep {
+    async fn process_row(&mut self, input: &mut Input, output: &mut Output) -> Result<Flow> {
+        match (&mut self.phase, input.get_batch()) {
+            (Phase::Passing, Some(rows)) => output.put_batch(self.first_seen(&rows)?)?,
+            (Phase::Spilling(sorter), Some(rows)) => {
+                let numbers =
+                    self.seen.find(&batch::columns(&rows, &self.plan.keys), rows.num_rows());
+                let unseen = BooleanBuffer::collect_bool(numbers.len(), |row| {
+                    numbers[row] == KeyTable::ABSENT
+                });
+                sorter.push(&self.numbering.apply(batch::filter(&rows, unseen)?)?).await?;
+            }
+            (Phase::Spilling(sorter), None) if input.is_ended() => {
+                self.seen = KeyTable::new(&[]);
+                self.reservation.release();
+                let by_number = Sorter::new(&self.plan.by_number, &self.plan.store);
+                self.phase =
+                    Phase::Thinning { by_key: sorter.finish().await?, last: None, by_number };
+            }
+            (Phase::Passing | Phase::Spilling(_), None) => return Ok(Flow::NeedInput),
+            (Phase::Thinning { by_key, last, by_number }, _) => match by_key.next_batch().await? {
+                Some(rows) => {
+                    let starts = self.plan.by_key.key_starts(&rows, last)?;
+                    by_number.push(&batch::filter(&rows, starts)?).await?;
+                }
+                None => self.phase = Phase::Emitting(by_number.finish().await?),
+            },
+            (Phase::Emitting(merge), _) => {
+                let Some(rows) = merge.next_batch().await? else { return Ok(Flow::Done) };
+                output.put_columns(
+                    rows.columns()[..self.numbering.position()].to_vec(),
+                    rows.num_rows(),
+                )?;
+            }
+        }
+        Ok(Flow::Continue)
+    }
+}

@@ -1,0 +1,87 @@
+use std::sync::Arc;
+
+use arrow::array::Int64Array;
+use async_trait::async_trait;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use crate::error::Result;
+use crate::row::{Type, types};
+use crate::step::{Binder, Bound, Context, Flow, Input, Output, Ports, Setting, Step, StepConfig};
+
+/// Makes rows with one integer field that counts from 1. Copies share the numbers between them.
+///
+/// ```
+/// use samovar::steps::Generate;
+///
+/// let ids = Generate::new(1000).field("id");
+/// ```
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Generate {
+    /// How many. By default it goes on until the run is stopped or no step wants more.
+    rows: Option<Setting<u64>>,
+    /// The field's name.
+    #[serde(default = "default_field")]
+    field: String,
+}
+
+fn default_field() -> String {
+    "n".into()
+}
+
+impl Generate {
+    /// Makes this many rows, with the field `n`.
+    pub fn new(rows: impl Into<Setting<u64>>) -> Self {
+        Self { rows: Some(rows.into()), ..Self::endless() }
+    }
+
+    /// Makes rows until the run is stopped or no step wants more.
+    pub fn endless() -> Self {
+        Self { rows: None, field: default_field() }
+    }
+
+    /// Names the field.
+    #[must_use]
+    pub fn field(self, name: impl Into<String>) -> Self {
+        Self { field: name.into(), ..self }
+    }
+}
+
+#[async_trait]
+impl StepConfig for Generate {
+    fn ports(&self) -> Ports {
+        Ports::source()
+    }
+
+    async fn bind(&self, binder: &mut Binder) -> Result<Bound> {
+        let rows = self.rows.as_ref().map_or(Ok(u64::MAX), |rows| binder.setting(rows))?;
+        let schema = types::schema_of([Type::Integer.field(&self.field)])?;
+        let last = rows.min(i64::MAX as u64);
+        Ok(Bound::new(schema).stage(move || GenerateStep { next: 1, stride: 1, last }))
+    }
+}
+
+struct GenerateStep {
+    next: u64,
+    stride: u64,
+    last: u64,
+}
+
+impl Step for GenerateStep {
+    async fn init(&mut self, context: &mut Context) -> Result<()> {
+        (self.next, self.stride) = (1 + context.copy() as u64, context.copies() as u64);
+        Ok(())
+    }
+
+    async fn process_row(&mut self, _: &mut Input, output: &mut Output) -> Result<Flow> {
+        let Some(ahead) = self.last.checked_sub(self.next) else { return Ok(Flow::Done) };
+        let count = (ahead / self.stride + 1).min(output.batch_size() as u64);
+        let numbers = Int64Array::from_iter_values(
+            (0..count).map(|row| (self.next + row * self.stride) as i64),
+        );
+        self.next += count * self.stride;
+        output.put_columns(vec![Arc::new(numbers)], count as usize)?;
+        Ok(Flow::Continue)
+    }
+}

@@ -1,0 +1,32 @@
+//! The built-in steps.
+//!
+//! Each is a configuration, which is also what a YAML file says, and a running half. The
+//! functions, such as [`map`] and [`from_stream`], make steps of Rust closures and streams.
+
+mod fields;
+mod files;
+mod join;
+mod keyed;
+mod make;
+mod route;
+mod rust;
+mod watch;
+
+pub use fields::{Compute, Select, Sequence};
+pub use files::{ReadCsv, WriteCsv};
+pub use join::{Duplicates, Join, JoinMethod, JoinType, Lookup};
+pub use keyed::{GroupBy, Sort, Unique};
+pub use make::{Generate, Rows};
+pub(crate) use route::Discard;
+pub use route::{Append, Filter, Limit, Switch, Throttle};
+pub use rust::{
+    Custom, Feed, MapAsync, channel, custom, filter, flat_map, for_each, from_batches, from_iter,
+    from_stream, map, map_async, try_from_stream, try_map, try_map_async,
+};
+pub(crate) use rust::{batch_sink, record_sink};
+pub use watch::{Abort, Log};
+
+/// Collects the names that a builder method is given.
+pub(crate) fn strings(names: impl IntoIterator<Item = impl Into<String>>) -> Vec<String> {
+    names.into_iter().map(Into::into).collect()
+}

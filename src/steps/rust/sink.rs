@@ -1,0 +1,95 @@
+//! The last step of a run that a program reads as a stream.
+
+use std::task::Poll;
+
+use arrow::array::RecordBatch;
+use arrow::datatypes::SchemaRef;
+use tokio::sync::{mpsc, oneshot};
+use tokio_util::sync::PollSender;
+
+use super::records::{Fields, Records};
+use super::{Bind, Once};
+use crate::error::Result;
+use crate::step::{
+    Binder, Bound, Context, Flow, Input, Output, Ports, Reads, Record, Step, StepConfig,
+};
+
+/// Sends its input as records, a batch's worth at a time.
+pub(crate) fn record_sink<T: Record>(sender: mpsc::Sender<Vec<T>>) -> impl StepConfig {
+    let sender = Once::new(sender);
+    Bind(Ports::default(), move |binder: &mut Binder| {
+        let (sender, fields) = (sender.clone(), Fields::bind::<T>(binder));
+        let step = move || {
+            let mut records = Records::new(&fields);
+            SinkStep::new(&sender, move |input: &mut Input, output: &mut Output| {
+                let values = std::iter::from_fn(|| records.next(input, output).transpose());
+                values
+                    .collect::<Result<Vec<T>>>()
+                    .map(|values| Some(values).filter(|it| !it.is_empty()))
+            })
+        };
+        Ok(Bound::new(binder.input()).reads(Reads::Named).takes::<T>().stage(step))
+    })
+}
+
+/// Sends its input's schema once it has been bound, and then the batches.
+pub(crate) fn batch_sink(
+    schema: oneshot::Sender<SchemaRef>,
+    sender: mpsc::Sender<RecordBatch>,
+) -> impl StepConfig {
+    let (schema, sender) = (Once::new(schema), Once::new(sender));
+    Bind(Ports::default(), move |binder: &mut Binder| {
+        if let Ok(schema) = schema.take() {
+            // The receiver is gone only if the caller has given up on the run.
+            let _ = schema.send(binder.input());
+        }
+        let sender = sender.clone();
+        let step = move || {
+            SinkStep::new(&sender, |input: &mut Input, _: &mut Output| Ok(input.get_batch()))
+        };
+        Ok(Bound::new(binder.input()).stage(step))
+    })
+}
+
+struct SinkStep<T, F> {
+    unclaimed: Once<mpsc::Sender<T>>,
+    sender: Option<PollSender<T>>,
+    /// Gets the next thing to send.
+    take: F,
+    /// Waits for room in the channel.
+    held: Option<T>,
+}
+
+impl<T, F> SinkStep<T, F> {
+    fn new(sender: &Once<mpsc::Sender<T>>, take: F) -> Self {
+        Self { unclaimed: sender.clone(), sender: None, take, held: None }
+    }
+}
+
+impl<T: Send + 'static, F> Step for SinkStep<T, F>
+where
+    F: FnMut(&mut Input, &mut Output) -> Result<Option<T>> + Send + 'static,
+{
+    async fn init(&mut self, _: &mut Context) -> Result<()> {
+        self.sender = Some(PollSender::new(self.unclaimed.take()?));
+        Ok(())
+    }
+
+    async fn process_row(&mut self, input: &mut Input, output: &mut Output) -> Result<Flow> {
+        if self.held.is_none() {
+            self.held = (self.take)(input, output)?;
+        }
+        Ok(if self.held.is_some() { Flow::Wait } else { Flow::NeedInput })
+    }
+
+    /// If the reader has gone this never ends, but then the run has been cancelled.
+    fn poll_ready(&mut self, cx: &mut std::task::Context<'_>) -> Poll<()> {
+        if let Some(sender) = self.sender.as_mut().filter(|_| self.held.is_some())
+            && let Poll::Ready(Ok(())) = sender.poll_reserve(cx)
+            && self.held.take().is_some_and(|held| sender.send_item(held).is_ok())
+        {
+            return Poll::Ready(());
+        }
+        Poll::Pending
+    }
+}
