@@ -228,6 +228,31 @@ impl Error {
         first
     }
 
+    /// This error's problems, then `more`.
+    pub(crate) fn and(self, more: impl IntoIterator<Item = Self>) -> Self {
+        Self::all([self.clone()].into_iter().chain(more)).err().unwrap_or(self)
+    }
+
+    /// Says what to do about it, unless that is known already.
+    pub(crate) fn or_help(mut self, advice: impl Into<String>) -> Self {
+        self.0.advice.get_or_insert_with(|| advice.into());
+        self
+    }
+
+    /// Looks for its place, unless that is known already.
+    pub(crate) fn located(mut self, locate: impl FnOnce(&Self) -> Option<Location>) -> Self {
+        self.0.location = self.0.location.clone().or_else(|| locate(&self));
+        self
+    }
+
+    /// What went wrong before any row moved is a failure to initialise, unless it is a mistake.
+    pub(crate) fn before_start(self) -> Self {
+        self.map_problems(|problem| match problem.kind() {
+            ErrorKind::Failed => problem.with_kind(ErrorKind::Init),
+            _ => problem,
+        })
+    }
+
     pub(crate) fn in_step(mut self, step: &str) -> Self {
         self.0.step.get_or_insert_with(|| step.to_owned());
         self

@@ -5,7 +5,7 @@ mod destination;
 mod source;
 
 pub(crate) use destination::Destination;
-pub(crate) use source::{Source, encoding};
+pub(crate) use source::{Source, decoded, encoding};
 
 /// The path that stands for standard input or output.
-const STANDARD_STREAM: &str = "-";
+pub(crate) const STANDARD_STREAM: &str = "-";

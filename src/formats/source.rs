@@ -50,8 +50,7 @@ impl Source {
         self.path.as_ref().is_some_and(|path| path.is_file())
     }
 
-    /// Its text as UTF-8. A byte-order mark names the encoding; without one or an `encoding`, the
-    /// bytes pass as they are. Blocks.
+    /// Its text, [`decoded`]. Blocks.
     pub fn open(&self, encoding: Option<&'static Encoding>) -> Result<Box<dyn Read + Send>> {
         let bytes: Box<dyn Read + Send> = match &self.path {
             Some(path) => {
@@ -59,10 +58,18 @@ impl Source {
             }
             None => Box::new(std::io::stdin()),
         };
-        let mut decoder = DecodeReaderBytesBuilder::new();
-        decoder.encoding(encoding).utf8_passthru(true).strip_bom(true).bom_override(true);
-        Ok(Box::new(decoder.build(bytes)))
+        Ok(Box::new(decoded(bytes, encoding)))
     }
+}
+
+/// Text as UTF-8. A byte-order mark names the encoding; without one or an `encoding`, the bytes
+/// pass as they are.
+pub(crate) fn decoded<R: Read>(
+    bytes: R,
+    encoding: Option<&'static Encoding>,
+) -> impl Read + use<R> {
+    let mut decoder = DecodeReaderBytesBuilder::new();
+    decoder.encoding(encoding).utf8_passthru(true).strip_bom(true).bom_override(true).build(bytes)
 }
 
 /// The encoding with this name; `None` for UTF-8, which is checked rather than decoded.

@@ -63,11 +63,7 @@ impl StepCopy {
     /// Counts an error, and names this step in it.
     pub(super) fn failed(&self, error: Error) -> Error {
         self.state.locked().counters.errors = 1;
-        let error = error.in_step(&self.name);
-        match (self.locate)(&error) {
-            Some(location) => error.at(location),
-            None => error,
-        }
+        error.map_problems(|problem| problem.in_step(&self.name).located(&*self.locate))
     }
 
     pub(super) fn set_back_pressured(&self, is_back_pressured: bool) {

@@ -21,7 +21,7 @@ mod supervisor;
 mod task;
 
 pub(crate) use chain::{Chain, Node};
-pub(crate) use channel::channel;
+pub(crate) use channel::{Receiver, channel};
 pub(crate) use copy::{Locate, StepCopy};
 pub(crate) use execution::Execution;
 pub(crate) use gate::Gate;

@@ -134,6 +134,24 @@ pub struct PerformanceSnapshot {
 }
 
 impl Report {
+    /// For a run that failed before it had any steps.
+    #[cfg(feature = "cli")]
+    pub(crate) fn unstarted(name: &str, error: Option<Error>) -> Self {
+        let is_cancelled =
+            error.as_ref().is_some_and(|it| it.kind() == crate::ErrorKind::Cancelled);
+        let status = if is_cancelled { Status::Cancelled } else { Status::Failed };
+        let (elapsed, steps, snapshots) = Default::default();
+        Self {
+            name: name.to_owned(),
+            status,
+            started_at: Utc::now(),
+            elapsed,
+            error,
+            steps,
+            snapshots,
+        }
+    }
+
     /// The counters of a step, summed over its copies; all zero if there is no such step.
     pub fn counters(&self, step: &str) -> Counters {
         let copies = self.steps.iter().filter(|copy| copy.name == step);

@@ -6,13 +6,12 @@ use std::fmt::Display;
 use std::str::FromStr;
 use std::sync::Arc;
 
-use arrow::datatypes::SchemaRef;
+use arrow::datatypes::{FieldRef, SchemaRef};
 use async_trait::async_trait;
 use chrono::{DateTime, Utc};
 
-use super::variables::UNKNOWN;
 use super::{Bound, Setting, Variables};
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, every};
 use crate::expr::{Expr, Scope, Sql};
 use crate::row::types;
 use crate::state::Store;
@@ -102,9 +101,23 @@ impl Ports {
 pub(crate) struct Surroundings {
     pub variables: Arc<Variables>,
     pub now: DateTime<Utc>,
-    pub is_offline: bool,
-    pub is_preview: bool,
+    pub purpose: Purpose,
     pub store: Store,
+}
+
+/// Why the steps are being bound.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Purpose {
+    Run,
+    Preview,
+    Check,
+    OfflineCheck,
+}
+
+impl Purpose {
+    pub fn is_check(self) -> bool {
+        matches!(self, Self::Check | Self::OfflineCheck)
+    }
 }
 
 /// A set of field names, or all of them.
@@ -115,21 +128,10 @@ pub(crate) enum Needs {
 }
 
 impl Needs {
-    pub fn nothing() -> Self {
-        Self::Only(HashSet::new())
-    }
-
     pub fn has(&self, name: &str) -> bool {
         match self {
             Self::All => true,
             Self::Only(names) => names.contains(name),
-        }
-    }
-
-    pub fn add(&mut self, other: &Self) {
-        match (&mut *self, other) {
-            (Self::Only(names), Self::Only(more)) => names.extend(more.iter().cloned()),
-            _ => *self = Self::All,
         }
     }
 }
@@ -211,7 +213,7 @@ impl Binder {
 
     /// Whether the run is a preview, in which no step may write.
     pub fn is_preview(&self) -> bool {
-        self.surroundings.is_preview
+        self.surroundings.purpose == Purpose::Preview
     }
 
     /// Looks at the world: a file's header, a table's columns. That is done once however often the
@@ -220,10 +222,8 @@ impl Binder {
         &mut self,
         look: impl Future<Output = Result<T>>,
     ) -> Result<Arc<T>> {
-        if self.surroundings.is_offline {
-            return Err(
-                Error::invalid("the step's fields are not known offline").with_code(UNKNOWN)
-            );
+        if self.surroundings.purpose == Purpose::OfflineCheck {
+            return Err(Error::not_known_yet("the step's fields are not known offline"));
         }
         if let Some(known) = self.memory.clone().and_then(|known| known.downcast().ok()) {
             return Ok(known);
@@ -242,6 +242,13 @@ impl Binder {
         let compiled = compile(Scope { schema, expand, now: self.surroundings.now })?;
         self.note_uses(0, uses(&compiled));
         Ok(compiled)
+    }
+
+    /// The position and the field of each key of the first input port.
+    pub(crate) fn keys(&mut self, names: &[String]) -> Result<(Vec<usize>, Vec<FieldRef>)> {
+        let positions = every(names.iter().map(|name| self.field(name)))?;
+        let fields = positions.iter().map(|it| Arc::clone(&self.inputs[0].fields()[*it])).collect();
+        Ok((positions, fields))
     }
 
     /// The run's memory budget and spill files.

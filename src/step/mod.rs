@@ -21,7 +21,7 @@ use std::task::Poll;
 use tokio::time::Instant;
 
 pub use bind::{Binder, Ports, StepConfig};
-pub(crate) use bind::{Needs, Surroundings};
+pub(crate) use bind::{Needs, Purpose, Surroundings};
 pub(crate) use bound::Stage;
 pub use bound::{Bound, Reads, Share};
 pub use context::Context;

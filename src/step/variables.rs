@@ -5,7 +5,7 @@ use indexmap::IndexMap;
 use crate::error::{Error, Result};
 
 /// The code of an error that only says that something is not known before the run.
-pub(super) const UNKNOWN: &str = "unknown until the run";
+const UNKNOWN: &str = "unknown until the run";
 const LONGEST_VALUE: usize = 1 << 20;
 
 /// A run's parameters and variables.
@@ -27,13 +27,9 @@ impl Variables {
     pub fn get(&self, name: &str) -> Result<String> {
         match (self.values.get(name), name.strip_prefix("env.")) {
             (Some(Some(value)), _) => Ok(value.clone()),
-            (Some(None), _) => {
-                Err(Error::invalid(format!("`{name}` has no value")).with_code(UNKNOWN))
-            }
+            (Some(None), _) => Err(Error::not_known_yet(format!("`{name}` has no value"))),
             (None, Some(variable)) => std::env::var(variable).map_err(|why| {
-                Error::invalid(format!("cannot use `${{{name}}}`: {why}"))
-                    .about(name)
-                    .with_code(UNKNOWN)
+                Error::not_known_yet(format!("cannot use `${{{name}}}`: {why}")).about(name)
             }),
             (None, None) if self.values.is_empty() => {
                 Err(Error::unknown("parameter", name, []).help("declare it under `params`"))
@@ -46,13 +42,6 @@ impl Variables {
 
     /// Replaces each `${name}`. Values are not expanded again, and `$${` stands for `${`.
     pub fn expand(&self, text: &str) -> Result<String> {
-        Self::expand_with(text, |name| self.get(name))
-    }
-
-    pub fn expand_with(
-        text: &str,
-        mut value: impl FnMut(&str) -> Result<String>,
-    ) -> Result<String> {
         let mut expanded = String::new();
         let mut rest = text;
         while let Some((before, after)) = rest.split_once("${") {
@@ -68,7 +57,7 @@ impl Variables {
                     .help("write `$${` for a plain `${`")
             };
             let (name, after) = after.split_once('}').ok_or_else(unclosed)?;
-            expanded += &value(name.trim())?;
+            expanded += &self.get(name.trim())?;
             if expanded.len() > LONGEST_VALUE {
                 return Err(Error::invalid("the text expands to more than 1 MiB").about(text));
             }
@@ -79,6 +68,10 @@ impl Variables {
 }
 
 impl Error {
+    pub(crate) fn not_known_yet(message: impl std::fmt::Display) -> Self {
+        Self::invalid(message).with_code(UNKNOWN)
+    }
+
     /// Whether this only says that something is not known before the run, which `check` allows.
     pub(crate) fn is_unknown(&self) -> bool {
         self.code() == Some(UNKNOWN)

@@ -187,6 +187,9 @@ impl StepConfig for ReadCsv {
     async fn bind(&self, binder: &mut Binder) -> Result<Bound> {
         let (config, options, path) =
             (self.clone(), self.options(binder)?, binder.expand(&self.path)?);
+        if path == formats::STANDARD_STREAM && binder.surroundings.purpose.is_check() {
+            return Err(Error::not_known_yet("a check leaves standard input unread"));
+        }
         let opened = binder
             .inspect(async { spawn_blocking(move || config.open(&path, options)).await? })
             .await;

@@ -58,7 +58,7 @@ impl StepConfig for GroupBy {
         if self.keys.is_empty() && self.aggregates.is_empty() {
             return Err(Error::invalid("there are neither `keys` nor `aggregates`"));
         }
-        let (keys, fields) = super::keys(&self.keys, binder)?;
+        let (keys, fields) = binder.keys(&self.keys)?;
         let aggregates = binder
             .compile(|scope| Aggregates::new(&self.aggregates, &fields, scope), Aggregates::uses)?;
         let depends_on_order = aggregates.depends_on_order();

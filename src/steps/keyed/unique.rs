@@ -47,8 +47,7 @@ impl StepConfig for Unique {
     async fn bind(&self, binder: &mut Binder) -> Result<Bound> {
         let (input, store) = (binder.input(), binder.store());
         let all: Vec<String> = input.fields().iter().map(|field| field.name().clone()).collect();
-        let (keys, fields) =
-            super::keys(if self.keys.is_empty() { &all } else { &self.keys }, binder)?;
+        let (keys, fields) = binder.keys(if self.keys.is_empty() { &all } else { &self.keys })?;
         let numbering = Numbering::new(&input);
         let plan = Arc::new(Plan {
             by_key: Order::ascending(&numbering.schema, keys.iter().copied())?,

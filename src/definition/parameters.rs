@@ -1,0 +1,101 @@
+//! Parameters, which a transformation declares, and variables, which it does not have to.
+
+use indexmap::IndexMap;
+
+use super::Transformation;
+use crate::error::{Error, Location, Result};
+use crate::step::Variables;
+
+/// Values can repeat each other, so a short file could otherwise fill the memory.
+const MOST_BYTES: usize = 16 << 20;
+
+#[derive(Clone, Default)]
+pub(crate) struct Parameters {
+    /// In the order in which they are expanded.
+    pub(super) declared: IndexMap<String, Declared>,
+    given_params: IndexMap<String, String>,
+    given_vars: IndexMap<String, String>,
+}
+
+#[derive(Clone)]
+pub(super) struct Declared {
+    pub is_param: bool,
+    /// It may use the names before it. With `None`, a value must be given.
+    pub default: Option<String>,
+    pub location: Option<Location>,
+}
+
+impl Parameters {
+    /// The values for one run. With `may_lack_values`, a required parameter can stay unknown.
+    pub fn resolve(&self, may_lack_values: bool) -> Result<Variables> {
+        let params =
+            || self.declared.iter().filter(|(_, it)| it.is_param).map(|(name, _)| name.as_str());
+        let mut problems = Vec::new();
+        let mut variables = Variables::default();
+        for (name, value) in &self.given_params {
+            if !params().any(|param| param == name) {
+                let error = Error::unknown("parameter", name, params());
+                problems.push(error.or_help("declare it under `params`, or give it as a variable"));
+            }
+            variables.set(name, Some(value.clone()));
+        }
+        for (name, value) in &self.given_vars {
+            if params().any(|param| param == name) {
+                let error = Error::invalid(format!("`{name}` is a parameter, not a variable"));
+                problems.push(error.help("give it with `--param`, or `set_param`"));
+            }
+            variables.set(name, Some(value.clone()));
+        }
+        let mut bytes = 0;
+        for (name, declared) in &self.declared {
+            if variables.contains(name) {
+                continue;
+            }
+            let value = match &declared.default {
+                Some(default) => variables.expand(default),
+                None => Err(Error::not_known_yet(format!("the parameter `{name}` needs a value"))
+                    .about(name)
+                    .help(format!("give it with `--param {name}=…`, or `set_param`"))),
+            };
+            let located = |error: Error| error.located(|_| declared.location.clone());
+            bytes += value.as_ref().map_or(0, String::len);
+            if bytes > MOST_BYTES {
+                return Err(located(Error::invalid("the parameters and variables exceed 16 MiB")));
+            }
+            variables.set(name, value.clone().ok());
+            problems.extend(
+                value.err().filter(|it| !(may_lack_values && it.is_unknown())).map(located),
+            );
+        }
+        Error::all(problems).map(|()| variables)
+    }
+}
+
+impl Transformation {
+    /// Declares a parameter, which steps use as `${name}`. The default can use earlier ones.
+    pub fn param(self, name: impl Into<String>, default: impl Into<String>) -> Self {
+        self.declare_param(name.into(), Some(default.into()))
+    }
+
+    /// Declares a parameter that each run must be [given](Self::set_param).
+    pub fn required_param(self, name: impl Into<String>) -> Self {
+        self.declare_param(name.into(), None)
+    }
+
+    /// Gives a declared parameter its value, which is taken as it is.
+    pub fn set_param(mut self, name: impl Into<String>, value: impl ToString) -> Self {
+        self.parameters.given_params.insert(name.into(), value.to_string());
+        self
+    }
+
+    /// Sets a variable: a `${name}` that need not be declared. The value is taken as it is.
+    pub fn set_var(mut self, name: impl Into<String>, value: impl ToString) -> Self {
+        self.parameters.given_vars.insert(name.into(), value.to_string());
+        self
+    }
+
+    fn declare_param(mut self, name: String, default: Option<String>) -> Self {
+        self.parameters.declared.insert(name, Declared { is_param: true, default, location: None });
+        self
+    }
+}

@@ -1,0 +1,138 @@
+//! The types of step that a YAML file can name.
+
+use std::sync::Arc;
+
+use indexmap::IndexMap;
+use schemars::{JsonSchema, Schema, SchemaGenerator};
+use serde::de::DeserializeOwned;
+
+use super::yaml::Node;
+use crate::error::Result;
+use crate::step::StepConfig;
+use crate::steps::{
+    Abort, Append, Compute, Filter, Generate, GroupBy, Join, Limit, Log, Lookup, ReadCsv, Rows,
+    Select, Sequence, Sort, Switch, Throttle, Unique, WriteCsv,
+};
+
+/// The types of step that YAML files can name. By default, the built-in ones.
+///
+/// ```
+/// use samovar::step::{Binder, Bound, StepConfig};
+/// use samovar::{Registry, Result, async_trait};
+/// # use samovar::{Flow, Input, Output, Step};
+/// # struct PageStep;
+/// # impl Step for PageStep {
+/// #     async fn process_row(&mut self, _: &mut Input, _: &mut Output) -> Result<Flow> { Ok(Flow::Done) }
+/// # }
+///
+/// /// Pages whoever is on call.
+/// #[derive(serde::Deserialize, schemars::JsonSchema)]
+/// #[serde(deny_unknown_fields)]
+/// struct Page { team: String }
+///
+/// #[async_trait]
+/// impl StepConfig for Page {
+///     async fn bind(&self, binder: &mut Binder) -> Result<Bound> {
+///         Ok(Bound::new(binder.input()).stage(|| PageStep).writes())
+///     }
+/// }
+///
+/// let registry = Registry::default().register::<Page>("page");
+/// let alerts = registry.parse("steps: [{generate: 1}, {page: {team: data}}]")?;
+/// # Ok::<(), samovar::Error>(())
+/// ```
+#[derive(Clone)]
+pub struct Registry {
+    pub(super) kinds: IndexMap<String, Kind>,
+}
+
+#[derive(Clone)]
+pub(super) struct Kind {
+    /// The option that a value other than a map stands for.
+    pub short: Option<&'static str>,
+    /// What follows the type's name in a file, for the reference.
+    pub example: Option<&'static str>,
+    pub load: fn(&Node) -> Result<Arc<dyn StepConfig>>,
+    pub schema: fn(&mut SchemaGenerator) -> Schema,
+}
+
+impl Default for Registry {
+    fn default() -> Self {
+        Self { kinds: IndexMap::new() }
+            .builtin::<ReadCsv>(
+                "read_csv",
+                "path",
+                "{ path: orders-*.csv, fields: { quantity: integer } }",
+            )
+            .builtin::<WriteCsv>("write_csv", "path", "report.csv")
+            .builtin::<Generate>("generate", "rows", "{ rows: 1000, field: id }")
+            .builtin::<Rows>(
+                "rows",
+                "values",
+                "[{ currency: EUR, rate: 1.0 }, { currency: USD, rate: 0.92 }]",
+            )
+            .builtin::<Filter>("filter", "condition", "status <> 'cancelled'")
+            .builtin::<Switch>("switch", None, "{ large: quantity >= 10, single: quantity = 1 }")
+            .builtin::<Compute>("compute", None, "{ net: quantity * unit_price, tax: net * 0.2 }")
+            .builtin::<Select>("select", "keep", "{ keep: [id, qty], rename: { qty: quantity } }")
+            .builtin::<Sequence>("sequence", "field", "{ field: line, start: 10, increment: 10 }")
+            .builtin::<Lookup>(
+                "lookup",
+                None,
+                "{ table: customers, keys: [customer_id], fields: [segment] }",
+            )
+            .builtin::<Join>("join", None, "{ table: products, keys: [sku], type: left }")
+            .builtin::<GroupBy>(
+                "group_by",
+                None,
+                "{ keys: [country], aggregates: { orders: count(*) } }",
+            )
+            .builtin::<Sort>("sort", "keys", "[country, revenue desc]")
+            .builtin::<Unique>("unique", "keys", "[customer_id]")
+            .builtin::<Limit>("limit", "rows", "10")
+            .builtin::<Append>("append", "inputs", "[this_year, last_year]")
+            .builtin::<Log>(
+                "log",
+                "message",
+                "{ message: late order, fields: [order_id], rows: 10 }",
+            )
+            .builtin::<Abort>(
+                "abort",
+                "message",
+                "{ message: a price is negative, when: unit_price < 0 }",
+            )
+            .builtin::<Throttle>("throttle", "rows_per_second", "50")
+    }
+}
+
+impl Registry {
+    /// Lets files use `name` for steps that `C` configures. Its doc comments become its reference.
+    #[must_use]
+    pub fn register<C: StepConfig + DeserializeOwned + JsonSchema>(mut self, name: &str) -> Self {
+        self.kinds.insert(name.to_owned(), Kind::of::<C>());
+        self
+    }
+
+    /// The name of each type of step.
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.kinds.keys().map(String::as_str)
+    }
+
+    fn builtin<C: StepConfig + DeserializeOwned + JsonSchema>(
+        mut self,
+        name: &str,
+        short: impl Into<Option<&'static str>>,
+        example: &'static str,
+    ) -> Self {
+        let kind = Kind { short: short.into(), example: Some(example), ..Kind::of::<C>() };
+        self.kinds.insert(name.to_owned(), kind);
+        self
+    }
+}
+
+impl Kind {
+    fn of<C: StepConfig + DeserializeOwned + JsonSchema>() -> Self {
+        let load = |node: &Node| Ok(Arc::new(node.read::<C>()?) as _);
+        Self { short: None, example: None, load, schema: C::json_schema }
+    }
+}

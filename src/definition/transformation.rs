@@ -1,0 +1,197 @@
+//! The builder.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use tokio_util::sync::CancellationToken;
+
+use super::parameters::Parameters;
+use super::settings::Settings;
+use crate::error::{Error, Result};
+use crate::runtime::{Listeners, Locate, Report, StepListener, StepReport, TransformationListener};
+use crate::step::{ErrorHop, Setting, StepConfig};
+use crate::steps::strings;
+
+/// Named steps and the hops between them. It is only a definition: it can be cloned, and run any
+/// number of times.
+///
+/// [`from`](Self::from), [`copies`](Self::copies) and their like apply to the step that was added
+/// last. Mistakes are reported, all at once, when it is [checked](Self::check) or run.
+///
+/// ```
+/// use samovar::Transformation;
+/// use samovar::steps::{Filter, Log, ReadCsv, WriteCsv};
+///
+/// let live_orders = Transformation::new("live orders")
+///     .param("data", "examples/data")
+///     .step("orders", ReadCsv::new("${data}/orders-*.csv"))
+///     .step("live", Filter::new("status <> 'cancelled'"))
+///     .step("report", WriteCsv::new("live.csv"))
+///     .step("rejects", Log::new())
+///     .from(["orders.errors"]);
+/// ```
+#[derive(Clone)]
+#[must_use = "a transformation does nothing until it is run"]
+pub struct Transformation {
+    pub(crate) name: String,
+    pub(crate) steps: Vec<Declaration>,
+    pub(crate) parameters: Parameters,
+    pub(crate) settings: Settings,
+    pub(crate) listeners: Listeners,
+    pub(crate) parent: Option<CancellationToken>,
+    /// Mistakes that were found while it was being declared.
+    pub(crate) problems: Vec<Error>,
+}
+
+/// One step as it was declared.
+#[derive(Clone)]
+pub(crate) struct Declaration {
+    pub name: Arc<str>,
+    /// What a file calls this type of step.
+    pub kind: Option<String>,
+    /// `None` if it could not be loaded. The rest of the file can still be checked.
+    pub config: Option<Arc<dyn StepConfig>>,
+    /// With `None`, the step above.
+    pub from: Option<Vec<String>>,
+    pub copies: Option<Setting<u64>>,
+    pub distributes: bool,
+    pub partition_by: Vec<String>,
+    pub errors: ErrorHop,
+    pub locate: Locate,
+}
+
+impl Declaration {
+    pub fn new(name: &str, config: Option<Arc<dyn StepConfig>>) -> Self {
+        Self {
+            name: name.into(),
+            kind: None,
+            config,
+            from: None,
+            copies: None,
+            distributes: false,
+            partition_by: Vec::new(),
+            errors: ErrorHop::default(),
+            locate: Arc::new(|_| None),
+        }
+    }
+
+    /// Names this step and its line in each of an error's problems.
+    pub fn blame(&self, error: Error) -> Error {
+        error.map_problems(|problem| problem.in_step(&self.name).located(&*self.locate))
+    }
+}
+
+impl Transformation {
+    /// No steps yet. The name shows in logs and reports.
+    pub fn new(name: impl Into<String>) -> Self {
+        Self {
+            name: name.into(),
+            steps: Vec::new(),
+            parameters: Parameters::default(),
+            settings: Settings::default(),
+            listeners: Listeners::default(),
+            parent: None,
+            problems: Vec::new(),
+        }
+    }
+
+    /// Its name.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// Adds a step, which reads from the one above unless it is a source.
+    pub fn step(mut self, name: impl AsRef<str>, config: impl StepConfig) -> Self {
+        self.steps.push(Declaration::new(name.as_ref(), Some(Arc::new(config))));
+        self
+    }
+
+    /// Has the last step read these steps or ports, such as `orders` or `orders.errors`. The rows
+    /// of several arrive mixed, and their fields are matched by name.
+    pub fn from(self, sources: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.change_last("from", |step| step.from = Some(strings(sources)))
+    }
+
+    /// Runs the last step as this many copies, which gives up the order of its rows.
+    ///
+    /// Rows are dealt to the copies in turn, or by key if the step has keys. Stateless steps use
+    /// every core without this.
+    pub fn copies(self, copies: impl Into<Setting<u64>>) -> Self {
+        self.change_last("copies", |step| step.copies = Some(copies.into()))
+    }
+
+    /// Sends rows that are equal in these fields to the same copy of the last step.
+    pub fn partition_by(self, fields: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.change_last("partition_by", |step| step.partition_by = strings(fields))
+    }
+
+    /// Deals the last step's rows to its readers in turn, instead of giving each all of them.
+    pub fn distribute(self) -> Self {
+        self.change_last("distribute", |step| step.distributes = true)
+    }
+
+    /// Sets the limits and field names of the last step's `errors` port.
+    pub fn errors(self, hop: ErrorHop) -> Self {
+        self.change_last("errors", |step| step.errors = hop)
+    }
+
+    /// Cancels each run when `token` is cancelled.
+    pub fn cancelled_by(self, token: CancellationToken) -> Self {
+        Self { parent: Some(token), ..self }
+    }
+
+    /// Adds a listener for the start and end of each run.
+    pub fn listener(mut self, listener: impl TransformationListener) -> Self {
+        self.listeners.transformation.push(Arc::new(listener));
+        self
+    }
+
+    /// Adds a listener for the start and end of each step copy.
+    pub fn step_listener(mut self, listener: impl StepListener) -> Self {
+        self.listeners.step.push(Arc::new(listener));
+        self
+    }
+
+    /// Adds a [listener](TransformationListener::finished) that is only a closure.
+    pub fn on_finished(self, f: impl Fn(&Report) + Send + Sync + 'static) -> Self {
+        self.listener(OnFinished(f))
+    }
+
+    /// Adds a [step listener](StepListener::step_finished) that is only a closure.
+    pub fn on_step_finished(self, f: impl Fn(&StepReport) + Send + Sync + 'static) -> Self {
+        self.step_listener(OnFinished(f))
+    }
+
+    fn change_last(mut self, method: &str, change: impl FnOnce(&mut Declaration)) -> Self {
+        match self.steps.last_mut() {
+            Some(step) => change(step),
+            None => self.problems.push(Error::invalid(format!("`{method}` must follow a `step`"))),
+        }
+        self
+    }
+}
+
+impl std::fmt::Debug for Transformation {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let steps: Vec<&str> = self.steps.iter().map(|step| &*step.name).collect();
+        f.debug_struct("Transformation").field("name", &self.name).field("steps", &steps).finish()
+    }
+}
+
+struct OnFinished<F>(F);
+
+#[async_trait]
+impl<F: Fn(&Report) + Send + Sync + 'static> TransformationListener for OnFinished<F> {
+    async fn finished(&self, report: &Report) -> Result<()> {
+        self.0(report);
+        Ok(())
+    }
+}
+
+#[async_trait]
+impl<F: Fn(&StepReport) + Send + Sync + 'static> StepListener for OnFinished<F> {
+    async fn step_finished(&self, step: &StepReport) -> Result<()> {
+        self.0(step);
+        Ok(())
+    }
+}

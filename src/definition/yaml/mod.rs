@@ -1,0 +1,81 @@
+//! YAML files: `tree` parses the text, `read` gives a node to serde, and `file` says what the
+//! nodes mean.
+//!
+//! A ready-made YAML deserializer would keep no lines for the mistakes that show only when a step
+//! is bound, and would stop at the first step that is wrong.
+
+mod file;
+mod read;
+mod tree;
+
+use std::io::Read;
+use std::path::Path;
+
+pub(super) use file::{FileOptions, StepOptions};
+pub(super) use tree::Node;
+
+use super::{Registry, Transformation};
+use crate::error::{Error, ErrorKind, Result};
+use crate::formats;
+
+const LARGEST_FILE: usize = 16 << 20;
+
+impl Transformation {
+    /// Reads a YAML file that uses the built-in steps. It blocks while it reads.
+    pub fn load(path: impl AsRef<Path>) -> Result<Self> {
+        Registry::default().load(path)
+    }
+
+    /// Like [`load`](Self::load), from the text itself.
+    ///
+    /// ```
+    /// # use samovar::Transformation;
+    /// # #[tokio::main] async fn main() -> samovar::Result<()> {
+    /// let yaml = "
+    /// steps:
+    ///   - generate: 6
+    ///   - filter: n % 2 = 0
+    /// ";
+    /// assert_eq!(Transformation::parse(yaml)?.collect::<i64>().await?, [2, 4, 6]);
+    /// # Ok(()) }
+    /// ```
+    pub fn parse(yaml: &str) -> Result<Self> {
+        Registry::default().parse(yaml)
+    }
+
+    fn without_problems(self) -> Result<Self> {
+        Error::all(self.problems.iter().cloned()).map(|()| self)
+    }
+}
+
+impl Registry {
+    /// Reads a YAML file that uses these types of step. It blocks while it reads.
+    pub fn load(&self, path: impl AsRef<Path>) -> Result<Transformation> {
+        self.load_with_problems(path.as_ref())?.without_problems()
+    }
+
+    /// Like [`load`](Self::load), from the text itself.
+    pub fn parse(&self, yaml: &str) -> Result<Transformation> {
+        file::transformation(&tree::parse("YAML", yaml)?, "transformation", self)?
+            .without_problems()
+    }
+
+    /// Keeps what is right in a file, so that checking it finds the other mistakes too.
+    pub(crate) fn load_with_problems(&self, path: &Path) -> Result<Transformation> {
+        let tree = tree::parse(&path.display().to_string(), &read_text(path)?)?;
+        file::transformation(&tree, &path.file_stem().unwrap_or_default().to_string_lossy(), self)
+    }
+}
+
+/// A definition's text, or enough of it to show that it is too large.
+pub(crate) fn read_text(path: &Path) -> Result<String> {
+    let mut text = String::new();
+    let read = std::fs::File::open(path).and_then(|file| {
+        formats::decoded(file, None).take(LARGEST_FILE as u64 + 1).read_to_string(&mut text)
+    });
+    read.map(|_| text).map_err(|why| {
+        let advice = (why.kind() == std::io::ErrorKind::InvalidData).then_some("save it as UTF-8");
+        let error = Error::io("read", path.display(), why).with_kind(ErrorKind::Invalid);
+        advice.into_iter().fold(error, Error::help)
+    })
+}

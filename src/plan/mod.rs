@@ -1,0 +1,16 @@
+//! From a definition to a run: `graph` resolves the hops, `bind` finds each step's fields and
+//! prunes the unused ones, `layout` decides what shares a task, and `wiring` makes the tasks.
+
+mod bind;
+mod bridges;
+mod graph;
+mod launch;
+mod layout;
+#[cfg(feature = "cli")]
+mod preview;
+mod stream;
+mod wiring;
+
+#[cfg(feature = "cli")]
+pub(crate) use graph::Graph;
+pub use stream::RowStream;

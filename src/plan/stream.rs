@@ -1,0 +1,105 @@
+//! Reading a run from a program.
+
+use std::pin::Pin;
+use std::task::{Context, Poll};
+
+use arrow::array::RecordBatch;
+use arrow::datatypes::SchemaRef;
+use futures::stream::{self, BoxStream};
+use futures::{FutureExt, Stream, StreamExt, TryStreamExt};
+use tokio::sync::{mpsc, oneshot};
+use tokio_stream::wrappers::ReceiverStream;
+
+use crate::definition::Transformation;
+use crate::error::{Error, Result};
+use crate::runtime::Run;
+use crate::step::{Purpose, Record};
+use crate::steps::{batch_sink, record_sink};
+
+/// The name of the step that is added to hand the rows over.
+const SINK: &str = "(stream)";
+
+/// The rows that leave a run's last step. The run goes only as fast as they are taken.
+///
+/// It ends when the run has. If that failed, the last item is the error. Dropping it cancels the
+/// run.
+///
+/// ```
+/// use samovar::{Transformation, steps::Generate};
+/// use tokio_stream::StreamExt;
+///
+/// # #[tokio::main] async fn main() -> samovar::Result<()> {
+/// let endless = Transformation::new("endless").step("numbers", Generate::endless());
+/// let mut numbers = endless.stream::<i64>().await?;
+/// assert_eq!(numbers.try_next().await?, Some(1));
+/// # Ok(()) }
+/// ```
+#[must_use = "dropping it cancels the run"]
+pub struct RowStream<T> {
+    run: Run,
+    items: BoxStream<'static, Result<T>>,
+}
+
+impl Transformation {
+    /// Starts a run, and gives the rows of its last step as `T`s.
+    pub async fn stream<T: Record>(&self) -> Result<RowStream<T>> {
+        let (sender, receiver) = mpsc::channel(1);
+        let run = self.clone().step(SINK, record_sink::<T>(sender)).execute().await?;
+        Ok(RowStream::new(run, ReceiverStream::new(receiver).flat_map(stream::iter)))
+    }
+
+    /// Starts a run, and gives the fields of its last step and the rows as Arrow batches.
+    pub async fn batches(&self) -> Result<(SchemaRef, RowStream<RecordBatch>)> {
+        self.batches_of(None, Purpose::Run).await
+    }
+
+    /// Runs it to its end, and returns the rows of its last step.
+    pub async fn collect<T: Record>(&self) -> Result<Vec<T>> {
+        self.stream().await?.try_collect().await
+    }
+
+    /// Reads the step or port `from`, or else the last step.
+    pub(super) async fn batches_of(
+        &self,
+        from: Option<&str>,
+        purpose: Purpose,
+    ) -> Result<(SchemaRef, RowStream<RecordBatch>)> {
+        let ((schema_sender, schema), (sender, receiver)) = (oneshot::channel(), mpsc::channel(1));
+        let read = self.clone().step(SINK, batch_sink(schema_sender, sender));
+        let read = from.into_iter().fold(read, |read, from| read.from([from]));
+        let run = read.plan(purpose).await?.prepare().await?.start();
+        Ok((
+            schema.await.map_err(Error::caused_by)?,
+            RowStream::new(run, ReceiverStream::new(receiver)),
+        ))
+    }
+}
+
+impl<T: Send + 'static> RowStream<T> {
+    fn new(run: Run, items: impl Stream<Item = T> + Send + 'static) -> Self {
+        let waiter = run.clone();
+        let failure =
+            async move { stream::iter(waiter.wait_until_finished().await.err().map(Err)) };
+        Self { run, items: items.map(Ok).chain(failure.flatten_stream()).boxed() }
+    }
+
+    /// The run, to watch or stop it.
+    pub fn run(&self) -> &Run {
+        &self.run
+    }
+}
+
+impl<T> Stream for RowStream<T> {
+    type Item = Result<T>;
+
+    fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
+        self.items.poll_next_unpin(cx)
+    }
+}
+
+/// Nothing else can take the rows, even if the program still holds a clone of the run.
+impl<T> Drop for RowStream<T> {
+    fn drop(&mut self) {
+        self.run.kill_all_no_wait();
+    }
+}

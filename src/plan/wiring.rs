@@ -1,0 +1,245 @@
+//! Makes the operators, channels and tasks of a layout.
+
+use std::sync::Arc;
+
+use tracing::Span;
+
+use super::bind::Plan;
+use super::bridges;
+use super::graph::Hop;
+use super::layout::{Layout, NodeLayout, Place};
+use crate::error::{Error, Result};
+use crate::runtime::{
+    Blueprint, Chain, Gate, Link, Mailbox, Node, Receiver, StepCopy, Stretch, Task, channel,
+};
+use crate::step::{Environment, Errands, InputSpec, OutputSpec, PortSpec, Share};
+use crate::sync::Lock;
+
+/// A shuffle has a channel for each pair of copies.
+const MOST_CHANNELS: usize = 1 << 18;
+
+pub(super) struct Wiring<'a> {
+    plan: &'a Plan<'a>,
+    layout: Layout,
+    /// For each step, the outputs of each stage.
+    outputs: Vec<Vec<Arc<OutputSpec>>>,
+    /// For each step, its copies.
+    pub copies: Vec<Vec<Arc<StepCopy>>>,
+    /// For each chain, the task of its first copy.
+    first_tasks: Vec<usize>,
+    /// For each task, its nodes.
+    nodes: Vec<Vec<Node>>,
+    pub mailboxes: Vec<Mailbox>,
+    /// Each with its tasks, and the input port that it leads to.
+    channels: Vec<((usize, usize), usize, Receiver)>,
+}
+
+impl<'a> Wiring<'a> {
+    pub fn new(plan: &'a Plan<'a>, environment: &Arc<Environment>, span: &Span) -> Result<Self> {
+        let steps = 0..plan.steps.len();
+        let mut wiring = Self {
+            plan,
+            layout: Layout::new(plan),
+            outputs: steps.clone().map(|step| outputs(plan, step)).collect(),
+            copies: steps.clone().map(|step| copies(plan, step, span)).collect(),
+            first_tasks: Vec::new(),
+            nodes: Vec::new(),
+            mailboxes: Vec::new(),
+            channels: Vec::new(),
+        };
+        for chain in &wiring.layout.chains {
+            wiring.first_tasks.push(wiring.nodes.len());
+            for copy in 0..chain.copies {
+                let mailbox = Mailbox::default();
+                let nodes = chain.nodes.iter().enumerate().map(|(position, node)| {
+                    wiring.node(node, copy, Errands::new(mailbox.address(position)), environment)
+                });
+                let nodes = nodes.collect::<Result<_>>()?;
+                wiring.nodes.push(nodes);
+                wiring.mailboxes.push(mailbox);
+            }
+        }
+        for step in steps {
+            wiring.link_stages(step);
+            plan.graph.steps[step].readers.iter().try_for_each(|hop| wiring.link_hop(hop))?;
+        }
+        Ok(wiring)
+    }
+
+    pub fn take_tasks(&mut self) -> Vec<Task> {
+        let edges: Vec<_> = self.channels.iter().map(|(tasks, ..)| *tasks).collect();
+        let can_deadlock = bridges::on_cycles(self.nodes.len(), &edges);
+        let mut gates: Vec<Gate> =
+            self.nodes.iter().map(|_| Gate::new(&self.plan.surroundings.store)).collect();
+        for (((_, reader), port, receiver), can_deadlock) in
+            self.channels.drain(..).zip(can_deadlock)
+        {
+            gates[reader].add(port, receiver, can_deadlock);
+        }
+        let chains = gates
+            .into_iter()
+            .zip(self.nodes.drain(..))
+            .map(|(gate, nodes)| Chain::new(gate, nodes));
+        chains
+            .zip(&self.mailboxes)
+            .map(|(chain, mailbox)| Task::new(chain, mailbox.clone()))
+            .collect()
+    }
+
+    fn node(
+        &self,
+        node: &NodeLayout,
+        copy: usize,
+        errands: Arc<Errands>,
+        environment: &Arc<Environment>,
+    ) -> Result<Node> {
+        let blueprint = |&(step, stage): &(usize, usize)| Blueprint {
+            stage: self.plan.steps[step].bound.stages[stage].clone(),
+            inputs: inputs(self.plan, step, stage),
+            output: Arc::clone(&self.outputs[step][stage]),
+            copy: Arc::clone(&self.copies[step][copy]),
+            is_first: stage == 0,
+            environment: Arc::clone(environment),
+        };
+        let blueprints: Vec<Blueprint> = node.stages.iter().map(blueprint).collect();
+        let operator = if node.is_stretch {
+            Stretch::operator(blueprints)
+        } else {
+            blueprints[0].build(Some(errands))
+        };
+        let is_last = |&(step, stage): &(usize, usize)| stage == self.plan.stage_of(step, 0);
+        let writes = node.stages.iter().any(|it| is_last(it) && self.plan.steps[it.0].bound.writes);
+        let stages =
+            node.stages.iter().map(|it| (Arc::clone(&self.copies[it.0][copy]), is_last(it)));
+        Ok(Node::new(operator?, stages.collect(), writes))
+    }
+
+    fn link_stages(&mut self, step: usize) {
+        for stage in 1..self.layout.places[step].len() {
+            let (from, to) = (self.layout.places[step][stage - 1], self.layout.places[step][stage]);
+            let port = self.first_port(step, stage - 1);
+            for copy in (0..self.plan.steps[step].copies).filter(|_| from != to) {
+                self.node_at(from, copy).router.add_hop(
+                    port,
+                    false,
+                    Share::Any,
+                    vec![Link::Chained(to.node)],
+                );
+            }
+        }
+    }
+
+    fn link_hop(&mut self, hop: &Hop) -> Result<()> {
+        let plan = self.plan;
+        let stage = plan.stage_of(hop.from, hop.output);
+        let (from, to) = (self.layout.places[hop.from][stage], self.layout.places[hop.to][0]);
+        if from == to {
+            return Ok(());
+        }
+        let is_errors = hop.output == plan.graph.steps[hop.from].errors_port();
+        let own_port =
+            if is_errors { self.outputs[hop.from][stage].ports.len() - 1 } else { hop.output };
+        let port = self.first_port(hop.from, stage) + own_port;
+        let distributes = plan.transformation.steps[hop.from].distributes && !is_errors;
+        for copy in 0..plan.steps[hop.from].copies {
+            let readers =
+                if plan.is_pointwise(hop) { copy..copy + 1 } else { 0..plan.steps[hop.to].copies };
+            if self.channels.len() + readers.len() > MOST_CHANNELS {
+                let error =
+                    Error::invalid(format!("the run would have over {MOST_CHANNELS} channels"));
+                return Err(
+                    plan.transformation.steps[hop.to].blame(error.help("use fewer `copies`"))
+                );
+            }
+            let links = match plan.chained_hop(hop.to) {
+                Some(_) => vec![Link::Chained(to.node)],
+                None => {
+                    readers.map(|reader| self.channel(hop, (from, copy), (to, reader))).collect()
+                }
+            };
+            let share = plan.steps[hop.to].bound.shares[hop.input].clone();
+            self.node_at(from, copy).router.add_hop(port, distributes, share, links);
+        }
+        Ok(())
+    }
+
+    /// Each end is a place and a copy.
+    fn channel(&mut self, hop: &Hop, from: (Place, usize), to: (Place, usize)) -> Link {
+        let (sender, receiver) = channel(self.plan.transformation.settings.channel_capacity);
+        self.copies[hop.from][from.1].state.locked().outputs.push(Arc::clone(&sender.depth));
+        self.copies[hop.to][to.1].state.locked().inputs.push(Arc::clone(&sender.depth));
+        let task = |(place, copy): (Place, usize)| self.first_tasks[place.chain] + copy;
+        self.channels.push(((task(from), task(to)), hop.input, receiver));
+        Link::Channel(sender)
+    }
+
+    fn node_at(&mut self, place: Place, copy: usize) -> &mut Node {
+        &mut self.nodes[self.first_tasks[place.chain] + copy][place.node]
+    }
+
+    /// A stretch has the ports of all its stages, one's after another's.
+    fn first_port(&self, step: usize, stage: usize) -> usize {
+        let place = self.layout.places[step][stage];
+        let stages = self.layout.chains[place.chain].nodes[place.node].stages.iter();
+        stages
+            .take_while(|it| **it != (step, stage))
+            .map(|&(step, stage)| self.outputs[step][stage].ports.len())
+            .sum()
+    }
+}
+
+fn copies(plan: &Plan, position: usize, run: &Span) -> Vec<Arc<StepCopy>> {
+    let (declared, step) = (&plan.transformation.steps[position], &plan.steps[position]);
+    let copy = |index| {
+        let copy = StepCopy {
+            name: Arc::clone(&declared.name),
+            index,
+            copies: step.copies,
+            // At this level it is recorded whenever any event in it is.
+            span: tracing::error_span!(parent: run, "step", step = &*declared.name, copy = index),
+            limits: declared.errors.has_limit().then(|| declared.errors.clone()),
+            locate: Arc::clone(&declared.locate),
+            state: Default::default(),
+        };
+        copy.state.locked().stages = step.bound.stages.len();
+        Arc::new(copy)
+    };
+    (0..step.copies).map(copy).collect()
+}
+
+fn inputs(plan: &Plan, position: usize, stage: usize) -> Vec<InputSpec> {
+    let step = &plan.steps[position];
+    // A closure consumes its record, so only a batch has the row to reject afterwards.
+    let record = step.bound.record.filter(|_| step.errors.is_none());
+    match stage {
+        0 => step
+            .inputs()
+            .iter()
+            .map(|schema| InputSpec { schema: Some(Arc::clone(schema)), record })
+            .collect(),
+        _ => vec![InputSpec::default()],
+    }
+}
+
+fn outputs(plan: &Plan, position: usize) -> Vec<Arc<OutputSpec>> {
+    let (declared, vertex, step) =
+        (&plan.transformation.steps[position], &plan.graph.steps[position], &plan.steps[position]);
+    let port = |output: usize| {
+        let readers = vertex.readers_of(output).count() as u64;
+        let weight =
+            if declared.distributes { readers.min(1) } else { readers }.max(u64::from(output == 0));
+        PortSpec { schema: Some(Arc::clone(&step.bound.schema)), is_read: readers > 0, weight }
+    };
+    let stage = |stage: usize| {
+        let mut ports = match stage == plan.stage_of(position, 0) {
+            true => (0..vertex.errors_port()).map(port).collect(),
+            false => vec![PortSpec { schema: None, is_read: true, weight: 0 }],
+        };
+        let schema =
+            step.errors.clone().filter(|_| stage == plan.stage_of(position, vertex.errors_port()));
+        let errors = schema.is_some().then(|| declared.errors.clone());
+        ports.extend(schema.is_some().then_some(PortSpec { schema, is_read: true, weight: 0 }));
+        Arc::new(OutputSpec { ports, errors, batch_size: plan.transformation.settings.batch_size })
+    };
+    (0..step.bound.stages.len()).map(stage).collect()
+}
