@@ -1,11 +1,61 @@
-//! x
-#![allow(dead_code, unused_imports)]
+//! ETL and streaming pipelines as cooperative tokio tasks: Kettle's transformation model on
+//! Flink's task runtime.
+//!
+//! A [`Transformation`] is a list of named [`steps`]. Each reads from the one above it, unless it
+//! is a source or says [`from`](Transformation::from).
+//!
+//! ```
+//! use samovar::Transformation;
+//! use samovar::steps::{Compute, Generate, GroupBy};
+//!
+//! # #[tokio::main] async fn main() -> samovar::Result<()> {
+//! let totals: Vec<(bool, i64)> = Transformation::new("totals")
+//!     .step("numbers", Generate::new(100))
+//!     .step("parity", Compute::new().field("is_even", "n % 2 = 0"))
+//!     .step("totals", GroupBy::new(["is_even"]).aggregate("total", "sum(n)"))
+//!     .collect()
+//!     .await?;
+//! assert_eq!(totals, [(false, 2500), (true, 2550)]);
+//! # Ok(()) }
+//! ```
+//!
+//! - [`Transformation::load`] reads the same thing from a YAML file.
+//! - [`Transformation::execute`] gives a [`Run`] to watch, pause, stop or cancel.
+//! - [`steps::map`] and its like take closures over serde types; [`Step`] is for steps of your own.
+//!
+//! The library starts no runtime and installs no subscriber, allocator or signal handler.
+
+#[cfg(feature = "cli")]
+#[doc(hidden)]
+pub mod cli;
+mod definition;
 mod error;
 mod expr;
 mod formats;
+mod plan;
 mod row;
 mod runtime;
 mod state;
-mod step;
-mod steps;
+pub mod step;
+pub mod steps;
 mod sync;
+
+pub use arrow;
+pub use async_trait::async_trait;
+pub use tokio_util::sync::CancellationToken;
+
+pub use definition::{Registry, Transformation};
+pub use error::{Error, ErrorKind, Location, Result};
+pub use plan::RowStream;
+pub use row::{Row, Type, Value, Values};
+pub use runtime::{
+    Counters, PerformanceSnapshot, Prepared, Report, Run, Status, StepListener, StepReport,
+    StepStatus, TransformationListener,
+};
+pub use step::{Context, ErrorHop, Flow, Input, Outcome, Output, Record, Step};
+
+/// The examples in the README and the manual are tests too.
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+#[doc = include_str!("../docs/library.md")]
+struct Manual;

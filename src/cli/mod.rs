@@ -1,0 +1,125 @@
+//! The binary. Data goes to standard output, and everything else to standard error.
+
+mod check;
+mod diagnostics;
+mod file;
+mod graph;
+mod logging;
+mod preview;
+mod run;
+mod signals;
+mod table;
+
+use std::io::Write;
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+use self::logging::{Console, LogOptions};
+use crate::definition::Registry;
+use crate::error::{Error, ErrorKind, Result};
+
+/// Runs ETL and streaming pipelines.
+#[derive(Parser)]
+#[command(name = "samovar", version, after_help = EXIT_CODES)]
+struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    log: LogOptions,
+}
+
+const EXIT_CODES: &str = "Exit codes: 0 success, 1 failed while running, 2 wrong usage, \
+    3 a step could not initialise, 7 the file is invalid, 130 interrupted.";
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run a transformation
+    Run(run::Options),
+    /// Find every mistake in files, without running them
+    Check(check::Options),
+    /// Show the rows that leave a step; runs only what feeds it, and writes nothing
+    Preview(preview::Options),
+    /// Draw the steps and hops
+    Graph(graph::Options),
+    /// List the types of step, or describe one
+    Steps {
+        /// Such as `read_csv`
+        name: Option<String>,
+        /// Describe every type
+        #[arg(long, conflicts_with = "name")]
+        all: bool,
+    },
+    /// Print the JSON Schema of a YAML file, for editors
+    Schema,
+}
+
+/// Runs the command that the process was given.
+pub fn main() -> ExitCode {
+    let Arguments { command, log } = Arguments::parse();
+    let console = match Console::new(&log) {
+        Ok(console) => console,
+        Err(error) => {
+            diagnostics::print(&error);
+            return ExitCode::from(2);
+        }
+    };
+    let result = tokio::runtime::Runtime::new().map_err(Error::from).and_then(|runtime| {
+        let result = runtime.block_on(command.execute(&console));
+        // A thread may still be waiting for standard input.
+        runtime.shutdown_background();
+        result
+    });
+    result.map_or_else(
+        |error| {
+            console.error(&error);
+            exit_code(&error)
+        },
+        |()| ExitCode::SUCCESS,
+    )
+}
+
+impl Command {
+    async fn execute(self, console: &Console) -> Result<()> {
+        match self {
+            Self::Run(options) => run::run(options, console).await,
+            Self::Check(options) => check::check(options, console).await,
+            Self::Preview(options) => preview::preview(options, console).await,
+            Self::Graph(options) => print(graph::draw(&options)?).map(drop),
+            Self::Steps { name, all } => print(steps(name, all)?).map(drop),
+            Self::Schema => print(format!("{:#}\n", Registry::default().json_schema())).map(drop),
+        }
+    }
+}
+
+fn steps(name: Option<String>, all: bool) -> Result<String> {
+    let registry = Registry::default();
+    let names = registry.names();
+    match name {
+        Some(name) => registry.reference(&name),
+        None if all => {
+            Ok(names.map(|name| registry.reference(name)).collect::<Result<Vec<_>>>()?.join("\n"))
+        }
+        None => names.map(|name| Ok(format!("{name:<12}{}\n", registry.summary(name)?))).collect(),
+    }
+}
+
+/// Writes to standard output. Returns false if its reader has had enough, as `head` does.
+fn print(bytes: impl AsRef<[u8]>) -> Result<bool> {
+    let mut output = std::io::stdout().lock();
+    match output.write_all(bytes.as_ref()).and_then(|()| output.flush()) {
+        Ok(()) => Ok(true),
+        Err(why) if why.kind() == std::io::ErrorKind::BrokenPipe => Ok(false),
+        Err(why) => Err(Error::io("write", "standard output", why)),
+    }
+}
+
+/// Those of Kettle's `pan`, where it has one.
+fn exit_code(error: &Error) -> ExitCode {
+    ExitCode::from(match error.kind() {
+        ErrorKind::Cancelled => signals::INTERRUPTED,
+        ErrorKind::Failed => 1,
+        ErrorKind::Init if error.problems().all(|it| it.kind() == ErrorKind::Init) => 3,
+        ErrorKind::Init | ErrorKind::Invalid => 7,
+    })
+}

@@ -1,0 +1,83 @@
+//! `samovar preview`
+
+use arrow::array::RecordBatch;
+use clap::{Args, ValueEnum};
+use futures::TryStreamExt;
+
+use super::file::RunFile;
+use super::logging::Console;
+use super::{print, table};
+use crate::error::{Error, Result};
+use crate::formats::csv::Writer;
+use crate::row::Row;
+
+#[derive(Args)]
+pub(super) struct Options {
+    #[command(flatten)]
+    file: RunFile,
+    /// A step, or a port such as `orders.errors` [default: the last step]
+    #[arg(long, value_name = "NAME")]
+    step: Option<String>,
+    /// How many rows to show
+    #[arg(long, value_name = "N", default_value_t = 20)]
+    limit: usize,
+    /// Show every row
+    #[arg(long, conflicts_with = "limit")]
+    all: bool,
+    /// How to show them
+    #[arg(long, default_value = "table")]
+    format: Format,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Format {
+    Table,
+    Csv,
+    Jsonl,
+}
+
+/// A table is laid out in memory, so a long one is printed as several.
+const TABLE_ROWS: usize = 10_000;
+
+pub(super) async fn preview(options: Options, console: &Console) -> Result<()> {
+    let transformation = options.file.load()?;
+    let last = transformation.steps.last().map(|step| &*step.name);
+    let (schema, mut batches) =
+        transformation.preview(options.step.as_deref().or(last).unwrap_or_default()).await?;
+    let csv = Writer::new(b',', b"\n", false);
+    let mut is_wanted = options.format != Format::Csv || print(csv.header(&schema))?;
+    let mut left = if options.all { usize::MAX } else { options.limit };
+    let mut unprinted: Vec<RecordBatch> = Vec::new();
+    let mut has_printed_table = false;
+    while is_wanted && left > 0 {
+        let Some(rows) = batches.try_next().await? else { break };
+        let rows = rows.slice(0, rows.num_rows().min(left));
+        left -= rows.num_rows();
+        let mut text = Vec::new();
+        match options.format {
+            Format::Csv => csv.rows(&rows, &mut text)?,
+            Format::Jsonl => Row::all(&rows).try_for_each(|row| {
+                serde_json::to_writer(&mut text, &row)
+                    .map(|()| text.push(b'\n'))
+                    .map_err(Error::caused_by)
+            })?,
+            Format::Table => unprinted.push(rows),
+        }
+        if unprinted.iter().map(RecordBatch::num_rows).sum::<usize>() >= TABLE_ROWS {
+            text = table::rows(&schema, &std::mem::take(&mut unprinted))?.into_bytes();
+            has_printed_table = true;
+        }
+        is_wanted = tokio::task::block_in_place(|| print(text))?;
+    }
+    let run = batches.run().clone();
+    drop(batches);
+    // Whatever happens after the rows that were asked for is not part of the preview.
+    _ = run.wait_until_finished().await;
+    if options.format == Format::Table && !(has_printed_table && unprinted.is_empty()) {
+        print(table::rows(&schema, &unprinted)?)?;
+        if left == 0 {
+            console.note(format_args!("the first {} rows; `--all` shows every one", options.limit));
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,1 @@
+//! CSV, YAML and the command line.
