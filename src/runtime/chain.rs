@@ -247,7 +247,7 @@ impl Chain {
         if position > 0 {
             return Ok(None);
         }
-        let arrival = self.gate.poll(|port| operator.wants(port), cx);
-        Ok(operator.blame(arrival)?.map(Action::Accept))
+        // A closed channel is its producer's fault, so this step is not blamed for it.
+        Ok(self.gate.poll(|port| operator.wants(port), cx)?.map(Action::Accept))
     }
 }

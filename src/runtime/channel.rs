@@ -9,7 +9,7 @@ use std::task::{Context, Poll, ready};
 use futures::task::AtomicWaker;
 use tokio::sync::mpsc;
 
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::step::Packet;
 
 /// A channel takes no more once it holds this much, so it never exceeds it by more than a batch.
@@ -88,7 +88,8 @@ impl Sender {
 impl Receiver {
     pub fn poll_receive(&mut self, cx: &mut Context<'_>) -> Poll<Result<Element>> {
         let Some(message) = ready!(self.messages.poll_recv(cx)) else {
-            return Poll::Ready(Err(Error::new("a step before this one ended without finishing")));
+            let error = Error::new("a step before this one ended without finishing");
+            return Poll::Ready(Err(error.with_kind(ErrorKind::Cancelled)));
         };
         self.depth.rows.fetch_sub(message.rows, SeqCst);
         self.depth.bytes.fetch_sub(message.bytes, SeqCst);

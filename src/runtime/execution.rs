@@ -97,7 +97,11 @@ impl Execution {
     }
 
     pub(super) fn set_running(&self) {
-        self.state.locked().status = Status::Running;
+        // It may have been cancelled, and have ended, while it waited to be started.
+        let mut state = self.state.locked();
+        if state.status == Status::Preparing {
+            state.status = Status::Running;
+        }
     }
 
     pub(super) fn set_paused(&self, pauses: bool) {

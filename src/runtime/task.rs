@@ -7,7 +7,7 @@ use std::time::Instant;
 use super::chain::Action;
 use super::mailbox::Mail;
 use super::{Chain, Execution, Mailbox};
-use crate::error::{Result, catch_panic};
+use crate::error::{ErrorKind, Result, catch_panic};
 use crate::step::TIME_SLICE;
 
 pub(crate) struct Task {
@@ -52,8 +52,15 @@ impl Task {
         while !execution.kill.is_cancelled() {
             let work = tokio::select! {
                 biased;
-                work = poll_fn(|cx| self.poll_work(cx)) => work?,
+                work = poll_fn(|cx| self.poll_work(cx)) => work,
                 () = &mut killed => return Ok(()),
+            };
+            // Tasks that are killed close their channels. That is neither a failure of this task
+            // nor a sign that its readers have had enough.
+            let work = match work {
+                Err(error) if error.kind() != ErrorKind::Cancelled => return Err(error),
+                _ if execution.kill.is_cancelled() => return Ok(()),
+                work => work.map_err(|error| error.with_kind(ErrorKind::Failed))?,
             };
             let slice_start = *self.slice_start.get_or_insert_with(Instant::now);
             match work {
