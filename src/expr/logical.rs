@@ -64,6 +64,10 @@ impl Scope<'_> {
             ast::Expr::CompoundIdentifier(parts) => {
                 parts.iter().map(|part| part.value.as_str()).collect::<Vec<_>>().join(".")
             }
+            ast::Expr::Cast { data_type, .. } => {
+                widen(data_type);
+                return ControlFlow::Continue(());
+            }
             _ => return ControlFlow::Continue(()),
         };
         match types::position(self.schema, &name) {
@@ -77,6 +81,21 @@ impl Scope<'_> {
             }
             Err(error) => ControlFlow::Break(error),
         }
+    }
+}
+
+/// To DataFusion, `integer` and `float` have 32 bits and `number` is unknown. Fields have 64.
+fn widen(kind: &mut ast::DataType) {
+    use ast::DataType::{BigInt, Custom, DoublePrecision, Float, Int, Integer};
+    match kind {
+        Int(_) | Integer(_) => *kind = BigInt(None),
+        Float(_) => *kind = DoublePrecision,
+        Custom(name, size)
+            if size.is_empty() && name.to_string().eq_ignore_ascii_case("number") =>
+        {
+            *kind = DoublePrecision;
+        }
+        _ => {}
     }
 }
 

@@ -63,6 +63,7 @@ pub fn from_batches<E: Into<AnyError>>(
         let bound = Bound::new(Arc::clone(&schema));
         let put = move |batches: Vec<RecordBatch>, output: &mut Output| {
             batches.into_iter().try_for_each(|rows| {
+                output.count_input(rows.num_rows());
                 let columns = schema.fields().iter().map(|field| {
                     let column = rows.column(types::position(rows.schema_ref(), field.name())?);
                     convert::normalize(Arc::clone(column))
