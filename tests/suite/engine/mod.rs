@@ -1,1 +1,18 @@
 //! The engine and its steps, through the library.
+
+mod cancelling;
+mod counters;
+mod equal_results;
+mod error_hops;
+mod expressions;
+mod hops;
+mod joins;
+mod keyed;
+mod lifecycle;
+mod listeners;
+mod mailbox;
+mod pruning;
+mod rejoin;
+mod row_steps;
+mod support;
+mod typed;

@@ -1,0 +1,145 @@
+//! SQL expressions: their values, their failures and their parameters.
+
+use samovar::steps::{Compute, Filter, GroupBy, Log, Select, from_iter};
+use samovar::{ErrorKind, Transformation};
+
+use super::support::*;
+
+/// Computes `sql` for one row, in which `n` is 1.
+fn computing(sql: &str) -> Transformation {
+    numbers(1).step("compute", Compute::new().field("x", sql)).step("x", Select::keep(["x"]))
+}
+
+fn sum_of(values: &[i64]) -> Transformation {
+    let sum = GroupBy::all().aggregate("sum", "sum(value)");
+    Transformation::new("sum").step("values", from_iter(values.to_vec())).step("sum", sum)
+}
+
+/// The pairs of an expression and what it gave, where that is not what was expected.
+async fn surprises<'a>(cases: &[(&'a str, Option<&str>)]) -> Vec<(&'a str, String)> {
+    let mut surprises = Vec::new();
+    for &(sql, expected) in cases {
+        let result = computing(sql).collect::<Option<String>>().await;
+        let result = result.map(|mut values| values.remove(0).unwrap_or("null".into()));
+        if result.as_deref().ok() != expected {
+            surprises.push((sql, format!("{result:?}")));
+        }
+    }
+    surprises
+}
+
+#[tokio::test]
+async fn expressions_have_their_sql_values() {
+    let cases = [
+        ("7 / (n + 1)", "3"),
+        ("n / 2.0", "0.5"),
+        ("-7 % (n + 2)", "-1"),
+        ("n + null", "null"),
+        ("coalesce(nullif(n, 1), 5)", "5"),
+        ("n in (2, null)", "null"),
+        ("n between 0 and 1", "true"),
+        ("case when n = 1 then 'one' else cast(1 / (n - 1) as text) end", "one"),
+        ("upper(substr('samovar', n, 3))", "SAM"),
+        ("'abc' like 'a%'", "true"),
+        ("cast(12 as decimal(4, 0)) * cast(12 as decimal(4, 0))", "144"),
+        ("cast(n as decimal(9, 2)) * 1.1", "1.100"),
+        ("date '2024-02-28' + interval '1 day'", "2024-02-29"),
+        ("extract(year from timestamp '9999-12-31 23:59:59')", "9999"),
+        ("try_cast('x' as integer)", "null"),
+        ("N + 1", "2"),
+    ];
+    assert_eq!(surprises(&cases.map(|(sql, value)| (sql, Some(value)))).await, []);
+}
+
+#[tokio::test]
+async fn a_cast_means_by_a_type_what_a_field_does() {
+    let cases = [
+        ("cast('3000000000' as integer)", "3000000000"),
+        ("try_cast(n * 3000000000 as int)", "3000000000"),
+        ("'100000'::integer * '100000'::integer", "10000000000"),
+        ("cast('0.1' as number)", "0.1"),
+        ("cast('0.1' as float)", "0.1"),
+        ("cast(n as string)", "1"),
+        ("cast('2024-02-29' as date)", "2024-02-29"),
+    ];
+    assert_eq!(surprises(&cases.map(|(sql, value)| (sql, Some(value)))).await, []);
+}
+
+#[tokio::test]
+async fn integer_overflow_is_an_error() {
+    let cases = [
+        "9223372036854775807 + n",
+        "9223372036854775807 + 1",
+        "-9223372036854775807 - 2 * n",
+        "4611686018427387904 * (n + 1)",
+        "-(-9223372036854775807 - n)",
+        "abs(-9223372036854775807 - n)",
+        "(-9223372036854775807 - n) / -1",
+        "coalesce(9223372036854775807 + n, 0)",
+        "case when n = 1 then 9223372036854775807 + n end",
+        "cast(n * 1e19 as bigint)",
+        "9223372036854775808",
+        "n / 0",
+    ];
+    assert_eq!(surprises(&cases.map(|sql| (sql, None))).await, []);
+}
+
+#[tokio::test]
+async fn a_sum_fails_only_if_its_result_overflows() {
+    assert_eq!(rows::<i64>(&sum_of(&[i64::MAX, 5, -6])).await, [i64::MAX - 1]);
+    for values in [[i64::MAX, 1], [i64::MIN, -1]] {
+        let error = failure(&sum_of(&values).batch_size(1)).await;
+        assert_eq!((error.step(), error.field()), (Some("sum"), Some("sum")));
+    }
+}
+
+#[tokio::test]
+async fn only_the_failing_rows_go_to_the_error_hop() {
+    const SQL: &str = "(9223372036854775800 + n % 10)";
+    let of = |transformation: Transformation| {
+        let rejects = transformation.step("rejects", Log::new()).from(["step.errors"]);
+        rejects.step("n", Select::keep(["n"]))
+    };
+    for rejected in [
+        of(numbers(20).step("step", Compute::new().field("x", SQL))),
+        of(numbers(20).step("step", Filter::new(format!("{SQL} > 0")))),
+        of(numbers(20).step("step", GroupBy::all().aggregate("x", format!("max({SQL})")))),
+    ] {
+        assert_eq!(rows::<i64>(&rejected).await, [8, 9, 18, 19]);
+    }
+}
+
+#[tokio::test]
+async fn a_parameter_is_a_value_and_never_part_of_the_expression() {
+    for (sql, value, expected) in [
+        ("${p}", "n + 1", "n + 1"),
+        ("${p}", "007", "007"),
+        ("${p} * 2", "21", "42"),
+        ("n-${p}", "-1", "2"),
+        ("n + ${p}", "0.5", "1.5"),
+        ("'Dear ${p}'", "O'Brien", "Dear O'Brien"),
+        ("'a' = ${p}", "b' or 'a' = 'a", "false"),
+        ("'a' = '${p}'", "b' or 'a' = 'a", "false"),
+        ("${p}", "${p}", "${p}"),
+        ("date '2024-03-01' > ${p}", "2024-02-29", "true"),
+    ] {
+        assert_eq!(table(&computing(sql).set_var("p", value)).await[1], expected, "{sql}");
+    }
+    let compared = numbers(3).step("kept", Filter::new("n = ${p}")).set_var("p", "1 or true");
+    assert_eq!(failure(&compared).await.step(), Some("kept"));
+}
+
+#[tokio::test]
+async fn mistakes_are_found_before_the_run() {
+    for (sql, words) in [
+        ("m + 1", "there is no field `m`"),
+        ("uper('a')", "did you mean `upper`?"),
+        ("n +", "is not a SQL expression"),
+        ("sum(n)", "`group_by`"),
+        ("${missing}", "there is no parameter `missing`"),
+    ] {
+        let error = computing(sql).check().await.unwrap_err();
+        assert_eq!((error.kind(), error.step()), (ErrorKind::Invalid, Some("compute")));
+        assert_mentions(&error, words);
+    }
+}
