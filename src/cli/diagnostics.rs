@@ -6,6 +6,7 @@ use std::path::Path;
 
 use annotate_snippets::{AnnotationKind, Group, Level, Origin, Renderer, Snippet};
 
+use super::secrets::hidden;
 use super::table::printable;
 use crate::definition::read_text;
 use crate::error::Error;
@@ -40,7 +41,7 @@ fn read_again(path: &Path) -> String {
 fn render(problem: &Error, line: Option<&str>) -> String {
     let step = problem.step().map(|step| format!("step `{step}`: ")).unwrap_or_default();
     let field = problem.field().map(|field| format!("field `{field}`: ")).unwrap_or_default();
-    let title = printable(&format!("{step}{field}{}", problem.message()));
+    let title = printable(&hidden(&format!("{step}{field}{}", problem.message())));
     let mut group = Group::with_title(Level::ERROR.primary_title(title));
     match (problem.location(), line) {
         (Some(place), Some(line)) => {
@@ -56,10 +57,11 @@ fn render(problem: &Error, line: Option<&str>) -> String {
                 group.element(snippet.annotation(AnnotationKind::Primary.span(start..start + len)));
         }
         (Some(place), None) => {
-            group = group.element(Origin::path(printable(&place.file)).line(place.line as usize))
+            group = group
+                .element(Origin::path(printable(&hidden(&place.file))).line(place.line as usize))
         }
         (None, _) => {}
     }
-    let advice = problem.advice().map(|advice| Level::HELP.message(printable(advice)));
+    let advice = problem.advice().map(|advice| Level::HELP.message(printable(&hidden(advice))));
     Renderer::styled().render(&[group.elements(advice)])
 }

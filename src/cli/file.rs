@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use clap::Args;
 use sysinfo::System;
 
-use super::signals;
+use super::{secrets, signals};
 use crate::definition::{Registry, Transformation, parse_size};
 use crate::error::{Error, Result};
 
@@ -49,7 +49,9 @@ pub(super) fn load(path: &Path) -> Result<Transformation> {
             "{}: .{kind} files are not supported, only YAML",
             path.display()
         ))),
-        _ => Registry::default().load_with_problems(path),
+        _ => Registry::default()
+            .load_with_problems(path)
+            .inspect(|it| secrets::add(&it.parameters.environment)),
     }
 }
 

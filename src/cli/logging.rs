@@ -15,7 +15,7 @@ use tracing_subscriber::layer::SubscriberExt;
 use tracing_subscriber::util::SubscriberInitExt;
 use tracing_subscriber::{Layer, fmt};
 
-use super::{diagnostics, table};
+use super::{diagnostics, secrets, table};
 use crate::error::{Error, Result};
 use crate::runtime::Report;
 
@@ -72,16 +72,22 @@ impl Console {
         let progress = if is_watched { ProgressBar::no_length() } else { ProgressBar::hidden() };
         progress.set_style(ProgressStyle::with_template("{msg}").map_err(Error::caused_by)?);
 
+        let format = options.log_format;
         let (writer, log_file) = match &options.log_file {
             Some(path) => {
                 let (writer, guard) = NonBlockingBuilder::default()
                     .lossy(false)
                     .finish(appender(path, options.log_rotation)?);
-                (BoxMakeWriter::new(writer), Some(guard))
+                (BoxMakeWriter::new(move || WithoutSecrets(writer.clone(), format)), Some(guard))
             }
             None => {
                 let progress = progress.clone();
-                (BoxMakeWriter::new(move || AboveProgress(progress.clone())), None)
+                (
+                    BoxMakeWriter::new(move || {
+                        WithoutSecrets(AboveProgress(progress.clone()), format)
+                    }),
+                    None,
+                )
             }
         };
         let filter = match options.log_level {
@@ -134,7 +140,7 @@ impl Console {
                 field,
                 help,
                 "{}",
-                table::printable(problem.message())
+                table::printable(&secrets::hidden(problem.message()))
             );
         }
         if !self.is_json {
@@ -170,6 +176,24 @@ fn appender(path: &Path, rotation: Rotation) -> Result<RollingFileAppender> {
         builder = builder.latest_symlink(&*name);
     }
     builder.build(folder).map_err(|why| failure(Error::caused_by(why)))
+}
+
+/// A log, to which each write is one whole event.
+struct WithoutSecrets<W>(W, Format);
+
+impl<W: Write> Write for WithoutSecrets<W> {
+    fn write(&mut self, event: &[u8]) -> io::Result<usize> {
+        let text = String::from_utf8_lossy(event);
+        let text = match self.1 {
+            Format::Text => secrets::hidden(&text),
+            Format::Json => secrets::hidden_in_json(&text),
+        };
+        self.0.write_all(text.as_bytes()).map(|()| event.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.0.flush()
+    }
 }
 
 /// Standard error, with the progress table moved out of the way.

@@ -7,6 +7,7 @@ mod graph;
 mod logging;
 mod preview;
 mod run;
+mod secrets;
 mod signals;
 mod table;
 

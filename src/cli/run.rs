@@ -8,7 +8,7 @@ use clap::Args;
 
 use super::file::RunFile;
 use super::logging::Console;
-use super::table;
+use super::{secrets, table};
 use crate::definition::Transformation;
 use crate::error::{Error, Result};
 use crate::formats::Destination;
@@ -59,7 +59,9 @@ pub(super) async fn run(options: Options, console: &Console) -> Result<()> {
         .get()
         .cloned()
         .unwrap_or_else(|| Report::unstarted(&name, result.clone().err()));
-    let json = serde_json::to_string_pretty(&report).map_err(Error::caused_by)? + "\n";
+    let mut json = serde_json::to_value(&report).map_err(Error::caused_by)?;
+    json["error"] = report.error.map(|error| secrets::hidden(&error.to_string())).into();
+    let json = format!("{json:#}\n");
     result.and(destination.write(json.as_bytes()).and_then(|()| destination.commit()))
 }
 

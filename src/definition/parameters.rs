@@ -13,6 +13,9 @@ const MOST_BYTES: usize = 16 << 20;
 pub(crate) struct Parameters {
     /// In the order in which they are expanded.
     pub(super) declared: IndexMap<String, Declared>,
+    /// The environment variables that its file uses, whose values the binary keeps out of logs.
+    #[cfg_attr(not(feature = "cli"), allow(dead_code))]
+    pub environment: Vec<String>,
     given_params: IndexMap<String, String>,
     given_vars: IndexMap<String, String>,
 }

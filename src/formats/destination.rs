@@ -79,7 +79,10 @@ impl Sink {
         if old.is_some() {
             // This refuses a folder or a read-only file, which a rename would not do until the end.
             let file = File::options().append(true).open(path)?;
-            if !file.metadata()?.is_file() {
+            // What the shell has opened may be a file, but is not ours to replace.
+            let is_inherited =
+                ["/dev/stdout", "/dev/stderr", "/dev/fd"].iter().any(|it| path.starts_with(it));
+            if is_inherited || !file.metadata()?.is_file() {
                 return Ok(Self::Direct(Box::new(file)));
             }
         }

@@ -53,9 +53,15 @@ impl Source {
     /// Its text, [`decoded`]. Blocks.
     pub fn open(&self, encoding: Option<&'static Encoding>) -> Result<Box<dyn Read + Send>> {
         let bytes: Box<dyn Read + Send> = match &self.path {
-            Some(path) => {
-                Box::new(File::open(path).map_err(|why| Error::io("open", &self.name, why))?)
+            Some(path) if path.is_dir() => {
+                return Err(Error::new(format!("{} is a folder", self.name))
+                    .help(format!("to read its files, write `{}`", path.join("*.csv").display())));
             }
+            Some(path) => Box::new(File::open(path).map_err(|why| {
+                let is_lost = why.kind() == std::io::ErrorKind::NotFound && path.is_relative();
+                let advice = is_lost.then_some("paths start at the current folder");
+                advice.into_iter().fold(Error::io("open", &self.name, why), Error::help)
+            })?),
             None => Box::new(std::io::stdin()),
         };
         Ok(Box::new(decoded(bytes, encoding)))

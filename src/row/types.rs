@@ -158,6 +158,20 @@ pub(crate) fn position(schema: &Schema, name: &str) -> Result<usize> {
     }
 }
 
+/// Like [`position`], for many names: each that is found takes constant time.
+pub(crate) fn positions(schema: &Schema) -> impl Fn(&str) -> Result<usize> {
+    let names = || schema.fields().iter().map(|field| field.name().as_str()).zip(0..);
+    let exact: HashMap<&str, usize> = names().collect();
+    let mut alike = HashMap::new();
+    for (name, at) in names() {
+        alike.entry(name.to_lowercase()).and_modify(|only| *only = None).or_insert(Some(at));
+    }
+    move |name| {
+        let found = exact.get(name).copied().or_else(|| *alike.get(&name.to_lowercase())?);
+        found.map_or_else(|| position(schema, name), Ok)
+    }
+}
+
 /// The same field under another name.
 pub(crate) fn renamed(field: &Field, name: impl Into<String>) -> FieldRef {
     Arc::new(field.clone().with_name(name))

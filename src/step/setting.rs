@@ -28,8 +28,21 @@ pub struct Setting<T> {
 impl<T: FromStr<Err: Display>> Setting<T> {
     pub(super) fn resolve(&self, expand: impl Fn(&str) -> Result<String>) -> Result<T> {
         let text = expand(&self.text)?;
-        let bad = |why| Error::invalid(format!("{} is not valid here: {why}", quoted(&text)));
-        text.trim().parse().map_err(|why| bad(why).about(&self.text))
+        text.trim().parse().map_err(|why| Self::misfit(&text, why).about(&self.text))
+    }
+
+    /// The standard library's own reasons, such as "invalid digit", do not say what is wanted.
+    fn misfit(text: &str, why: T::Err) -> Error {
+        let is_integer = text.trim().parse::<i128>().is_ok();
+        let wanted = match std::any::type_name::<T>() {
+            "u64" if is_integer => "a whole number from 0 to 2^64 - 1",
+            "i64" if is_integer => "a whole number that fits 64 bits",
+            "u64" | "i64" => "a whole number",
+            "f64" => "a number",
+            "bool" => "true or false",
+            _ => return Error::invalid(format!("{} is not valid here: {why}", quoted(text))),
+        };
+        Error::invalid(format!("expected {wanted}, but found {}", quoted(text)))
     }
 }
 

@@ -1,5 +1,7 @@
 //! `${name}` in a step's settings.
 
+use std::env::VarError;
+
 use indexmap::IndexMap;
 
 use crate::error::{Error, Result};
@@ -29,7 +31,10 @@ impl Variables {
             (Some(Some(value)), _) => Ok(value.clone()),
             (Some(None), _) => Err(Error::not_known_yet(format!("`{name}` has no value"))),
             (None, Some(variable)) => std::env::var(variable).map_err(|why| {
-                Error::not_known_yet(format!("cannot use `${{{name}}}`: {why}")).about(name)
+                // The reason's own text would quote the value.
+                let why = if why == VarError::NotPresent { "is not set" } else { "is not UTF-8" };
+                Error::not_known_yet(format!("the environment variable `{variable}` {why}"))
+                    .about(name)
             }),
             (None, None) if self.values.is_empty() => {
                 Err(Error::unknown("parameter", name, []).help("declare it under `params`"))

@@ -86,10 +86,17 @@ pub(super) fn transformation(
     settings.chaining = options.chaining.unwrap_or(settings.chaining);
     settings.batch_size = options.batch_size.unwrap_or(settings.batch_size);
     settings.channel_capacity = options.channel_capacity.unwrap_or(settings.channel_capacity);
+    if options.spill_folder.as_ref().is_some_and(|it| it.to_string_lossy().contains("${")) {
+        let error = Error::invalid("`spill_folder` cannot use parameters").about("spill_folder");
+        problems.push(located(error.help("give it with `--spill-folder`")));
+    }
     settings.spill_folder = options.spill_folder;
+    let memory_limit = options.memory_limit.as_deref().map(parse_size);
     settings.memory_limit =
-        options.memory_limit.as_deref().map(parse_size).transpose().map_err(located)?;
-    Error::all(settings.problems().map(located))?;
+        memory_limit.and_then(|size| size.map_err(|it| problems.push(located(it))).ok());
+    if let Err(error) = Error::all(settings.problems().map(located)) {
+        return Err(error.and(problems));
+    }
 
     let params = options.params.into_iter().map(|(name, default)| ("params", name, default));
     let vars = options.vars.into_iter().map(|(name, value)| ("vars", name, Some(value)));

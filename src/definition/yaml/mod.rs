@@ -8,6 +8,7 @@ mod file;
 mod read;
 mod tree;
 
+use std::collections::BTreeSet;
 use std::io::Read;
 use std::path::Path;
 
@@ -62,9 +63,19 @@ impl Registry {
 
     /// Keeps what is right in a file, so that checking it finds the other mistakes too.
     pub(crate) fn load_with_problems(&self, path: &Path) -> Result<Transformation> {
-        let tree = tree::parse(&path.display().to_string(), &read_text(path)?)?;
-        file::transformation(&tree, &path.file_stem().unwrap_or_default().to_string_lossy(), self)
+        let text = read_text(path)?;
+        let tree = tree::parse(&path.display().to_string(), &text)?;
+        let name = path.file_stem().unwrap_or_default().to_string_lossy();
+        let mut transformation = file::transformation(&tree, &name, self)?;
+        transformation.parameters.environment = environment_names(&text);
+        Ok(transformation)
     }
+}
+
+/// The `NAME` of each `${env.NAME}`, once.
+fn environment_names(text: &str) -> Vec<String> {
+    let names = text.split("${").filter_map(|it| it.split_once('}')?.0.trim().strip_prefix("env."));
+    names.collect::<BTreeSet<_>>().into_iter().map(str::to_owned).collect()
 }
 
 /// A definition's text, or enough of it to show that it is too large.

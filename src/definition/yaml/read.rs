@@ -30,6 +30,12 @@ impl Node {
         self.mistake(format!("expected {what}, but found {found}"))
     }
 
+    /// YAML reads `{ a: f(x, y) }` as `a: f(x` and a key `y)` without a value.
+    fn has_open_parenthesis(&self) -> bool {
+        matches!(&self.content, Content::Text { text, is_quoted: false }
+            if text.matches('(').count() > text.matches(')').count() && !text.contains('\''))
+    }
+
     fn parse<T: FromStr>(&self, what: &str) -> Result<T> {
         self.text().and_then(|text| text.trim().parse().ok()).ok_or_else(|| self.expected(what))
     }
@@ -70,9 +76,9 @@ impl<'de> Deserializer<'de> for &Node {
     /// The word `null` is text here, since it is SQL too.
     fn deserialize_string<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
         match self.text() {
-            Some("" | "~") if self.is_null() => Err(self
-                .expected("a value")
-                .help("inside `{ }` or `[ ]`, put a value that has a comma in quotes")),
+            Some("" | "~") if self.is_null() => Err(self.expected("a value").help(
+                "put it in quotes if it starts with `#` or, inside `{ }` or `[ ]`, has a comma",
+            )),
             Some(text) => visitor.visit_str(text),
             None => Err(self.expected("one value")),
         }
@@ -161,6 +167,11 @@ impl<'de> MapAccess<'de> for Entries<'_> {
     fn next_value_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<S::Value> {
         let (_, value) =
             self.0.split_off_first().ok_or_else(|| Error::new("a value has no key"))?;
+        if self.0.first().is_some_and(|(_, next)| next.is_null()) && value.has_open_parenthesis() {
+            return Err(value
+                .mistake("the value ends at its first comma")
+                .help("inside `{ }` or `[ ]`, put a value that has a comma in quotes"));
+        }
         value.read_seed(seed)
     }
 }

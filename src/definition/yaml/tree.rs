@@ -12,6 +12,7 @@ use super::LARGEST_FILE;
 use crate::error::{Error, Location, Result};
 
 const DEEPEST: usize = 64;
+const TOO_DEEP: &str = "the file is nested more than 64 deep";
 /// What a node counts for beside its text, when aliases are measured.
 const NODE_SIZE: usize = 8;
 
@@ -123,7 +124,7 @@ impl<'a> Reader<'a> {
         let location = self.location(&span.start);
         let refuse = |what: &str| Err(Error::invalid(what).at(location.clone()));
         if depth > DEEPEST {
-            return refuse("the file is nested more than 64 deep");
+            return refuse(TOO_DEEP);
         }
         if event.tag().is_some() {
             return refuse("tags (`!`) are not supported; put text that starts with `!` in quotes");
@@ -186,9 +187,17 @@ impl<'a> Reader<'a> {
     fn syntax_error(&self, marker: &Marker, why: &str) -> Error {
         let line = self.text.lines().nth(marker.line().saturating_sub(1)).unwrap_or_default();
         let before: String = line.chars().take(marker.col()).collect();
+        if why.contains("recursion limit") {
+            return Error::invalid(TOO_DEEP).at(self.location(marker));
+        }
         let error =
             Error::invalid(format!("this is not valid YAML: {why}")).at(self.location(marker));
+        // A key that runs on is noticed only on the next line.
+        let mut recent = self.text.lines().skip(marker.line().saturating_sub(2)).take(2);
         match () {
+            () if line.starts_with("```") => error.help("remove the lines of backticks, which are Markdown"),
+            () if recent.any(|it| it.contains('\u{a0}')) => error.help("there is a no-break space on this line or the one above; type a plain space instead"),
+            () if why.contains("trailing content") => error.help("a value that starts with a quote must end with it; put the whole value in the other kind of quotes"),
             () if before.ends_with('$') => error.help("inside `{ }` or `[ ]`, put a value that has `${…}` in quotes"),
             () if line.trim_start_matches(' ').starts_with('\t') => error.help("indent with spaces, not tabs"),
             () => error.help("check the indentation, and put a value in quotes if it has `: ` or starts with a symbol"),

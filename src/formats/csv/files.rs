@@ -129,9 +129,9 @@ fn match_columns(first: &Schema, first_name: &str, columns: &Schema) -> Result<V
     let differs =
         |how: String| Error::new(how).help("read files with other columns in steps of their own");
     let mut is_matched = vec![false; columns.fields().len()];
-    let mut cells = Vec::new();
+    let (mut cells, position) = (Vec::new(), types::positions(columns));
     for wanted in first.fields() {
-        let cell = types::position(columns, wanted.name()).ok().filter(|cell| !is_matched[*cell]);
+        let cell = position(wanted.name()).ok().filter(|cell| !is_matched[*cell]);
         let cell = cell.ok_or_else(|| {
             differs(format!(
                 "the file lacks the column `{}`, which {first_name} has",

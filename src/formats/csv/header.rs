@@ -87,10 +87,20 @@ pub(super) fn names(chunk: &mut Chunk, dialect: Dialect, has_header: bool) -> Re
     if flaw != Flaw::Width {
         return Err(parse::explain(flaw, 0, 0));
     }
+    let text = |cell| table.value(cell, cell + 1 == cells.end).unwrap_or_default();
+    if cells.clone().any(|cell| text(cell).contains(&0)) {
+        return Err(Error::new("the header holds zero bytes, so it is not UTF-8 text")
+            .help("if the file is UTF-16, set `encoding` to utf-16le or utf-16be"));
+    }
+    if cells.len() > 2 && cells.clone().skip(1).all(|cell| text(cell).trim_ascii().is_empty()) {
+        return Err(Error::new(
+            "the first line is a title or is empty, and does not name the columns",
+        )
+        .help("remove the lines above the header, or set `header: false`"));
+    }
     let mut taken = HashSet::new();
     let names = cells.clone().map(|cell| {
-        let text = table.value(cell, cell + 1 == cells.end).unwrap_or_default();
-        let mut name = match String::from_utf8_lossy(&text).trim() {
+        let mut name = match String::from_utf8_lossy(&text(cell)).trim() {
             "" => format!("field_{}", cell + 1),
             name => name.to_owned(),
         };

@@ -47,8 +47,10 @@ pub struct ReadCsv {
     header: bool,
     /// One character, or `tab`. By default, whichever of comma, semicolon, tab and pipe the first
     /// line has most of.
+    #[serde(default, deserialize_with = "csv::given")]
     delimiter: Option<String>,
     /// The character around values that hold the delimiter. By default, a double quote.
+    #[serde(default, deserialize_with = "csv::given")]
     quote: Option<String>,
     /// Such as `windows-1252`. By default UTF-8, or what a byte-order mark says.
     encoding: Option<String>,
@@ -157,8 +159,11 @@ impl ReadCsv {
     ) -> Result<Vec<(String, Option<Type>)>> {
         let declared = self.fields.iter().map(|(name, kind)| (name.clone(), Some(*kind)));
         match (found, self.fields.len()) {
-            (None, 0) => Err(Error::new(format!("{path} is empty, so its columns are unknown"))
-                .help("declare them under `fields`")),
+            (None, 0) => {
+                let name = if path == formats::STANDARD_STREAM { "standard input" } else { path };
+                Err(Error::new(format!("{name} is empty, so its columns are unknown"))
+                    .help("declare them under `fields`"))
+            }
             (None, _) => Ok(declared.collect()),
             (Some(names), count) if !self.header && count == names.len() => Ok(declared.collect()),
             (Some(names), count @ 1..) if !self.header => Err(Error::invalid(format!(
@@ -169,9 +174,8 @@ impl ReadCsv {
             (Some(names), _) => {
                 let header = types::schema_of(names.iter().map(|name| Type::String.field(name)))?;
                 let mut columns: Vec<_> = names.into_iter().map(|name| (name, None)).collect();
-                every(declared.map(|column| {
-                    types::position(&header, &column.0).map(|it| columns[it] = column)
-                }))?;
+                let position = types::positions(&header);
+                every(declared.map(|column| position(&column.0).map(|it| columns[it] = column)))?;
                 Ok(columns)
             }
         }
@@ -187,6 +191,7 @@ impl StepConfig for ReadCsv {
     async fn bind(&self, binder: &mut Binder) -> Result<Bound> {
         let (config, options, path) =
             (self.clone(), self.options(binder)?, binder.expand(&self.path)?);
+        csv::check_path(&path).map_err(|error| error.about(&self.path))?;
         if path == formats::STANDARD_STREAM && binder.surroundings.purpose.is_check() {
             return Err(Error::not_known_yet("a check leaves standard input unread"));
         }

@@ -29,6 +29,7 @@ pub struct WriteCsv {
     #[serde(default = "super::yes")]
     header: bool,
     /// One character, or `tab`. By default, a comma.
+    #[serde(default, deserialize_with = "csv::given")]
     delimiter: Option<String>,
     /// Whether lines end as on Windows.
     #[serde(default)]
@@ -90,7 +91,8 @@ impl StepConfig for WriteCsv {
             return Err(Error::invalid("the delimiter cannot be the quote").about("delimiter"));
         }
         let path = binder.expand(&self.path)?;
-        if path.is_empty() || path.ends_with(std::path::is_separator) {
+        csv::check_path(&path).map_err(|error| error.about(&self.path))?;
+        if path.ends_with(std::path::is_separator) {
             return Err(
                 Error::invalid(format!("`{path}` is not the name of a file")).about(&self.path)
             );
