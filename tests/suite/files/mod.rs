@@ -1,1 +1,98 @@
 //! CSV, YAML and the command line.
+
+mod bad_values;
+mod csv_agreement;
+mod csv_dialects;
+mod inference;
+mod limits;
+mod output;
+mod parameters;
+mod registry;
+mod yaml_mistakes;
+
+#[cfg(feature = "cli")]
+mod binary;
+#[cfg(feature = "cli")]
+mod commands;
+#[cfg(feature = "cli")]
+mod exit_codes;
+#[cfg(feature = "cli")]
+mod logging;
+
+use std::fmt::Display;
+use std::fs;
+use std::path::PathBuf;
+
+use proptest::test_runner::{Config, RngSeed};
+use samovar::{Error, Result, Transformation};
+
+/// A temporary folder for one test.
+struct Folder(tempfile::TempDir);
+
+impl Folder {
+    fn new() -> Self {
+        Self(tempfile::tempdir().unwrap())
+    }
+
+    fn with(self, name: &str, content: impl AsRef<[u8]>) -> Self {
+        fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
+        fs::write(self.path(name), content).unwrap();
+        self
+    }
+
+    fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    fn read(&self, name: &str) -> String {
+        fs::read_to_string(self.path(name)).unwrap()
+    }
+
+    /// Everything in it, hidden or not.
+    fn names(&self) -> Vec<String> {
+        let entries = fs::read_dir(&self.0).unwrap();
+        let mut names: Vec<_> =
+            entries.map(|it| it.unwrap().file_name().into_string().unwrap()).collect();
+        names.sort();
+        names
+    }
+
+    /// A transformation in which `${here}` is this folder.
+    fn load(&self, yaml: &str) -> Result<Transformation> {
+        Ok(Transformation::parse(yaml)?.set_var("here", self.0.path().display()))
+    }
+
+    /// What `write_csv` writes after `read_csv` has read with these options.
+    async fn copy(&self, pattern: &str, options: &str) -> Result<String> {
+        let yaml = format!(
+            "steps:
+              - read_csv: {{ path: '${{here}}/{pattern}', {options} }}
+              - write_csv: ${{here}}/copy.out"
+        );
+        self.load(&yaml)?.run().await?;
+        Ok(self.read("copy.out"))
+    }
+}
+
+/// [`Folder::copy`] for one file, `in.csv`.
+async fn copy(content: impl AsRef<[u8]>, options: &str) -> Result<String> {
+    Folder::new().with("in.csv", content).copy("in.csv", options).await
+}
+
+/// What loading or checking finds wrong.
+async fn mistake(yaml: &str) -> Error {
+    async { Transformation::parse(yaml)?.check().await }.await.unwrap_err()
+}
+
+#[track_caller]
+fn assert_says(text: impl Display, parts: &[&str]) {
+    let text = text.to_string();
+    for part in parts {
+        assert!(text.contains(part), "{part:?} is not in:\n{text}");
+    }
+}
+
+/// The same cases on every run.
+fn seeded(cases: u32) -> Config {
+    Config { cases, rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..Config::default() }
+}
