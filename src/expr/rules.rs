@@ -52,7 +52,16 @@ pub(super) fn physical(expr: &Logical, fields: &DFSchema) -> Result<Arc<dyn Phys
     let planning = PhysicalPlanningContext::default();
     let expr = create_physical_expr(expr, fields, &ExecutionProps::new(), &planning)?;
     let one_row = batch::new(Arc::new(Schema::empty()), Vec::new(), 1)?;
-    Ok(expr.transform_up(|node| fold(checked(node), &one_row))?.data)
+    // A constant that fails is a mistake, unless it may be in a branch that no row takes.
+    let has_branches = expr.exists(|node| Ok(node.is::<physical::CaseExpr>()))?;
+    let folded = expr.transform_up(|node| {
+        let node = checked(node);
+        match fold(Arc::clone(&node), &one_row) {
+            Err(_) if has_branches => Ok(Transformed::yes(node)),
+            folded => folded,
+        }
+    });
+    Ok(folded?.data)
 }
 
 fn decimal_literals(node: Logical, fields: &DFSchema) -> Rewritten<Logical> {
