@@ -14,8 +14,8 @@ use crate::row::{Row, Type, Value, convert};
 /// `T` is read from the row's only field.
 pub(crate) fn read<T: DeserializeOwned>(row: Row, fields: Option<&[(String, usize)]>) -> Result<T> {
     let read = match fields {
-        Some(fields) => T::deserialize(Fields { row, fields }),
-        None => T::deserialize(row.value(0))
+        Some(fields) => T::deserialize(Fields { row, fields, is_struct: false }),
+        None => T::deserialize(Nested(row.value(0)))
             .map_err(|error| error.in_field(row.batch.schema_ref().field(0).name())),
     };
     read.map_err(|error| error.with_code("conversion"))
@@ -24,6 +24,8 @@ pub(crate) fn read<T: DeserializeOwned>(row: Row, fields: Option<&[(String, usiz
 struct Fields<'a> {
     row: Row<'a>,
     fields: &'a [(String, usize)],
+    /// Otherwise it is read as a map, whose values take any shape and must stay as they are.
+    is_struct: bool,
 }
 
 impl<'de> Deserializer<'de> for Fields<'de> {
@@ -49,9 +51,18 @@ impl<'de> Deserializer<'de> for Fields<'de> {
         self.deserialize_seq(visitor)
     }
 
+    fn deserialize_struct<V: Visitor<'de>>(
+        self,
+        _: &str,
+        _: &[&str],
+        visitor: V,
+    ) -> Result<V::Value> {
+        visitor.visit_map(Self { is_struct: true, ..self })
+    }
+
     serde::forward_to_deserialize_any! {
         bool i8 i16 i32 i64 i128 u8 u16 u32 u64 u128 f32 f64 char str string bytes byte_buf unit
-        unit_struct tuple_struct map struct enum identifier ignored_any
+        unit_struct tuple_struct map enum identifier ignored_any
     }
 }
 
@@ -66,7 +77,9 @@ impl<'de> MapAccess<'de> for Fields<'de> {
     fn next_value_seed<V: DeserializeSeed<'de>>(&mut self, seed: V) -> Result<V::Value> {
         let (name, position) =
             self.fields.split_off_first().ok_or_else(|| Error::new("no field is left"))?;
-        seed.deserialize(self.row.value(*position)).map_err(|error| error.in_field(name))
+        let value = self.row.value(*position);
+        if self.is_struct { seed.deserialize(Nested(value)) } else { seed.deserialize(value) }
+            .map_err(|error| error.in_field(name))
     }
 }
 
@@ -207,4 +220,53 @@ impl<'de> Deserializer<'de> for Value<'de> {
     }
 
     serde::forward_to_deserialize_any! { bytes byte_buf unit unit_struct ignored_any }
+}
+
+/// A value that may have been written as JSON. A type that takes any shape, such as a tagged enum,
+/// gets an object or an array back as one, and not as its text.
+struct Nested<'a>(Value<'a>);
+
+macro_rules! from_value {
+    ($($method:ident $(($($name:ident: $kind:ty),*))?)*) => {$(
+        fn $method<V: Visitor<'de>>(self, $($($name: $kind,)*)? visitor: V) -> Result<V::Value> {
+            self.0.$method($($($name,)*)? visitor)
+        }
+    )*};
+}
+
+impl<'de> Deserializer<'de> for Nested<'de> {
+    type Error = Error;
+
+    fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
+        match &self.0 {
+            Value::String(text)
+                if text.starts_with(['{', '['])
+                    && let Ok(json) = self.0.json() =>
+            {
+                json.deserialize_any(visitor).map_err(Error::caused_by)
+            }
+            _ => self.0.deserialize_any(visitor),
+        }
+    }
+
+    fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
+        if matches!(self.0, Value::Null) { visitor.visit_none() } else { visitor.visit_some(self) }
+    }
+
+    fn deserialize_newtype_struct<V: Visitor<'de>>(self, _: &str, visitor: V) -> Result<V::Value> {
+        visitor.visit_newtype_struct(self)
+    }
+
+    from_value! {
+        deserialize_bool deserialize_i8 deserialize_i16 deserialize_i32 deserialize_i64
+        deserialize_i128 deserialize_u8 deserialize_u16 deserialize_u32 deserialize_u64
+        deserialize_u128 deserialize_f32 deserialize_f64 deserialize_char deserialize_str
+        deserialize_string deserialize_bytes deserialize_byte_buf deserialize_unit deserialize_seq
+        deserialize_map deserialize_identifier deserialize_ignored_any
+        deserialize_unit_struct(name: &'static str)
+        deserialize_tuple(len: usize)
+        deserialize_tuple_struct(name: &'static str, len: usize)
+        deserialize_struct(name: &'static str, fields: &'static [&'static str])
+        deserialize_enum(name: &'static str, variants: &'static [&'static str])
+    }
 }
