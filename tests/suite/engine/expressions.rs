@@ -110,6 +110,33 @@ async fn only_the_failing_rows_go_to_the_error_hop() {
 }
 
 #[tokio::test]
+async fn a_guard_protects_its_rows_whatever_the_batch_size() {
+    let guards = [
+        "n % 5 <> 0 and 4 / (n % 5) > 2",
+        "not (n % 5 = 0 or 4 / (n % 5) <= 2)",
+        "nullif(n, 2) % 5 <> 0 and 4 / (n % 5) > 2",
+        "n % 5 <> 0 and cast(replace(cast(n % 5 as text), '0', 'x') as integer) = 1",
+    ];
+    for (guarded, batch_size) in guards.into_iter().flat_map(|it| [(it, 1), (it, 4), (it, 100)]) {
+        let source = numbers(12).batch_size(batch_size);
+        let kept = source.clone().step("kept", Filter::new(guarded));
+        assert_eq!(rows::<i64>(&kept).await, [1, 6, 11]);
+
+        let totals = GroupBy::all()
+            .aggregate("count", format!("count(*) filter (where {guarded})"))
+            .aggregate("sum", format!("sum(case when {guarded} then n end) filter (where n > 1)"));
+        assert_eq!(rows::<(i64, i64)>(&source.step("totals", totals)).await, [(3, 17)]);
+    }
+}
+
+#[tokio::test]
+async fn a_constant_that_fails_is_harmless_in_a_branch_that_is_not_taken() {
+    let share = computing("case when ${parts} = 0 then 0 else 100 / ${parts} end");
+    assert_eq!(rows::<i64>(&share.set_var("parts", 0)).await, [0]);
+    assert_mentions(&failure(&computing("case when n = 1 then 1 / 0 end")).await, "zero");
+}
+
+#[tokio::test]
 async fn a_parameter_is_a_value_and_never_part_of_the_expression() {
     for (sql, value, expected) in [
         ("${p}", "n + 1", "n + 1"),

@@ -142,6 +142,36 @@ async fn group_by_spills() {
     assert_same_when_spilled(group_by, group_by_model).await;
 }
 
+#[tokio::test(flavor = "multi_thread", worker_threads = 3)]
+async fn totals_that_are_shared_between_cores_spill() {
+    let totals = GroupBy::new(["key"])
+        .aggregate("mean", "avg(n)")
+        .aggregate("median", "median(n)")
+        .aggregate("sum", "sum(distinct n)")
+        .aggregate("last", "last_value(n order by n)")
+        .aggregate("least", "min('number ' || (n + 10000))");
+    let keyed = numbers(3000).step("keyed", Compute::new().field("key", "(n - 1) % 1000 + 1"));
+    let limited = keyed.step("totals", totals).memory_limit(TINY_MEMORY).batch_size(300);
+
+    let total = |key| {
+        let middle = key + 1000;
+        (key, middle, middle, middle * 3, key + 2000, format!("number {}", key + 10_000))
+    };
+    let actual: Vec<(i64, i64, i64, i64, i64, String)> = rows(&limited).await;
+    assert_eq!(actual, Vec::from_iter((1..=1000).map(total)));
+    assert_spills(limited).await;
+}
+
+#[tokio::test]
+async fn a_key_that_is_always_null_is_one_key() {
+    let keyed = || numbers(3).step("keyed", Compute::new().field("key", "null"));
+    let sums = GroupBy::new(["key"]).aggregate("sum", "sum(n)").aggregate("max", "max(key)");
+
+    assert_eq!(table(&keyed().step("sums", sums).copies(2)).await[1..], [",6,"]);
+    assert_eq!(table(&keyed().step("first", Unique::new(["key"]))).await[1..], ["1,"]);
+    assert_eq!(table(&keyed().step("sorted", Sort::new(["key"]))).await[1..], ["1,", "2,", "3,"]);
+}
+
 #[tokio::test]
 async fn without_keys_there_is_one_row_even_for_no_input() {
     let totals = GroupBy::all()

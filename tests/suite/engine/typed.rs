@@ -102,6 +102,29 @@ async fn other_types_survive_it_too() {
 }
 
 #[tokio::test]
+async fn types_that_take_any_shape_survive_it_too() {
+    #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+    #[serde(tag = "type")]
+    enum Payment {
+        Card { last_digits: u16 },
+    }
+    #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+    struct Event {
+        payment: Option<Payment>,
+        details: serde_json::Value,
+        text: String,
+    }
+    let payment = Payment::Card { last_digits: 1234 };
+    let events = vec![
+        Event { payment: None, details: "[plain".into(), text: String::new() },
+        Event { payment: Some(payment.clone()), details: [1, 2].into(), text: "[1]".into() },
+    ];
+
+    assert_eq!(round_trip(events.clone()).await, events);
+    assert_eq!(round_trip(vec![payment.clone()]).await, [payment]);
+}
+
+#[tokio::test]
 async fn a_struct_s_fields_have_the_nearest_types() {
     use Type::*;
     let (schema, _) = values(orders()).batches().await.unwrap();
