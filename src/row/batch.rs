@@ -10,7 +10,7 @@ use arrow::buffer::BooleanBuffer;
 use arrow::compute;
 use arrow::datatypes::{ByteViewType, DataType, SchemaRef};
 
-use crate::error::Result;
+use crate::error::{Error, Result};
 
 /// Steps that build batches cut them at about this size, however few rows that is.
 pub(crate) const MOST_BYTES: usize = 1 << 20;
@@ -19,6 +19,27 @@ pub(crate) const MOST_BYTES: usize = 1 << 20;
 pub(crate) fn new(schema: SchemaRef, columns: Vec<ArrayRef>, rows: usize) -> Result<RecordBatch> {
     let options = RecordBatchOptions::new().with_row_count(Some(rows));
     Ok(RecordBatch::try_new_with_options(schema, columns, &options)?)
+}
+
+/// Rows from a checkpoint, which must have the fields of `schema`.
+pub(crate) fn restored(schema: &SchemaRef, saved: &RecordBatch) -> Result<RecordBatch> {
+    let describe = |schema: &SchemaRef| -> Vec<String> {
+        schema
+            .fields()
+            .iter()
+            .map(|it| format!("{} {}", it.name().escape_debug(), it.data_type()))
+            .collect()
+    };
+    let (was, is) = (describe(saved.schema_ref()), describe(schema));
+    if was != is {
+        return Err(Error::new(format!(
+            "its saved rows have the fields ({}), and now it needs ({})",
+            was.join(", "),
+            is.join(", ")
+        ))
+        .help("undo the change, or rename the step and discard its old state"));
+    }
+    new(Arc::clone(schema), saved.columns().to_vec(), saved.num_rows())
 }
 
 /// The columns at `positions`.

@@ -11,11 +11,13 @@ pub(crate) mod format;
 pub(crate) mod infer;
 pub(crate) mod parse;
 pub(crate) mod serde;
+mod time;
 pub(crate) mod types;
 mod value;
 mod view;
 
 pub(crate) use builder::BatchBuilder;
+pub use time::Time;
 pub use types::Type;
 pub use value::Value;
 pub use view::{Row, Values};

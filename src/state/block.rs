@@ -2,11 +2,13 @@
 
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use arrow::array::RecordBatch;
+use arrow::compute::concat_batches;
 use tokio::task::spawn_blocking;
 
-use super::spill::{Extent, Spill};
+use super::spill::{self, Extent, Spill};
 use super::{Budget, Reservation};
 use crate::error::Result;
 use crate::row::batch;
@@ -23,12 +25,13 @@ pub(crate) struct Store {
 pub(crate) struct Block(Arc<Kept>);
 
 struct Kept {
+    id: u64,
     place: Place,
     size: usize,
 }
 
 enum Place {
-    Memory { batch: RecordBatch, _reservation: Reservation },
+    Memory { batch: RecordBatch, _reservation: Option<Reservation> },
     Disk(Extent),
 }
 
@@ -47,6 +50,22 @@ impl Store {
         }
     }
 
+    /// Adds rows to a log. Small batches are joined, so that a trickle does not make a block a row.
+    pub async fn append(&self, log: &mut Vec<Block>, mut rows: RecordBatch) -> Result<()> {
+        const SMALL: usize = 64 << 10;
+        if rows.num_rows() == 0 {
+            return Ok(());
+        }
+        // Joining only blocks of like size copies each row a few times at most.
+        while let Some(last) =
+            log.pop_if(|last| last.size() < SMALL && last.size() <= 2 * batch::size(&rows))
+        {
+            rows = concat_batches(rows.schema_ref(), [&last.load().await?, &rows])?;
+        }
+        log.push(self.keep(&rows).await?);
+        Ok(())
+    }
+
     /// [`Self::keep`] for a thread that may block.
     pub fn keep_blocking(&self, batch: &RecordBatch) -> Result<Block> {
         self.keep_in_memory(batch)?.or_else(|batch| self.keep_on_disk(&batch))
@@ -59,17 +78,41 @@ impl Store {
         if !reservation.try_resize(size) {
             return Ok(Err(batch));
         }
-        let place = Place::Memory { batch, _reservation: reservation };
-        Ok(Ok(Block(Arc::new(Kept { place, size }))))
+        let place = Place::Memory { batch, _reservation: Some(reservation) };
+        Ok(Ok(Block::new(place, size)))
     }
 
     fn keep_on_disk(&self, batch: &RecordBatch) -> Result<Block> {
         let place = Place::Disk(self.spill.write(batch)?);
-        Ok(Block(Arc::new(Kept { place, size: batch::size(batch) })))
+        Ok(Block::new(place, batch::size(batch)))
     }
 }
 
 impl Block {
+    fn new(place: Place, size: usize) -> Self {
+        static MADE: AtomicU64 = AtomicU64::new(0);
+        Self(Arc::new(Kept { id: MADE.fetch_add(1, Relaxed), place, size }))
+    }
+
+    /// For rows that are in memory anyway, and so are not counted. `None` if there are none.
+    pub fn in_passing(batch: RecordBatch) -> Option<Self> {
+        let size = batch::size(&batch);
+        (batch.num_rows() > 0).then(|| Self::new(Place::Memory { batch, _reservation: None }, size))
+    }
+
+    /// No other block of the process has it.
+    pub(super) fn id(&self) -> u64 {
+        self.0.id
+    }
+
+    /// Appends it as an Arrow IPC stream. Blocks.
+    pub(super) fn encode(&self, to: &mut Vec<u8>) -> Result<()> {
+        match &self.0.place {
+            Place::Memory { batch, .. } => spill::encode(&batch::compact(batch)?, to),
+            Place::Disk(extent) => extent.copy(to),
+        }
+    }
+
     pub async fn load(&self) -> Result<RecordBatch> {
         if !self.is_on_disk() {
             return self.load_blocking();

@@ -1,6 +1,8 @@
 //! What steps keep between batches, within the run's memory budget.
 
 mod block;
+mod checkpoint;
+pub(crate) mod key_groups;
 mod keys;
 mod memory;
 mod numbering;
@@ -9,6 +11,10 @@ mod sorter;
 mod spill;
 
 pub(crate) use block::{Block, Store};
+pub(crate) use checkpoint::{
+    Archive, Checkpoint, InputState, StageState, StepState, Unread, decode, encode,
+};
+pub use checkpoint::{CheckpointId, CheckpointMode, Storage, StoredCheckpoint};
 pub(crate) use keys::KeyTable;
 pub(crate) use memory::{Budget, Reservation};
 pub(crate) use numbering::Numbering;

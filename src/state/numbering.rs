@@ -12,7 +12,7 @@ use crate::row::{Type, batch};
 #[derive(Clone)]
 pub(crate) struct Numbering {
     pub schema: SchemaRef,
-    next: i64,
+    pub next: i64,
 }
 
 impl Numbering {

@@ -15,6 +15,8 @@ use arrow::row::{RowConverter, SortField};
 use crate::error::Result;
 use crate::row::batch;
 
+const KEY: &str = "\0key";
+
 /// An order of the rows of one schema.
 pub(crate) struct Order {
     positions: Vec<usize>,
@@ -31,7 +33,7 @@ impl Order {
         let fields = keys.iter().map(|&(position, options)| {
             SortField::new_with_options(schema.field(position).data_type().clone(), options)
         });
-        let key = Arc::new(Field::new("\0key", DataType::Binary, false));
+        let key = Arc::new(Field::new(KEY, DataType::Binary, false));
         Ok(Arc::new(Self {
             positions: keys.iter().map(|(position, _)| *position).collect(),
             converter: RowConverter::new(fields.collect())?,
@@ -75,6 +77,12 @@ impl Order {
             BooleanBuffer::collect_bool(keys.len(), |row| before(row) != Some(keys.value(row)));
         *last = keys.iter().flatten().next_back().map(<[u8]>::to_vec).or(last.take());
         Ok(starts)
+    }
+
+    /// Saved keys are never used again, since their encoding is Arrow's and may change.
+    pub(super) fn without_keys(&self, saved: RecordBatch) -> Result<RecordBatch> {
+        let count = saved.schema_ref().index_of(KEY).unwrap_or(saved.num_columns());
+        batch::restored(&self.plain, &saved.project(&Vec::from_iter(0..count))?)
     }
 
     pub(super) fn with_keys(&self, batch: &RecordBatch) -> Result<RecordBatch> {

@@ -60,6 +60,18 @@ impl Sorter {
         Ok(())
     }
 
+    /// The rows so far, for a checkpoint. [Restoring](Self::restore) them gives the same order.
+    pub async fn blocks(&mut self) -> Result<Vec<Block>> {
+        self.collect_runs(0).await?;
+        let unsorted = self.unsorted.iter().cloned().filter_map(Block::in_passing);
+        Ok(self.runs.iter().flatten().cloned().chain(unsorted).collect())
+    }
+
+    /// Adds rows that a sorter or a merge of the same fields has saved.
+    pub async fn restore(&mut self, saved: RecordBatch) -> Result<()> {
+        self.push(&self.order.without_keys(saved)?).await
+    }
+
     /// Ends the input, and leaves the sorter empty.
     pub async fn finish(&mut self) -> Result<Merge> {
         self.start_run();
@@ -165,6 +177,17 @@ impl Merge {
             }
             self.cut(wanted, &mut piece);
         }
+    }
+
+    /// The rows that are left, as [`Sorter::blocks`] gives them.
+    pub fn blocks(&self) -> Vec<Block> {
+        let runs = self.cursors.iter().flat_map(|cursor| {
+            let begun = cursor.loaded.as_ref().filter(|_| cursor.row > 0);
+            let rest = begun
+                .and_then(|it| Block::in_passing(it.slice(cursor.row, it.num_rows() - cursor.row)));
+            rest.into_iter().chain(cursor.blocks.iter().skip(usize::from(begun.is_some())).cloned())
+        });
+        runs.collect()
     }
 
     /// The next rows, sorted on this core.

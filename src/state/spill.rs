@@ -38,7 +38,9 @@ impl Spill {
     }
 
     pub fn write(&self, batch: &RecordBatch) -> Result<Extent> {
-        self.append(&encode(batch)?).map_err(|error| {
+        let mut bytes = Vec::with_capacity(crate::row::batch::size(batch) + 1024);
+        encode(batch, &mut bytes)?;
+        self.append(&bytes).map_err(|error| {
             Error::io("spill rows to", self.folder.display(), error).help(
                 "free some space there, name another `spill_folder`, or raise the memory limit",
             )
@@ -63,9 +65,14 @@ impl Extent {
     /// Blocks.
     pub fn read(&self) -> Result<RecordBatch> {
         let mut bytes = Vec::with_capacity(self.len);
-        self.seek(|file| file.take(self.len as u64).read_to_end(&mut bytes))
-            .map_err(|error| Error::io("read", "spilled rows", error))?;
+        self.copy(&mut bytes)?;
         decode(bytes.into())
+    }
+
+    /// Appends its bytes. Blocks.
+    pub fn copy(&self, to: &mut Vec<u8>) -> Result<()> {
+        let read = self.seek(|file| file.take(self.len as u64).read_to_end(to));
+        read.map(drop).map_err(|error| Error::io("read", "spilled rows", error))
     }
 
     fn seek<T>(&self, then: impl FnOnce(&mut File) -> io::Result<T>) -> io::Result<T> {
@@ -75,14 +82,13 @@ impl Extent {
     }
 }
 
-/// An Arrow IPC stream of one batch.
-fn encode(batch: &RecordBatch) -> Result<Vec<u8>> {
-    let bytes = Vec::with_capacity(crate::row::batch::size(batch) + 1024);
-    let mut writer = StreamWriter::try_new(bytes, batch.schema_ref())?;
+/// Appends an Arrow IPC stream of one batch.
+pub(super) fn encode(batch: &RecordBatch, to: &mut Vec<u8>) -> Result<()> {
+    let mut writer = StreamWriter::try_new(to, batch.schema_ref())?;
     writer.write(batch)?;
-    Ok(writer.into_inner()?)
+    Ok(writer.finish()?)
 }
 
-fn decode(mut bytes: Buffer) -> Result<RecordBatch> {
+pub(super) fn decode(mut bytes: Buffer) -> Result<RecordBatch> {
     StreamDecoder::new().decode(&mut bytes)?.ok_or_else(|| Error::new("stored rows are cut short"))
 }

@@ -1,10 +1,10 @@
 //! Binding a step's configuration to the fields of its input.
 
 use std::any::Any;
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::fmt::Display;
 use std::str::FromStr;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use arrow::datatypes::{FieldRef, SchemaRef};
 use async_trait::async_trait;
@@ -14,7 +14,8 @@ use super::{Bound, Setting, Variables};
 use crate::error::{Error, Result, every};
 use crate::expr::{Expr, Scope, Sql};
 use crate::row::types;
-use crate::state::Store;
+use crate::state::{CheckpointMode, Storage, Store};
+use crate::sync::Lock;
 
 /// The declared half of a step.
 ///
@@ -103,6 +104,9 @@ pub(crate) struct Surroundings {
     pub now: DateTime<Utc>,
     pub purpose: Purpose,
     pub store: Store,
+    pub checkpoints: Option<(Storage, CheckpointMode)>,
+    /// What steps share with each other, by the name of one of them.
+    pub shared: Mutex<HashMap<String, Arc<dyn Any + Send + Sync>>>,
 }
 
 /// Why the steps are being bound.
@@ -141,6 +145,7 @@ impl Needs {
 /// It notes each field that the step asks for, so that the others need not be read at all.
 pub struct Binder {
     pub(crate) surroundings: Arc<Surroundings>,
+    pub(crate) name: Arc<str>,
     pub(crate) inputs: Vec<SchemaRef>,
     /// What later steps use of this one's output.
     pub(crate) needs: Needs,
@@ -152,9 +157,14 @@ pub struct Binder {
 }
 
 impl Binder {
-    pub(crate) fn new(surroundings: &Arc<Surroundings>, inputs: Vec<SchemaRef>) -> Self {
+    pub(crate) fn new(
+        surroundings: &Arc<Surroundings>,
+        name: &Arc<str>,
+        inputs: Vec<SchemaRef>,
+    ) -> Self {
         Self {
             surroundings: Arc::clone(surroundings),
+            name: Arc::clone(name),
             uses: vec![HashSet::new(); inputs.len()],
             full_inputs: inputs.clone(),
             inputs,
@@ -216,6 +226,11 @@ impl Binder {
         self.surroundings.purpose == Purpose::Preview
     }
 
+    /// How the run is checkpointed, if it is.
+    pub fn checkpoint_mode(&self) -> Option<CheckpointMode> {
+        self.surroundings.checkpoints.as_ref().map(|(_, mode)| *mode)
+    }
+
     /// Looks at the world: a file's header, a table's columns. That is done once however often the
     /// step is bound for a run, and not at all by an offline check, which skips the step instead.
     pub async fn inspect<T: Any + Send + Sync>(
@@ -249,6 +264,16 @@ impl Binder {
         let positions = every(names.iter().map(|name| self.field(name)))?;
         let fields = positions.iter().map(|it| Arc::clone(&self.inputs[0].fields()[*it])).collect();
         Ok((positions, fields))
+    }
+
+    /// Offers something to the steps after this one.
+    pub(crate) fn share(&self, value: Arc<impl Any + Send + Sync>) {
+        self.surroundings.shared.locked().insert(self.name.to_string(), value);
+    }
+
+    /// What the step `name` [shares](Self::share).
+    pub(crate) fn shared<T: Any + Send + Sync>(&self, name: &str) -> Option<Arc<T>> {
+        self.surroundings.shared.locked().get(name)?.clone().downcast().ok()
     }
 
     /// The run's memory budget and spill files.

@@ -3,10 +3,10 @@
 use std::any::TypeId;
 use std::sync::Arc;
 
-use arrow::datatypes::{FieldRef, SchemaRef};
+use arrow::datatypes::SchemaRef;
 
 use super::packet::Records;
-use super::{DynStep, Record, Step};
+use super::{Coordinator, DynCoordinator, DynStep, Record, Share, Step};
 
 /// What [binding](super::StepConfig::bind) gives: the step's fields, what runs, and what the
 /// planner may do with it.
@@ -24,12 +24,24 @@ pub struct Bound {
     pub(crate) record: Option<TypeId>,
     /// The file that it writes, which no other step of the run may.
     pub(crate) file: Option<std::path::PathBuf>,
+    /// Whether it reads standard input, which no other step of the run may.
+    pub(crate) reads_standard_input: bool,
+    /// Named output ports that have the fields of an input port, each with that port.
+    pub(crate) diverts: Vec<(usize, usize)>,
+    /// `None` if it has not said.
+    pub(crate) resumes: Option<Result<(), &'static str>>,
+    pub(crate) shape: String,
+    /// Whether it lets no watermark pass.
+    pub(crate) is_blocking: bool,
+    pub(crate) looping: Looping,
 }
 
 #[derive(Clone)]
 pub(crate) struct Stage {
     pub make: Arc<dyn Fn() -> Box<dyn DynStep> + Send + Sync>,
     pub is_concurrent: bool,
+    pub coordinator: Option<Arc<dyn Fn() -> Box<dyn DynCoordinator> + Send + Sync>>,
+    pub induces_checkpoints: bool,
 }
 
 /// Which input fields a step depends on. Those that no step depends on are never parsed.
@@ -43,15 +55,25 @@ pub enum Reads {
     NamedAndPassesTheRest,
 }
 
-/// Which of a port's rows each copy of a step must see.
-#[derive(Clone, Debug, PartialEq)]
-pub enum Share {
-    /// Any of them: rows are dealt to the copies in turn.
-    Any,
-    /// All rows that are equal in these fields, when converted to these fields' types.
-    Keys(Vec<FieldRef>),
-    /// All of them.
-    All,
+/// A step's part in loops.
+#[derive(Clone, PartialEq)]
+pub(crate) enum Looping {
+    May,
+    Never,
+    Head,
+    /// With the name of its head.
+    Tail(String),
+}
+
+impl Stage {
+    fn new<S: Step>(make: impl Fn() -> S + Send + Sync + 'static, is_concurrent: bool) -> Self {
+        Self {
+            make: Arc::new(move || Box::new(make())),
+            is_concurrent,
+            coordinator: None,
+            induces_checkpoints: false,
+        }
+    }
 }
 
 impl Bound {
@@ -67,6 +89,12 @@ impl Bound {
             rejects: None,
             record: None,
             file: None,
+            reads_standard_input: false,
+            diverts: Vec::new(),
+            resumes: None,
+            shape: String::new(),
+            is_blocking: false,
+            looping: Looping::May,
         }
     }
 
@@ -77,7 +105,7 @@ impl Bound {
     /// file, and spread another over the cores, such as formatting it.
     #[must_use]
     pub fn stage<S: Step>(mut self, make: impl Fn() -> S + Send + Sync + 'static) -> Self {
-        self.stages.push(Stage { make: Arc::new(move || Box::new(make())), is_concurrent: false });
+        self.stages.push(Stage::new(make, false));
         self
     }
 
@@ -85,13 +113,14 @@ impl Bound {
     /// it, up to one for each core, and puts their output back in order.
     ///
     /// Such a stage has one input, returns only `Continue`, `NeedInput` or (once its input has
-    /// ended) `Done`, and has no mailbox.
+    /// ended) `Done`, and has no mailbox. It takes no snapshots: if it holds rows back, it puts
+    /// them out when its input [is flushing](super::Input::is_flushing) or has ended.
     #[must_use]
     pub fn concurrent_stage<S: Step>(
         mut self,
         make: impl Fn() -> S + Send + Sync + 'static,
     ) -> Self {
-        self.stages.push(Stage { make: Arc::new(move || Box::new(make())), is_concurrent: true });
+        self.stages.push(Stage::new(make, true));
         self
     }
 
@@ -125,6 +154,71 @@ impl Bound {
     #[must_use]
     pub fn rejects(self, schema: SchemaRef) -> Self {
         Self { rejects: Some((self.stages.len().saturating_sub(1), schema)), ..self }
+    }
+
+    /// Says that the named output port `output` passes on rows of the input port `input` as they
+    /// came, and so has its fields.
+    #[must_use]
+    pub fn diverts(mut self, input: usize, output: usize) -> Self {
+        self.diverts.push((output, input));
+        self
+    }
+
+    /// Says that it can go on from a checkpoint: it has no state, or saves it all in
+    /// [`Step::snapshot`]. Otherwise a run with checkpoints refuses it, unless all its stages are
+    /// concurrent.
+    #[must_use]
+    pub fn resumable(self) -> Self {
+        Self { resumes: Some(Ok(())), ..self }
+    }
+
+    /// Like [`resumable`](Self::resumable), for state that depends on the step's settings. State
+    /// that was saved with another `shape` is refused. It is stored and shown, so it must hold no
+    /// secret, and must not change between releases.
+    #[must_use]
+    pub fn resumable_as(self, shape: impl Into<String>) -> Self {
+        Self { shape: shape.into(), ..self.resumable() }
+    }
+
+    /// Refuses checkpoints. The reason completes "it cannot resume from a checkpoint, because…".
+    #[must_use]
+    pub fn not_resumable(self, reason: &'static str) -> Self {
+        Self { resumes: Some(Err(reason)), ..self }
+    }
+
+    /// Says that it holds rows until its input ends, as a sort does. No watermark passes it.
+    #[must_use]
+    pub fn blocking(self) -> Self {
+        Self { is_blocking: true, ..self.outside_loops() }
+    }
+
+    /// Says that it waits for event time or for the end of an input, which inside a
+    /// [loop](crate::steps::Iterate) would never come.
+    #[must_use]
+    pub fn outside_loops(self) -> Self {
+        Self { looping: Looping::Never, ..self }
+    }
+
+    /// Gives the copies of the stage added last one [`Coordinator`].
+    #[must_use]
+    pub fn coordinator<C: Coordinator>(
+        mut self,
+        make: impl Fn() -> C + Send + Sync + 'static,
+    ) -> Self {
+        if let Some(stage) = self.stages.last_mut() {
+            stage.coordinator = Some(Arc::new(move || Box::new(make())));
+        }
+        self
+    }
+
+    /// Says that a source takes its snapshots only where its own stream has a marker, by returning
+    /// [`Flow::Checkpoint`](super::Flow::Checkpoint). Its [`Coordinator`] asks for the markers.
+    #[must_use]
+    pub fn induces_checkpoints(mut self) -> Self {
+        if let Some(stage) = self.stages.first_mut() {
+            stage.induces_checkpoints = true;
+        }
+        self
     }
 
     pub(crate) fn takes<T: Record>(self) -> Self {

@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
+use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
-use super::{Errands, MailboxExecutor, Step, Variables};
+use super::{Coordinator, Errands, Events, MailboxExecutor, Message, Restored, Step, Variables};
 use crate::error::{Error, Result};
 
 /// What every step of a run shares.
@@ -12,6 +13,7 @@ pub(crate) struct Environment {
     pub variables: Arc<Variables>,
     /// Cancelled by `kill_all_no_wait`.
     pub kill: CancellationToken,
+    pub is_checkpointed: bool,
 }
 
 /// What a step can ask in [`Step::init`].
@@ -22,6 +24,8 @@ pub struct Context {
     pub(crate) copies: usize,
     /// `None` for a concurrent stage.
     pub(crate) errands: Option<Arc<Errands>>,
+    pub(crate) coordinator: Option<mpsc::UnboundedSender<Message>>,
+    pub(crate) restored: Restored,
 }
 
 impl Context {
@@ -49,6 +53,23 @@ impl Context {
     /// starts itself.
     pub fn cancellation_token(&self) -> CancellationToken {
         self.environment.kill.child_token()
+    }
+
+    /// Whether the run takes checkpoints.
+    pub fn is_checkpointed(&self) -> bool {
+        self.environment.is_checkpointed
+    }
+
+    /// What the step saved in the checkpoint that the run goes on from.
+    pub fn restored(&self) -> &Restored {
+        &self.restored
+    }
+
+    /// A way to send events to the step's [coordinator](super::Bound::coordinator).
+    pub fn coordinator<C: Coordinator>(&self) -> Result<Events<C>> {
+        let messages =
+            self.coordinator.clone().ok_or_else(|| Error::new("the stage has no coordinator"))?;
+        Ok(Events { copy: self.copy, messages, coordinator: std::marker::PhantomData })
     }
 
     /// A way to run work on this step from elsewhere. `S` is the step's own type.

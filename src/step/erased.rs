@@ -7,8 +7,9 @@ use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
 
-use super::{Context, Flow, Input, Outcome, Output, Step};
+use super::{Context, Flow, Input, Outcome, Output, Snapshot, Step};
 use crate::error::Result;
+use crate::state::CheckpointId;
 
 /// How long a task works before it lets other tasks of the runtime have the thread.
 pub(crate) const TIME_SLICE: Duration = Duration::from_millis(1);
@@ -26,7 +27,11 @@ pub(crate) trait DynStep: Any + Send {
 
     fn stop(&mut self) -> Flow;
 
-    async fn commit(&mut self) -> Result<()>;
+    async fn snapshot(&mut self, to: &mut Snapshot) -> Result<()>;
+
+    fn can_snapshot(&self) -> bool;
+
+    async fn commit(&mut self, id: CheckpointId) -> Result<()>;
 
     async fn dispose(&mut self, outcome: &Outcome) -> Result<()>;
 }
@@ -66,8 +71,16 @@ impl<S: Step> DynStep for S {
         Step::stop(self)
     }
 
-    async fn commit(&mut self) -> Result<()> {
-        Step::commit(self).await
+    async fn snapshot(&mut self, to: &mut Snapshot) -> Result<()> {
+        Step::snapshot(self, to).await
+    }
+
+    fn can_snapshot(&self) -> bool {
+        Step::can_snapshot(self)
+    }
+
+    async fn commit(&mut self, id: CheckpointId) -> Result<()> {
+        Step::commit(self, id).await
     }
 
     async fn dispose(&mut self, outcome: &Outcome) -> Result<()> {

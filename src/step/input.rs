@@ -6,9 +6,10 @@ use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 
 use super::packet::{Packet, Record, Records};
+use super::{Progress, Watermarks};
 use crate::error::Result;
-use crate::row::Row;
 use crate::row::conform::Conformer;
+use crate::row::{Row, Time};
 
 /// The rows that are waiting for a step. Nothing here waits: when it is empty, return
 /// [`Flow::NeedInput`](super::Flow::NeedInput).
@@ -17,6 +18,8 @@ use crate::row::conform::Conformer;
 /// [`port`](Self::port).
 pub struct Input {
     ports: Vec<InputPort>,
+    watermarks: Watermarks,
+    pub(crate) is_flushing: bool,
 }
 
 /// One input of a step. Several hops may lead to it; each keeps its own order.
@@ -49,7 +52,11 @@ impl Input {
             is_closed: false,
             read: 0,
         };
-        Self { ports: specs.iter().map(port).collect() }
+        Self {
+            ports: specs.iter().map(port).collect(),
+            watermarks: Watermarks::new(specs.len()),
+            is_flushing: false,
+        }
     }
 
     /// The next row, if one is waiting.
@@ -76,12 +83,46 @@ impl Input {
         self.ports.iter().all(InputPort::is_ended)
     }
 
+    /// How far event time has come: the least watermark of the ports, or [`Time::MAX`] once they
+    /// have ended. It changes only while no row is waiting, and the step then gets a turn.
+    pub fn watermark(&self) -> Time {
+        if self.is_ended() { Time::MAX } else { self.watermarks.least() }
+    }
+
+    /// Whether a checkpoint is waiting for the step to [be able](super::Step::can_snapshot) to
+    /// take its snapshot.
+    pub fn is_flushing(&self) -> bool {
+        self.is_flushing
+    }
+
     /// A port, numbered in the order of [`Ports`](super::Ports).
     ///
     /// # Panics
     /// If the step has no such port.
     pub fn port(&mut self, port: usize) -> &mut InputPort {
         &mut self.ports[port]
+    }
+
+    pub(crate) fn progress(&self) -> Progress {
+        self.watermarks.progress()
+    }
+
+    pub(crate) fn watermark_of(&self, port: usize) -> Time {
+        self.watermarks.of(port)
+    }
+
+    pub(crate) fn note(&mut self, port: usize, progress: Progress) {
+        self.watermarks.update(port, progress);
+    }
+
+    pub(crate) fn close(&mut self, port: usize) {
+        self.ports[port].is_closed = true;
+        self.watermarks.end(port);
+    }
+
+    /// Whether every port has had its end marker.
+    pub(crate) fn is_closed(&self) -> bool {
+        self.ports.iter().all(|port| port.is_closed)
     }
 
     pub(crate) fn ports(&self) -> &[InputPort] {
@@ -163,7 +204,9 @@ impl InputPort {
         Ok(())
     }
 
-    pub(crate) fn close(&mut self) {
-        self.is_closed = true;
+    /// The waiting rows, which stay.
+    pub(crate) fn peek(&self) -> Result<Option<RecordBatch>> {
+        let batch = self.staged.as_ref().map(Packet::to_batch).transpose()?;
+        Ok(batch.map(|batch| batch.slice(self.taken, batch.num_rows() - self.taken)))
     }
 }

@@ -7,6 +7,7 @@
 mod bind;
 mod bound;
 mod context;
+mod coordinator;
 mod erased;
 mod input;
 mod mail;
@@ -14,7 +15,10 @@ mod output;
 mod packet;
 mod rejects;
 mod setting;
+mod share;
+mod snapshot;
 mod variables;
+mod watermarks;
 
 use std::task::Poll;
 
@@ -22,25 +26,31 @@ use tokio::time::Instant;
 
 pub use bind::{Binder, Ports, StepConfig};
 pub(crate) use bind::{Needs, Purpose, Surroundings};
-pub(crate) use bound::Stage;
-pub use bound::{Bound, Reads, Share};
+pub use bound::{Bound, Reads};
+pub(crate) use bound::{Looping, Stage};
 pub use context::Context;
 pub(crate) use context::Environment;
+pub use coordinator::{Coordinator, Copies, Events};
+pub(crate) use coordinator::{DynCoordinator, Message};
 pub(crate) use erased::{DynStep, TIME_SLICE};
 pub(crate) use input::InputSpec;
 pub use input::{Input, InputPort};
 pub use mail::MailboxExecutor;
 pub(crate) use mail::{Errands, Letter, Post};
 pub use output::Output;
-pub(crate) use output::{Counts, OutputSpec, PortSpec};
+pub(crate) use output::{Counts, OutputSpec, PortSpec, Staged};
 pub(crate) use packet::Packet;
 pub use packet::Record;
 pub use rejects::ErrorHop;
 pub use setting::Setting;
+pub use share::{KeyHasher, Share};
+pub use snapshot::{Restored, Snapshot};
 pub(crate) use variables::Variables;
+pub(crate) use watermarks::{Progress, Watermarks};
 
 use crate::error::{Error, Result};
 pub use crate::expr::{Expr, Sql};
+use crate::state::CheckpointId;
 
 /// The running half of a step. Only [`process_row`](Self::process_row) is required.
 ///
@@ -97,14 +107,36 @@ pub trait Step: Send + 'static {
         Flow::Done
     }
 
-    /// Makes what the step [wrote](Bound::writes) visible. Called only once every step of the run
-    /// has succeeded. Whatever is likely to fail belongs before [`Flow::Done`], since another step
-    /// may have committed already.
-    fn commit(&mut self) -> impl Future<Output = Result<()>> + Send {
+    /// Saves its state for a checkpoint, between two turns. It must be quick: slow work goes to
+    /// [`Snapshot::finish_with`]. The engine saves the rows that are still in the [`Input`].
+    ///
+    /// It is called once more when the step has ended, and then should save nothing that it has
+    /// put out. A step that implements this must say that it is [resumable](Bound::resumable).
+    fn snapshot(&mut self, to: &mut Snapshot) -> impl Future<Output = Result<()>> + Send {
+        let _ = to;
         async { Ok(()) }
     }
 
-    /// Cleans up, and rolls back what was not committed. Called exactly once, also after an error
+    /// Whether it could take a snapshot now. If not, it gets more turns but no more input, and
+    /// [`Input::is_flushing`] tells it to put out what it cannot save. A step with input also
+    /// waits for its [mail](MailboxExecutor).
+    fn can_snapshot(&self) -> bool {
+        true
+    }
+
+    /// Makes visible what the step [wrote](Bound::writes) up to its snapshot for checkpoint `id`,
+    /// or all of it for [`CheckpointId::END`], which follows once every step has succeeded.
+    ///
+    /// Ids can be skipped, and after a restore the last one comes again, so committing twice must
+    /// be harmless. Whatever is likely to fail belongs earlier, since another step may have
+    /// committed already.
+    fn commit(&mut self, id: CheckpointId) -> impl Future<Output = Result<()>> + Send {
+        let _ = id;
+        async { Ok(()) }
+    }
+
+    /// Cleans up, and rolls back what was not committed and is in no snapshot.
+    /// Called exactly once, also after an error
     /// or a panic in any other method, `init` included.
     fn dispose(&mut self, outcome: &Outcome) -> impl Future<Output = Result<()>> + Send {
         let _ = outcome;
@@ -130,6 +162,9 @@ pub enum Flow {
     Yield,
     /// A turn at this time.
     Sleep(Instant),
+    /// For a source that [induces checkpoints](Bound::induces_checkpoints): its stream has
+    /// brought this one's marker. Its next turn follows the snapshot.
+    Checkpoint(CheckpointId),
     /// Nothing more. Rows that it has not read are no longer wanted.
     Done,
 }
@@ -144,4 +179,6 @@ pub enum Outcome {
     Failed(Error),
     /// The run was cancelled.
     Cancelled,
+    /// The run has [stopped at a savepoint](crate::Run::stop_with_savepoint), and committed it.
+    Suspended,
 }

@@ -7,11 +7,11 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, RecordBatch};
 use arrow::datatypes::SchemaRef;
 
-use super::ErrorHop;
 use super::packet::{Packet, Record, Records};
+use super::{ErrorHop, Progress};
 use crate::error::{Error, Result};
 use crate::row::serde::Layout;
-use crate::row::{BatchBuilder, Row, Value, batch};
+use crate::row::{BatchBuilder, Row, Time, Value, batch};
 
 /// Where a step puts its rows. Nothing here waits: the engine sends them on after the turn, and
 /// gives the step no other turn until they have gone. So put about a batch a turn, not everything.
@@ -19,8 +19,20 @@ pub struct Output {
     spec: Arc<OutputSpec>,
     /// For each port, the rows that were put one by one.
     builders: Vec<Option<BatchBuilder>>,
-    staged: VecDeque<(usize, Packet)>,
+    staged: VecDeque<Staged>,
     counts: Counts,
+    /// The latest watermark that was put.
+    watermark: Time,
+    is_idle: bool,
+    /// The input's watermark passes up to here; with `None`, the step puts its own.
+    hold: Option<Time>,
+}
+
+pub(crate) enum Staged {
+    /// With the output port.
+    Rows(usize, Packet),
+    /// For every port.
+    Progress(Progress),
 }
 
 pub(crate) struct OutputSpec {
@@ -28,6 +40,8 @@ pub(crate) struct OutputSpec {
     pub ports: Vec<PortSpec>,
     pub errors: Option<ErrorHop>,
     pub batch_size: usize,
+    pub is_blocking: bool,
+    pub is_in_loop: bool,
 }
 
 #[derive(Clone)]
@@ -57,6 +71,9 @@ impl Output {
             builders,
             staged: VecDeque::new(),
             counts: Counts::default(),
+            watermark: Time::MIN,
+            is_idle: false,
+            hold: Some(if spec.is_blocking { Time::MIN } else { Time::MAX }),
         }
     }
 
@@ -156,6 +173,69 @@ impl Output {
         work(&rest).map(|result| (rest, result))
     }
 
+    /// Says, after the rows put so far, that rows before `time` are late from now on.
+    ///
+    /// By default the input's watermark goes on whenever the step waits for input and for no mail.
+    /// Once a step has called this, only its own do.
+    pub fn put_watermark(&mut self, time: Time) -> Result<()> {
+        self.put_progress(Progress::Watermark(time))
+    }
+
+    /// Says that no rows are expected for now, so that steps with other inputs go on without this
+    /// one. The next [watermark](Self::put_watermark) ends that.
+    pub fn put_idle(&mut self) -> Result<()> {
+        self.put_progress(Progress::Idle)
+    }
+
+    /// Lets the input's watermark pass only up to `time`, for a step that holds rows from then on.
+    pub fn hold_watermark(&mut self, time: Time) {
+        self.hold = Some(time);
+    }
+
+    /// For a step that from now on holds rows until its input ends, having run out of memory.
+    pub(crate) fn start_blocking(&mut self) -> Result<()> {
+        if self.spec.is_in_loop {
+            return Err(Error::new("it has run out of memory, and cannot spill inside a loop")
+                .help("raise the memory limit"));
+        }
+        self.hold_watermark(Time::MIN);
+        Ok(())
+    }
+
+    /// Passes on the input's progress, as far as the step allows.
+    pub(crate) fn follow(&mut self, input: Progress) -> Result<()> {
+        match (self.hold, input) {
+            (None | Some(Time::MIN), _) => Ok(()),
+            (Some(hold), Progress::Watermark(time)) => {
+                self.stage_progress(Progress::Watermark(time.min(hold)))
+            }
+            (Some(_), Progress::Idle) => self.stage_progress(input),
+        }
+    }
+
+    pub(crate) fn put_progress(&mut self, progress: Progress) -> Result<()> {
+        self.hold = None;
+        self.stage_progress(progress)
+    }
+
+    /// Stages it if it is news.
+    fn stage_progress(&mut self, progress: Progress) -> Result<()> {
+        let before = (self.watermark, self.is_idle);
+        match progress {
+            Progress::Watermark(time) => {
+                (self.watermark, self.is_idle) = (self.watermark.max(time), false)
+            }
+            Progress::Idle => self.is_idle = true,
+        }
+        if (self.watermark, self.is_idle) != before {
+            self.flush_ports()?;
+            let progress =
+                if self.is_idle { Progress::Idle } else { Progress::Watermark(self.watermark) };
+            self.staged.push_back(Staged::Progress(progress));
+        }
+        Ok(())
+    }
+
     /// Whether any step reads this port. Rows put on one that is not read are dropped.
     pub fn is_read(&self, port: usize) -> bool {
         self.port(port).is_ok_and(|port| port.is_read)
@@ -197,7 +277,7 @@ impl Output {
         }
         self.counts.written += packet.rows() as u64 * spec.weight;
         if spec.is_read {
-            self.staged.push_back((port, packet));
+            self.staged.push_back(Staged::Rows(port, packet));
         }
     }
 
@@ -205,14 +285,18 @@ impl Output {
         !self.staged.is_empty()
     }
 
-    pub(crate) fn take_staged(&mut self) -> Option<(usize, Packet)> {
+    pub(crate) fn take_staged(&mut self) -> Option<Staged> {
         self.staged.pop_front()
     }
 
     /// Stages the rows that were put one by one, and returns the counts since the last call.
     pub(crate) fn flush(&mut self) -> Result<Counts> {
-        (0..self.builders.len()).try_for_each(|port| self.flush_port(port))?;
+        self.flush_ports()?;
         Ok(std::mem::take(&mut self.counts))
+    }
+
+    fn flush_ports(&mut self) -> Result<()> {
+        (0..self.builders.len()).try_for_each(|port| self.flush_port(port))
     }
 
     fn flush_port(&mut self, port: usize) -> Result<()> {
