@@ -42,16 +42,20 @@ mod sync;
 
 pub use arrow;
 pub use async_trait::async_trait;
+pub use chrono;
+pub use object_store;
+pub use schemars;
 pub use tokio_util::sync::CancellationToken;
 
 pub use definition::{Registry, Transformation};
 pub use error::{Error, ErrorKind, Location, Result};
 pub use plan::RowStream;
-pub use row::{Row, Type, Value, Values};
+pub use row::{Row, Time, Type, Value, Values};
 pub use runtime::{
-    Counters, PerformanceSnapshot, Prepared, Report, Run, Status, StepListener, StepReport,
-    StepStatus, TransformationListener,
+    CheckpointReport, Checkpoints, Counters, PerformanceSnapshot, Prepared, Report, Run, Status,
+    StepListener, StepReport, StepStatus, TransformationListener,
 };
+pub use state::{CheckpointId, CheckpointMode, Storage, StoredCheckpoint};
 pub use step::{Context, ErrorHop, Flow, Input, Outcome, Output, Record, Step};
 
 /// The examples in the README and the manual are tests too.

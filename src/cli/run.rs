@@ -67,9 +67,12 @@ pub(super) async fn run(options: Options, console: &Console) -> Result<()> {
 
 /// Runs it, and shows its progress on a terminal.
 async fn watch(transformation: &Transformation, console: &Console) -> Result<()> {
-    let plan = transformation.plan(Purpose::Run).await?;
-    let rows_share_the_terminal = plan.writes_standard_output() && std::io::stdout().is_terminal();
-    let run = plan.prepare().await?.start();
+    let mut writes_output = false;
+    let run = transformation
+        .prepare(Purpose::Run, |plan| writes_output = plan.writes_standard_output())
+        .await?
+        .start();
+    let rows_share_the_terminal = writes_output && std::io::stdout().is_terminal();
     let show_progress = async {
         tokio::time::sleep(FIRST_PROGRESS).await;
         while !rows_share_the_terminal && !console.progress.is_hidden() {

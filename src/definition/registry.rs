@@ -10,8 +10,8 @@ use super::yaml::Node;
 use crate::error::Result;
 use crate::step::StepConfig;
 use crate::steps::{
-    Abort, Append, Compute, Filter, Generate, GroupBy, Join, Limit, Log, Lookup, ReadCsv, Rows,
-    Select, Sequence, Sort, Switch, Throttle, Unique, WriteCsv,
+    Abort, Append, Compute, Filter, Generate, GroupBy, Iterate, Join, Limit, Log, Lookup, ReadCsv,
+    Repeat, Rows, Select, Sequence, Sort, Switch, Throttle, Unique, WriteCsv,
 };
 
 /// The types of step that YAML files can name. By default, the built-in ones.
@@ -102,6 +102,8 @@ impl Default for Registry {
                 "{ message: a price is negative, when: unit_price < 0 }",
             )
             .builtin::<Throttle>("throttle", "rows_per_second", "50")
+            .builtin::<Iterate>("iterate", None, "{}")
+            .builtin::<Repeat>("repeat", "to", "loop")
     }
 }
 

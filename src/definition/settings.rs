@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use super::Transformation;
 use crate::error::{Error, Result};
+use crate::runtime::Checkpoints;
 
 const LARGEST_BATCH: usize = 1 << 20;
 const LARGEST_CHANNEL: usize = 1 << 16;
@@ -18,6 +19,7 @@ pub(crate) struct Settings {
     pub memory_limit: Option<usize>,
     pub spill_folder: Option<PathBuf>,
     pub snapshot_every: Option<Duration>,
+    pub checkpoints: Option<Checkpoints>,
 }
 
 impl Default for Settings {
@@ -29,6 +31,7 @@ impl Default for Settings {
             memory_limit: None,
             spill_folder: None,
             snapshot_every: None,
+            checkpoints: None,
         }
     }
 }
@@ -75,6 +78,12 @@ impl Transformation {
     /// Where rows are spilled; by default the system's temporary folder.
     pub fn spill_folder(mut self, folder: impl Into<PathBuf>) -> Self {
         self.settings.spill_folder = Some(folder.into());
+        self
+    }
+
+    /// Takes checkpoints, and goes on from the latest if there is one.
+    pub fn checkpoints(mut self, checkpoints: Checkpoints) -> Self {
+        self.settings.checkpoints = Some(checkpoints);
         self
     }
 

@@ -4,14 +4,15 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use arrow::datatypes::{Schema, SchemaRef};
-use chrono::Utc;
+use chrono::{DateTime, Utc};
+use tokio_util::sync::CancellationToken;
 
 use super::graph::{Graph, Hop};
 use crate::definition::{Declaration, Transformation};
 use crate::error::{Error, Result, catch_panic, every};
 use crate::row::conform;
-use crate::runtime::KEY_GROUPS;
 use crate::state::Store;
+use crate::state::key_groups::KEY_GROUPS;
 use crate::step::{Binder, Bound, Needs, Purpose, Reads, Share, Surroundings};
 
 const DEFAULT_MEMORY_LIMIT: usize = 1 << 30;
@@ -22,6 +23,7 @@ pub(crate) struct Plan<'a> {
     pub(super) graph: Graph,
     pub(super) steps: Vec<BoundStep>,
     pub(super) surroundings: Arc<Surroundings>,
+    pub(super) is_in_loop: Vec<bool>,
 }
 
 pub(super) struct BoundStep {
@@ -47,34 +49,52 @@ impl Transformation {
     /// It returns the names of the steps that could not be checked in full, because they depend on
     /// a parameter without a value or on standard input.
     pub async fn check(&self) -> Result<Vec<String>> {
-        Binding::new(self, Purpose::Check).await.map(Binding::unchecked)
+        self.check_for(Purpose::Check).await
     }
 
     /// Like [`check`](Self::check), but opens no file, so fewer steps can be checked in full.
     pub async fn check_offline(&self) -> Result<Vec<String>> {
-        Binding::new(self, Purpose::OfflineCheck).await.map(Binding::unchecked)
+        self.check_for(Purpose::OfflineCheck).await
     }
 
-    pub(crate) async fn plan(&self, purpose: Purpose) -> Result<Plan<'_>> {
+    async fn check_for(&self, purpose: Purpose) -> Result<Vec<String>> {
+        let binding = Binding::new(self, purpose, &self.store(), Utc::now()).await?;
+        let unchecked = binding.unchecked();
+        if unchecked.is_empty() {
+            binding.into_plan()?;
+        }
+        Ok(unchecked)
+    }
+
+    /// A new run's memory budget and spill files.
+    pub(super) fn store(&self) -> Store {
+        let spill_folder = self.settings.spill_folder.clone().unwrap_or_else(std::env::temp_dir);
+        Store::new(self.settings.memory_limit.unwrap_or(DEFAULT_MEMORY_LIMIT), spill_folder)
+    }
+
+    pub(super) async fn plan(
+        &self,
+        purpose: Purpose,
+        store: &Store,
+        now: DateTime<Utc>,
+        cancel: &CancellationToken,
+    ) -> Result<Plan<'_>> {
         let binding = async {
-            let Binding { transformation, graph, steps, surroundings } =
-                Binding::new(self, purpose).await?;
-            let mut plan = Plan {
-                transformation,
-                graph,
-                steps: steps.into_iter().flatten().collect(),
-                surroundings,
-            };
+            let mut plan = Binding::new(self, purpose, store, now).await?.into_plan()?;
             plan.prune().await.map(|()| plan)
         };
-        let parent = self.parent.clone().unwrap_or_default();
-        parent.run_until_cancelled(binding).await.unwrap_or_else(|| Err(Error::cancelled()))
+        cancel.run_until_cancelled(binding).await.unwrap_or_else(|| Err(Error::cancelled()))
     }
 }
 
 impl<'a> Binding<'a> {
     /// Only a check can succeed with steps left unbound.
-    async fn new(transformation: &'a Transformation, purpose: Purpose) -> Result<Self> {
+    async fn new(
+        transformation: &'a Transformation,
+        purpose: Purpose,
+        store: &Store,
+        now: DateTime<Utc>,
+    ) -> Result<Self> {
         let Transformation { steps, parameters, settings, .. } = transformation;
         let mut problems: Vec<Error> =
             transformation.problems.iter().cloned().chain(settings.problems()).collect();
@@ -83,9 +103,10 @@ impl<'a> Binding<'a> {
             Ok(variables) => Arc::new(variables),
             Err(error) => return Err(error.and(problems)),
         };
-        let spill_folder = settings.spill_folder.clone().unwrap_or_else(std::env::temp_dir);
-        let store = Store::new(settings.memory_limit.unwrap_or(DEFAULT_MEMORY_LIMIT), spill_folder);
-        let surroundings = Arc::new(Surroundings { variables, now: Utc::now(), purpose, store });
+        let checkpoints = settings.checkpoints.as_ref().map(|it| (it.storage.clone(), it.mode));
+        let (store, shared) = (store.clone(), Default::default());
+        let surroundings =
+            Arc::new(Surroundings { variables, now, purpose, store, checkpoints, shared });
         let mut binding = Self {
             transformation,
             graph,
@@ -100,10 +121,10 @@ impl<'a> Binding<'a> {
                 Err(error) => problems.push(steps[position].blame(error)),
             }
         }
-        problems.extend(binding.clashing_writers());
-        let position =
-            |error: &Error| steps.iter().position(|step| Some(&*step.name) == error.step());
-        problems.sort_by_cached_key(position);
+        problems.extend(binding.clashes());
+        let positions: HashMap<&str, usize> =
+            steps.iter().map(|step| &*step.name).zip(0..).collect();
+        problems.sort_by_cached_key(|error| error.step().map(|step| positions.get(step).copied()));
         Error::all(problems).map(|()| binding)
     }
 
@@ -113,9 +134,11 @@ impl<'a> Binding<'a> {
         if vertex.is_broken {
             return Ok(None);
         }
-        let is_complete = self.transformation.problems.is_empty()
-            && self.graph.steps.iter().all(|it| !it.is_broken);
-        if step.errors.has_limit() && !vertex.has_error_hop() && is_complete {
+        let is_complete = || {
+            self.transformation.problems.is_empty()
+                && self.graph.steps.iter().all(|it| !it.is_broken)
+        };
+        if step.errors.has_limit() && !vertex.has_error_hop() && is_complete() {
             let error = Error::invalid("`errors` has a limit, but no step reads the rejected rows")
                 .about("errors");
             return Err(error.help(format!("add a step with `from: {}.errors`", step.name)));
@@ -124,7 +147,7 @@ impl<'a> Binding<'a> {
             vertex.inputs.iter().map(|hops| hops.iter().map(|hop| self.source(hop)).collect());
         let Some(sources) = sources.collect::<Option<Vec<Vec<_>>>>() else { return Ok(None) };
         let inputs = every(sources.iter().map(|sources| conform::unify(sources)))?;
-        let binder = Binder::new(&self.surroundings, inputs);
+        let binder = Binder::new(&self.surroundings, &step.name, inputs);
         BoundStep::new(step, binder, vertex.has_error_hop()).await.map(Some)
     }
 
@@ -132,15 +155,28 @@ impl<'a> Binding<'a> {
     fn source(&self, hop: &Hop) -> Option<(&str, SchemaRef)> {
         let step = self.steps[hop.from].as_ref()?;
         let is_errors = hop.output == self.graph.steps[hop.from].errors_port();
-        let schema = if is_errors { step.errors.as_ref()? } else { &step.bound.schema };
+        let schema = if is_errors { step.errors.as_ref()? } else { step.output(hop.output) };
         Some((&self.transformation.steps[hop.from].name, Arc::clone(schema)))
     }
 
-    fn clashing_writers(&self) -> Vec<Error> {
-        let mut writers = HashMap::new();
+    /// Steps that write one file, or that both read standard input.
+    fn clashes(&self) -> Vec<Error> {
+        let (mut writers, mut reader) = (HashMap::new(), None);
         let clash = |(step, bound): (&'a Declaration, &Option<BoundStep>)| {
-            let other = writers.insert(bound.as_ref()?.bound.file.clone()?, &step.name)?;
-            let error = Error::invalid(format!("`{other}` writes the same file"));
+            let bound = &bound.as_ref()?.bound;
+            if bound.reads_standard_input {
+                let error = Error::invalid(format!(
+                    "`{}` reads standard input too",
+                    reader.replace(&step.name)?
+                ));
+                return Some(
+                    step.blame(error.help("read it once, and have both use that step with `from`")),
+                );
+            }
+            let error = Error::invalid(format!(
+                "`{}` writes the same file",
+                writers.insert(bound.file.clone()?, &step.name)?
+            ));
             Some(
                 step.blame(error.help("name another file, or have one step read both with `from`")),
             )
@@ -148,7 +184,15 @@ impl<'a> Binding<'a> {
         self.transformation.steps.iter().zip(&self.steps).filter_map(clash).collect()
     }
 
-    fn unchecked(self) -> Vec<String> {
+    /// Every step must have been bound.
+    fn into_plan(self) -> Result<Plan<'a>> {
+        let Self { transformation, graph, steps, surroundings } = self;
+        let steps = steps.into_iter().flatten().collect();
+        let plan = Plan { transformation, graph, steps, surroundings, is_in_loop: Vec::new() };
+        Ok(Plan { is_in_loop: plan.find_loops()?, ..plan })
+    }
+
+    fn unchecked(&self) -> Vec<String> {
         let steps = self.transformation.steps.iter().zip(&self.steps);
         steps.filter(|(_, bound)| bound.is_none()).map(|(step, _)| step.name.to_string()).collect()
     }
@@ -163,6 +207,16 @@ impl BoundStep {
             return Err(Error::invalid("the step has no stage").help("call `Bound::stage`"));
         }
         crate::row::types::schema_of(bound.schema.fields().iter().cloned())?;
+        let is_stateless = !bound.writes && bound.stages.iter().all(|stage| stage.is_concurrent);
+        let undeclared =
+            if is_stateless { Ok(()) } else { Err("it does not say that it is `resumable`") };
+        if let (Some(_), Err(reason)) =
+            (binder.checkpoint_mode(), bound.resumes.unwrap_or(undeclared))
+        {
+            return Err(Error::invalid(format!(
+                "it cannot resume from a checkpoint, because {reason}"
+            )));
+        }
         bound.shares.resize(binder.inputs().len(), Share::Any);
         if !step.partition_by.is_empty() {
             if bound.shares.first() != Some(&Share::Any) {
@@ -193,14 +247,27 @@ impl BoundStep {
         self.binder.inputs()
     }
 
-    /// The input fields that it depends on, if later steps use only `needs`.
-    fn pruned_inputs(&self, needs: &Needs) -> Vec<SchemaRef> {
+    /// The fields of the main output port, or of a named one.
+    pub fn output(&self, port: usize) -> &SchemaRef {
+        self.diverted_input(port)
+            .and_then(|input| self.inputs().get(input))
+            .unwrap_or(&self.bound.schema)
+    }
+
+    fn diverted_input(&self, output: usize) -> Option<usize> {
+        self.bound.diverts.iter().find(|(port, _)| *port == output).map(|(_, input)| *input)
+    }
+
+    /// The input fields that it depends on, if later steps use only `needs` of its output and
+    /// `diverted` of its input.
+    fn pruned_inputs(&self, needs: &Needs, diverted: &Needs) -> Vec<SchemaRef> {
         // A rejected row is kept whole.
         let keeps_all = self.bound.reads == Reads::All || self.errors.is_some();
         let passes = self.bound.reads == Reads::NamedAndPassesTheRest;
         let pruned = self.inputs().iter().zip(&self.binder.uses).map(|(schema, uses)| {
-            let is_kept =
-                |name: &String| keeps_all || uses.contains(name) || passes && needs.has(name);
+            let is_kept = |name: &String| {
+                keeps_all || uses.contains(name) || diverted.has(name) || passes && needs.has(name)
+            };
             let kept: Vec<_> =
                 schema.fields().iter().filter(|field| is_kept(field.name())).cloned().collect();
             if kept.len() == schema.fields().len() {
@@ -220,12 +287,17 @@ impl Plan<'_> {
         for &position in self.graph.order.iter().rev() {
             let (declared, vertex) =
                 (&self.transformation.steps[position], &self.graph.steps[position]);
-            let readers = vertex.readers.iter().filter(|hop| hop.output != vertex.errors_port());
-            let wanted = readers
-                .filter_map(|hop| Some(steps[hop.to].as_ref()?.inputs()[hop.input].fields()));
-            let needs = Needs::Only(wanted.flatten().map(|field| field.name().clone()).collect());
             let Some(mut step) = steps[position].take() else { continue };
-            let inputs = step.pruned_inputs(&needs);
+            let [needs, diverted] = [false, true].map(|is_diverted| {
+                let readers = vertex.readers.iter().filter(|hop| {
+                    hop.output != vertex.errors_port()
+                        && step.diverted_input(hop.output).is_some() == is_diverted
+                });
+                let wanted = readers
+                    .filter_map(|hop| Some(steps[hop.to].as_ref()?.inputs()[hop.input].fields()));
+                Needs::Only(wanted.flatten().map(|field| field.name().clone()).collect())
+            });
+            let inputs = step.pruned_inputs(&needs, &diverted);
             if inputs != step.inputs()
                 || !step.bound.schema.fields().iter().all(|it| needs.has(it.name()))
             {

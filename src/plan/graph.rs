@@ -9,6 +9,7 @@ use crate::step::Ports;
 
 const ERRORS: &str = "errors";
 const MOST_STEPS: usize = 10_000;
+const MOST_PROBLEMS: usize = 100;
 
 /// Steps are known by their positions in the definition.
 pub(crate) struct Graph {
@@ -94,6 +95,10 @@ impl Graph {
             if let Err(error) = graph.add_hops(to, ports, &names) {
                 graph.steps[to].is_broken = true;
                 problems.push(steps[to].blame(error));
+                // Each one costs a search for a near name.
+                if problems.len() > MOST_PROBLEMS {
+                    Error::all(problems.drain(..))?;
+                }
             }
         }
         problems.extend(graph.sort(steps).err());

@@ -1,15 +1,20 @@
 //! Starting a run.
 
-use std::sync::Arc;
-
+use async_trait::async_trait;
+use chrono::Utc;
 use tokio_util::sync::CancellationToken;
+use tracing::Span;
 
 use super::bind::Plan;
-use super::wiring::Wiring;
+use super::restore::Restoration;
+use super::wiring;
 use crate::definition::Transformation;
 use crate::error::{Error, Result};
-use crate::runtime::{self, Execution, Prepared, Report, Run};
-use crate::step::{Environment, Purpose};
+use crate::runtime::{
+    self, Checkpointer, Execution, Launch, Prepared, Recovery, Relaunch, Report, Run,
+};
+use crate::state::Store;
+use crate::step::Purpose;
 
 impl Transformation {
     /// Runs it to its end. Dropping the future cancels the run.
@@ -26,35 +31,71 @@ impl Transformation {
     /// Binds the steps, then initialises every copy at the same time. If one fails, all have been
     /// disposed when this returns, and no row has moved.
     pub async fn prepare_execution(&self) -> Result<Prepared> {
-        self.plan(Purpose::Run).await?.prepare().await
+        self.prepare(Purpose::Run, |_| ()).await
+    }
+
+    /// `look` is shown the plan.
+    pub(crate) async fn prepare(
+        &self,
+        purpose: Purpose,
+        look: impl FnOnce(&Plan) + Send,
+    ) -> Result<Prepared> {
+        let span = tracing::error_span!("run", transformation = self.name);
+        let cancel = self
+            .parent
+            .as_ref()
+            .map_or_else(CancellationToken::new, CancellationToken::child_token);
+        let store = self.store();
+        let (mut checkpointer, restored) = match &self.settings.checkpoints {
+            Some(options) => {
+                let (checkpointer, restored) =
+                    Checkpointer::open(options, &store).await.map_err(Error::before_start)?;
+                (Some(checkpointer), restored)
+            }
+            None => (None, None),
+        };
+        let now = checkpointer.as_ref().map_or_else(Utc::now, |it| it.started_at);
+        let plan = self.plan(purpose, &store, now, &cancel).await?;
+        look(&plan);
+        let restoration =
+            Restoration::new(&plan, restored.as_ref()).await.map_err(Error::before_start)?;
+        if let Some(checkpointer) = &mut checkpointer {
+            checkpointer.adopt(restored.as_ref()).await.map_err(Error::before_start)?;
+        }
+        let launch =
+            wiring::launch(&plan, &restoration, &cancel, &span).map_err(Error::before_start)?;
+        drop((plan, restoration, restored));
+
+        let execution = Execution::new(
+            self.name.clone(),
+            span.clone(),
+            self.listeners.clone(),
+            cancel.clone(),
+            &launch.attempt,
+        );
+        let recovery = checkpointer.map(|checkpointer| Recovery {
+            checkpointer,
+            planner: Box::new(Planner { transformation: self.clone(), store, cancel, span }),
+        });
+        runtime::prepare(execution, launch, recovery, self.settings.snapshot_every).await
     }
 }
 
-impl Plan<'_> {
-    pub async fn prepare(self) -> Result<Prepared> {
-        let Transformation { name, listeners, parent, settings, .. } = self.transformation;
-        let span = tracing::error_span!("run", transformation = name);
-        let kill =
-            parent.as_ref().map_or_else(CancellationToken::new, CancellationToken::child_token);
-        let variables = Arc::clone(&self.surroundings.variables);
-        let environment = Arc::new(Environment { variables, kill: kill.clone() });
-        let (execution, tasks) = {
-            let mut wiring =
-                Wiring::new(&self, &environment, &span).map_err(Error::before_start)?;
-            let tasks = wiring.take_tasks();
-            let copies = wiring.copies.concat();
-            (
-                Execution::new(
-                    name.clone(),
-                    span,
-                    copies,
-                    wiring.mailboxes,
-                    listeners.clone(),
-                    kill,
-                ),
-                tasks,
-            )
-        };
-        runtime::prepare(execution, tasks, settings.snapshot_every).await
+struct Planner {
+    transformation: Transformation,
+    store: Store,
+    cancel: CancellationToken,
+    span: Span,
+}
+
+#[async_trait]
+impl Relaunch for Planner {
+    async fn relaunch(&self, checkpointer: &mut Checkpointer) -> Result<Launch> {
+        let Self { transformation, store, cancel, span } = self;
+        let restored = checkpointer.read_latest(store).await?;
+        let plan =
+            transformation.plan(Purpose::Run, store, checkpointer.started_at, cancel).await?;
+        let restoration = Restoration::new(&plan, restored.as_ref()).await?;
+        wiring::launch(&plan, &restoration, cancel, span)
     }
 }

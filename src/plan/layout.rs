@@ -2,7 +2,11 @@
 
 use super::bind::Plan;
 use super::graph::Hop;
+use super::restore::Restoration;
 use crate::step::Share;
+
+/// A task looks through its whole chain for work, so a longer one is cut.
+const LONGEST_CHAIN: usize = 256;
 
 pub(super) struct Layout {
     pub chains: Vec<ChainLayout>,
@@ -29,7 +33,7 @@ pub(super) struct Place {
 }
 
 impl Layout {
-    pub fn new(plan: &Plan) -> Self {
+    pub fn new(plan: &Plan, restoration: &Restoration) -> Self {
         let mut layout = Self { chains: Vec::new(), places: vec![Vec::new(); plan.steps.len()] };
         for &position in &plan.graph.order {
             let step = &plan.steps[position];
@@ -37,9 +41,11 @@ impl Layout {
             // The place of the stage that feeds the next one, and whether it feeds nothing else.
             let mut feeder = hop.map(|hop| {
                 let is_alone =
-                    hop.output == 0 && plan.graph.steps[hop.from].readers_of(0).count() == 1;
-                (layout.places[hop.from][plan.stage_of(hop.from, hop.output)], is_alone)
+                    hop.output == 0 && plan.graph.steps[hop.from].readers_of(0).count() == 1
+ // Rows from a checkpoint can enter a stretch only at its start.
+ && !restoration.has_unread(position); (layout.places[hop.from][plan.stage_of(hop.from, hop.output)], is_alone)
             });
+            feeder.take_if(|(place, _)| layout.chains[place.chain].nodes.len() >= LONGEST_CHAIN);
             for (number, stage) in step.bound.stages.iter().enumerate() {
                 let commits = step.bound.writes && number + 1 == step.bound.stages.len();
                 let is_concurrent =
@@ -94,7 +100,7 @@ impl Plan<'_> {
     }
 
     /// The hop into a step, if it is the only one and needs no channel.
-    pub(super) fn chained_hop(&self, step: usize) -> Option<Hop> {
+    fn chained_hop(&self, step: usize) -> Option<Hop> {
         let [hops] = self.graph.steps[step].inputs.as_slice() else { return None };
         let &[hop] = hops.as_slice() else { return None };
         (self.transformation.settings.chaining && self.is_pointwise(&hop)).then_some(hop)

@@ -1,13 +1,16 @@
 //! From a definition to a run: `graph` resolves the hops, `bind` finds each step's fields and
-//! prunes the unused ones, `layout` decides what shares a task, and `wiring` makes the tasks.
+//! prunes the unused ones, `layout` decides what shares a task, `restore` matches a checkpoint to
+//! the steps, and `wiring` makes the tasks.
 
 mod bind;
 mod bridges;
 mod graph;
 mod launch;
 mod layout;
+mod loops;
 #[cfg(feature = "cli")]
 mod preview;
+mod restore;
 mod stream;
 mod wiring;
 

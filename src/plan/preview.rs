@@ -58,6 +58,8 @@ impl Transformation {
             .iter_mut()
             .filter(|it| it.name == self.steps[target].name)
             .for_each(|it| it.distributes = false);
-        Self { steps, ..self.clone() }.batches_of(Some(name), Purpose::Preview).await
+        let mut previewed = Self { steps, ..self.clone() };
+        previewed.settings.checkpoints = None;
+        previewed.batches_of(Some(name), Purpose::Preview).await
     }
 }

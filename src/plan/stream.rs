@@ -67,7 +67,7 @@ impl Transformation {
         let ((schema_sender, schema), (sender, receiver)) = (oneshot::channel(), mpsc::channel(1));
         let read = self.clone().step(SINK, batch_sink(schema_sender, sender));
         let read = from.into_iter().fold(read, |read, from| read.from([from]));
-        let run = read.plan(purpose).await?.prepare().await?.start();
+        let run = read.prepare(purpose, |_| ()).await?.start();
         Ok((
             schema.await.map_err(Error::caused_by)?,
             RowStream::new(run, ReceiverStream::new(receiver)),

@@ -1,72 +1,163 @@
 //! Makes the operators, channels and tasks of a layout.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
+use tokio::sync::mpsc;
+use tokio_util::sync::CancellationToken;
 use tracing::Span;
 
 use super::bind::Plan;
 use super::bridges;
 use super::graph::Hop;
 use super::layout::{Layout, NodeLayout, Place};
+use super::restore::Restoration;
 use crate::error::{Error, Result};
 use crate::runtime::{
-    Blueprint, Chain, Gate, Link, Mailbox, Node, Receiver, StepCopy, Stretch, Task, channel,
+    Attempt, Blueprint, Chain, Coordination, Gate, Launch, Link, Mailbox, Node, NodeStage,
+    Receiver, StepCopy, Stretch, Task, channel,
 };
-use crate::step::{Environment, Errands, InputSpec, OutputSpec, PortSpec, Share};
+use crate::state::{StageState, StepState};
+use crate::step::{Copies, Environment, Errands, InputSpec, Message, OutputSpec, PortSpec, Share};
 use crate::sync::Lock;
 
 /// A shuffle has a channel for each pair of copies.
 const MOST_CHANNELS: usize = 1 << 18;
 
-pub(super) struct Wiring<'a> {
+struct Wiring<'a> {
     plan: &'a Plan<'a>,
+    restoration: &'a Restoration,
+    environment: Arc<Environment>,
+    /// By step and stage, each with the way to it.
+    coordinations: HashMap<(usize, usize), (Coordination, mpsc::UnboundedSender<Message>)>,
     layout: Layout,
     /// For each step, the outputs of each stage.
     outputs: Vec<Vec<Arc<OutputSpec>>>,
     /// For each step, its copies.
-    pub copies: Vec<Vec<Arc<StepCopy>>>,
+    copies: Vec<Vec<Arc<StepCopy>>>,
     /// For each chain, the task of its first copy.
     first_tasks: Vec<usize>,
     /// For each task, its nodes.
     nodes: Vec<Vec<Node>>,
-    pub mailboxes: Vec<Mailbox>,
+    mailboxes: Vec<Mailbox>,
     /// Each with its tasks, and the input port that it leads to.
     channels: Vec<((usize, usize), usize, Receiver)>,
 }
 
-impl<'a> Wiring<'a> {
-    pub fn new(plan: &'a Plan<'a>, environment: &Arc<Environment>, span: &Span) -> Result<Self> {
-        let steps = 0..plan.steps.len();
-        let mut wiring = Self {
-            plan,
-            layout: Layout::new(plan),
-            outputs: steps.clone().map(|step| outputs(plan, step)).collect(),
-            copies: steps.clone().map(|step| copies(plan, step, span)).collect(),
-            first_tasks: Vec::new(),
-            nodes: Vec::new(),
-            mailboxes: Vec::new(),
-            channels: Vec::new(),
-        };
-        for chain in &wiring.layout.chains {
-            wiring.first_tasks.push(wiring.nodes.len());
-            for copy in 0..chain.copies {
-                let mailbox = Mailbox::default();
-                let nodes = chain.nodes.iter().enumerate().map(|(position, node)| {
-                    wiring.node(node, copy, Errands::new(mailbox.address(position)), environment)
-                });
-                let nodes = nodes.collect::<Result<_>>()?;
-                wiring.nodes.push(nodes);
-                wiring.mailboxes.push(mailbox);
-            }
+/// Everything that one attempt at a run needs.
+pub(super) fn launch(
+    plan: &Plan,
+    restoration: &Restoration,
+    cancel: &CancellationToken,
+    span: &Span,
+) -> Result<Launch> {
+    let (kill, is_checkpointed) = (cancel.child_token(), plan.surroundings.checkpoints.is_some());
+    let variables = Arc::clone(&plan.surroundings.variables);
+    let steps = 0..plan.steps.len();
+    let mut wiring = Wiring {
+        plan,
+        restoration,
+        environment: Arc::new(Environment { variables, kill: kill.clone(), is_checkpointed }),
+        coordinations: HashMap::new(),
+        layout: Layout::new(plan, restoration),
+        outputs: steps.clone().map(|step| outputs(plan, step)).collect(),
+        copies: steps.clone().map(|step| copies(plan, step, span)).collect(),
+        first_tasks: Vec::new(),
+        nodes: Vec::new(),
+        mailboxes: Vec::new(),
+        channels: Vec::new(),
+    };
+    steps.clone().try_for_each(|step| wiring.add_coordinators(step))?;
+    wiring.add_nodes()?;
+    for step in steps {
+        wiring.link_stages(step);
+        plan.graph.steps[step].readers.iter().try_for_each(|hop| wiring.link_hop(hop))?;
+    }
+    wiring.restore_nodes();
+
+    let tasks = wiring.take_tasks();
+    let (coordinations, coordinators) = wiring.coordinations.into_values().unzip();
+    let (checkpointer, events) = mpsc::unbounded_channel();
+    let checkpointer = is_checkpointed.then_some(checkpointer);
+    let attempt = Attempt {
+        copies: wiring.copies.concat(),
+        mailboxes: wiring.mailboxes,
+        coordinators,
+        checkpointer,
+        kill,
+    };
+    let blank = plan.transformation.steps.iter().zip(&plan.steps).filter(|_| is_checkpointed).map(
+        |(declared, step)| {
+            let copies = vec![vec![StageState::default(); step.bound.stages.len()]; step.copies];
+            (declared.name.to_string(), StepState { shape: step.bound.shape.clone(), copies })
+        },
+    );
+    Ok(Launch {
+        attempt: Arc::new(attempt),
+        tasks,
+        coordinations,
+        events,
+        blank: blank.collect(),
+        restored: restoration.id,
+    })
+}
+
+impl Wiring<'_> {
+    fn add_coordinators(&mut self, step: usize) -> Result<()> {
+        for (number, stage) in self.plan.steps[step].bound.stages.iter().enumerate() {
+            let Some(make) = &stage.coordinator else { continue };
+            let (sender, messages) = mpsc::unbounded_channel();
+            let coordination = Coordination {
+                coordinator: crate::error::catch_panic_now(|| Ok(make()))?,
+                copies: Copies(Vec::new()),
+                messages,
+                restored: self.restoration.restored(step, number, 0, 1),
+                copy: Arc::clone(&self.copies[step][0]),
+            };
+            self.coordinations.insert((step, number), (coordination, sender));
         }
-        for step in steps {
-            wiring.link_stages(step);
-            plan.graph.steps[step].readers.iter().try_for_each(|hop| wiring.link_hop(hop))?;
-        }
-        Ok(wiring)
+        Ok(())
     }
 
-    pub fn take_tasks(&mut self) -> Vec<Task> {
+    fn add_nodes(&mut self) -> Result<()> {
+        for chain in &self.layout.chains {
+            self.first_tasks.push(self.nodes.len());
+            for copy in 0..chain.copies {
+                let (mailbox, mut nodes) = (Mailbox::default(), Vec::new());
+                for node in &chain.nodes {
+                    let errands = Errands::new(mailbox.address(nodes.len()));
+                    if let Some((coordination, _)) = self.coordinations.get_mut(&node.stages[0]) {
+                        coordination.copies.0.push(Arc::clone(&errands));
+                    }
+                    nodes.push(self.node(node, copy, errands)?);
+                }
+                self.nodes.push(nodes);
+                self.mailboxes.push(mailbox);
+            }
+        }
+        Ok(())
+    }
+
+    fn restore_nodes(&mut self) {
+        let afresh = StageState::default();
+        let tasks = self
+            .layout
+            .chains
+            .iter()
+            .flat_map(|chain| (0..chain.copies).map(move |copy| (chain, copy)));
+        for ((chain, copy), nodes) in
+            tasks.zip(&mut self.nodes).filter(|_| self.restoration.id.is_some())
+        {
+            for (layout, node) in chain.nodes.iter().zip(nodes) {
+                let start = |&(step, stage): &(usize, usize)| {
+                    self.restoration.start(step, stage, copy).unwrap_or(&afresh)
+                };
+                node.restore(&layout.stages.iter().map(start).collect::<Vec<_>>());
+            }
+        }
+    }
+
+    fn take_tasks(&mut self) -> Vec<Task> {
         let edges: Vec<_> = self.channels.iter().map(|(tasks, ..)| *tasks).collect();
         let can_deadlock = bridges::on_cycles(self.nodes.len(), &edges);
         let mut gates: Vec<Gate> =
@@ -86,20 +177,16 @@ impl<'a> Wiring<'a> {
             .collect()
     }
 
-    fn node(
-        &self,
-        node: &NodeLayout,
-        copy: usize,
-        errands: Arc<Errands>,
-        environment: &Arc<Environment>,
-    ) -> Result<Node> {
+    fn node(&self, node: &NodeLayout, copy: usize, errands: Arc<Errands>) -> Result<Node> {
         let blueprint = |&(step, stage): &(usize, usize)| Blueprint {
             stage: self.plan.steps[step].bound.stages[stage].clone(),
             inputs: inputs(self.plan, step, stage),
             output: Arc::clone(&self.outputs[step][stage]),
             copy: Arc::clone(&self.copies[step][copy]),
             is_first: stage == 0,
-            environment: Arc::clone(environment),
+            environment: Arc::clone(&self.environment),
+            coordinator: self.coordinations.get(&(step, stage)).map(|(_, sender)| sender.clone()),
+            restored: self.restoration.restored(step, stage, copy, self.plan.steps[step].copies),
         };
         let blueprints: Vec<Blueprint> = node.stages.iter().map(blueprint).collect();
         let operator = if node.is_stretch {
@@ -109,8 +196,16 @@ impl<'a> Wiring<'a> {
         };
         let is_last = |&(step, stage): &(usize, usize)| stage == self.plan.stage_of(step, 0);
         let writes = node.stages.iter().any(|it| is_last(it) && self.plan.steps[it.0].bound.writes);
-        let stages =
-            node.stages.iter().map(|it| (Arc::clone(&self.copies[it.0][copy]), is_last(it)));
+        let stages = node.stages.iter().map(|it @ &(step, number)| {
+            let first = self.first_port(step, number);
+            let ports = first..first + self.outputs[step][number].ports.len();
+            NodeStage {
+                copy: Arc::clone(&self.copies[step][copy]),
+                number,
+                is_last: is_last(it),
+                ports,
+            }
+        });
         Ok(Node::new(operator?, stages.collect(), writes))
     }
 
@@ -151,9 +246,9 @@ impl<'a> Wiring<'a> {
                     plan.transformation.steps[hop.to].blame(error.help("use fewer `copies`"))
                 );
             }
-            let links = match plan.chained_hop(hop.to) {
-                Some(_) => vec![Link::Chained(to.node)],
-                None => {
+            let links = match from.chain == to.chain {
+                true => vec![Link::Chained(to.node)],
+                false => {
                     readers.map(|reader| self.channel(hop, (from, copy), (to, reader))).collect()
                 }
             };
@@ -228,7 +323,7 @@ fn outputs(plan: &Plan, position: usize) -> Vec<Arc<OutputSpec>> {
         let readers = vertex.readers_of(output).count() as u64;
         let weight =
             if declared.distributes { readers.min(1) } else { readers }.max(u64::from(output == 0));
-        PortSpec { schema: Some(Arc::clone(&step.bound.schema)), is_read: readers > 0, weight }
+        PortSpec { schema: Some(Arc::clone(step.output(output))), is_read: readers > 0, weight }
     };
     let stage = |stage: usize| {
         let mut ports = match stage == plan.stage_of(position, 0) {
@@ -239,7 +334,15 @@ fn outputs(plan: &Plan, position: usize) -> Vec<Arc<OutputSpec>> {
             step.errors.clone().filter(|_| stage == plan.stage_of(position, vertex.errors_port()));
         let errors = schema.is_some().then(|| declared.errors.clone());
         ports.extend(schema.is_some().then_some(PortSpec { schema, is_read: true, weight: 0 }));
-        Arc::new(OutputSpec { ports, errors, batch_size: plan.transformation.settings.batch_size })
+        let (batch_size, is_blocking) =
+            (plan.transformation.settings.batch_size, step.bound.is_blocking);
+        Arc::new(OutputSpec {
+            ports,
+            errors,
+            batch_size,
+            is_blocking,
+            is_in_loop: plan.is_in_loop[position],
+        })
     };
     (0..step.bound.stages.len()).map(stage).collect()
 }

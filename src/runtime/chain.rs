@@ -3,94 +3,60 @@
 //! The most downstream operator that can work goes first. So a batch passes through the whole
 //! chain while it is in cache, and no more is taken in than can be sent out.
 
-use std::sync::Arc;
 use std::task::{Context, Poll};
 
-use futures::future::join_all;
+use futures::future::{join_all, try_join_all};
 
+use super::alignment::Barrier;
+use super::channel::Element;
 use super::gate::Arrival;
 use super::mailbox::Priority;
+use super::node::{Duty, Node};
 use super::operator::Operator;
-use super::{Execution, Gate, Link, Router, StepCopy};
-use crate::error::Result;
-use crate::step::{Flow, Letter, Outcome};
+use super::{Execution, Gate, Link, Router};
+use crate::error::{Result, catch_panic_now};
+use crate::state::CheckpointId;
+use crate::step::{Flow, Letter, Outcome, Progress, Staged};
+
+/// A node that is hurried stops all the same when it has this much waiting to be sent.
+const MOST_HURRIED: usize = 64 << 20;
 
 pub(crate) struct Chain {
     /// Feeds the first node. For a source it has no channels.
-    gate: Gate,
+    pub(super) gate: Gate,
     /// Each comes after the one that feeds it.
-    nodes: Vec<Node>,
+    pub(super) nodes: Vec<Node>,
     /// Where the search for work goes on.
     cursor: usize,
-}
-
-/// An operator's place in a chain.
-pub(crate) struct Node {
-    /// `None` once it has been disposed.
-    operator: Option<Operator>,
-    pub router: Router,
-    /// The step copy of each stage that the operator runs, and whether that is its last stage.
-    stages: Vec<(Arc<StepCopy>, bool)>,
-    /// If so, it is disposed only when the whole run has ended.
-    writes: bool,
-    has_ended: bool,
-    is_blocked: bool,
+    /// The checkpoint that some node has yet to take.
+    pub(super) checkpoint: Option<Barrier>,
+    /// The latest checkpoint that has been heard of.
+    pub(super) latest: CheckpointId,
 }
 
 /// What Flink calls the default action: what a task does when it has no mail.
 pub(super) enum Action {
     /// Something has come through the gate.
     Accept(Arrival),
+    /// The node at this position wants what is unread on this port.
+    Reread(usize, usize),
     /// The node at this position can use a turn.
     Run(usize),
+    /// The node at this position can take its snapshot.
+    Snapshot(usize),
     /// The node at this position has finished, or nothing wants its rows any more.
     End(usize),
 }
 
-impl Node {
-    pub fn new(operator: Operator, stages: Vec<(Arc<StepCopy>, bool)>, writes: bool) -> Self {
-        let router = Router::default();
-        Self {
-            operator: Some(operator),
-            router,
-            stages,
-            writes,
-            has_ended: false,
-            is_blocked: false,
-        }
-    }
-
-    fn running(&mut self) -> Option<&mut Operator> {
-        self.operator.as_mut().filter(|_| !self.has_ended)
-    }
-
-    fn note_back_pressure(&mut self) {
-        if self.is_blocked != self.router.is_blocked() {
-            self.is_blocked = !self.is_blocked;
-            let sending = self.stages.iter().filter(|(_, is_last)| *is_last);
-            sending.for_each(|(copy, _)| copy.set_back_pressured(self.is_blocked));
-        }
-    }
-
-    /// Disposes the operator; then for each step copy that this completes, logs its summary line
-    /// and fires the step listeners.
-    async fn dispose(&mut self, outcome: &Outcome, execution: &Execution) {
-        let Some(mut operator) = self.operator.take() else { return };
-        if let Err(error) = operator.dispose(outcome).await {
-            execution.fail(error);
-        }
-        drop(operator);
-        for (copy, _) in &self.stages {
-            if copy.stage_was_disposed(outcome) {
-                execution.step_finished(copy).await;
-            }
-        }
-    }
-}
-
 impl Chain {
     pub fn new(gate: Gate, nodes: Vec<Node>) -> Self {
-        Self { gate, cursor: nodes.len() - 1, nodes }
+        Self {
+            gate,
+            cursor: nodes.len() - 1,
+            nodes,
+            checkpoint: None,
+            latest: CheckpointId::default(),
+        }
     }
 
     /// Initialises every operator at once, and waits for all of them.
@@ -101,6 +67,9 @@ impl Chain {
 
     /// The next thing to do; `None` once every operator has ended and its rows have gone.
     pub(super) fn poll_action(&mut self, cx: &mut Context<'_>) -> Poll<Result<Option<Action>>> {
+        if let Some(action) = self.checkpoint_action(cx)? {
+            return Poll::Ready(Ok(Some(action)));
+        }
         // Only a search of the whole chain shows that there is nothing to do.
         let last = self.nodes.len() - 1;
         let whole_chain = (self.cursor < last).then_some(last);
@@ -126,26 +95,45 @@ impl Chain {
                 let accepted = self.gate.accept(arrival).await;
                 head.blame(accepted)?.map_or(Ok(()), |(port, element)| head.receive(port, element))
             }
+            Action::Reread(position, port) => {
+                let node = &mut self.nodes[position];
+                let (Some(queued), Some(operator)) =
+                    (node.unread[port].pop_front(), node.running())
+                else {
+                    return Ok(());
+                };
+                let element = queued.load().await;
+                operator.receive(port, operator.blame(element)?)
+            }
             Action::Run(position) => match self.nodes[position].running() {
                 Some(operator) => operator.run().await,
                 None => Ok(()),
             },
-            Action::End(position) => {
-                let node = &mut self.nodes[position];
-                if let Some(operator) = node.running() {
-                    operator.retire().await;
-                }
-                node.has_ended = true;
-                if position == 0 {
-                    self.gate.close();
-                }
-                if !node.writes {
-                    node.dispose(&Outcome::Succeeded, execution).await;
-                }
-                node.router.end();
-                Ok(())
-            }
+            Action::Snapshot(position) => self.snapshot(position, execution).await,
+            Action::End(position) => self.end(position, execution).await,
         }
+    }
+
+    async fn end(&mut self, position: usize, execution: &Execution) -> Result<()> {
+        let node = &mut self.nodes[position];
+        let has_finished = node.running().is_some_and(|operator| operator.is_finished());
+        if let Some(operator) = node.running() {
+            operator.retire().await;
+        }
+        node.has_ended = true;
+        if position == 0 {
+            self.gate.close();
+        }
+        if !node.writes {
+            if has_finished && execution.is_checkpointed() {
+                let snapshot = node.snapshot(CheckpointId::END, Vec::new()).await?;
+                try_join_all(snapshot.finishing).await?;
+                node.final_state = snapshot.state;
+            }
+            node.dispose(&Outcome::Succeeded, execution).await;
+        }
+        node.router.broadcast(|| Element::End);
+        Ok(())
     }
 
     pub(super) fn read_letter(&mut self, position: usize, letter: Letter) -> Result<()> {
@@ -164,10 +152,10 @@ impl Chain {
         self.nodes.iter().rposition(yields)
     }
 
-    /// Commits the operators that write.
-    pub(super) async fn commit(&mut self) -> Result<()> {
+    /// Tells the operators that are left that a checkpoint is complete, or the run has succeeded.
+    pub(super) async fn commit(&mut self, id: CheckpointId) -> Result<()> {
         for operator in self.nodes.iter_mut().filter_map(|node| node.operator.as_mut()) {
-            operator.commit().await?;
+            operator.commit(id).await?;
         }
         Ok(())
     }
@@ -177,7 +165,7 @@ impl Chain {
         self.gate.close();
         for node in &mut self.nodes {
             node.router = Router::default();
-            node.note_back_pressure();
+            node.set_blocked(false);
             node.dispose(outcome, execution).await;
         }
     }
@@ -199,55 +187,80 @@ impl Chain {
     }
 
     /// Moves a node's rows on as far as there is room. Returns the last node that got any.
-    fn deliver(&mut self, position: usize, cx: &Context<'_>) -> Result<Option<usize>> {
+    pub(super) fn deliver(&mut self, position: usize, cx: &Context<'_>) -> Result<Option<usize>> {
         let (upstream, downstream) = self.nodes.split_at_mut(position + 1);
         let node = &mut upstream[position];
-        if let Some(operator) = &mut node.operator {
-            while let Some((port, packet)) = operator.output.take_staged() {
-                let routed = crate::error::catch_panic_now(|| node.router.route(port, packet));
-                operator.blame(routed)?;
+        while let Some(staged) = node.operator.as_mut().and_then(|it| it.output.take_staged()) {
+            match staged {
+                Staged::Rows(port, packet) => {
+                    let routed = catch_panic_now(|| node.router.route(port, packet));
+                    node.operator.iter().try_for_each(|operator| operator.blame(routed.clone()))?;
+                }
+                Staged::Progress(progress) => {
+                    node.router.broadcast(|| Element::Progress(progress));
+                    if let Progress::Watermark(time) = progress {
+                        node.last_copies().for_each(|copy| copy.set_watermark(time));
+                    }
+                }
             }
         }
-        let mut last_reader = None;
+        let (mut last_reader, mut is_held) = (None, false);
         for target in node.router.targets.iter_mut().filter(|target| target.is_open) {
             match &target.link {
                 Link::Channel(sender) if sender.poll_open(cx) => {
                     while !target.pending.is_empty()
                         && sender.try_send(|| target.pending.pop_front())
                     {}
+                    is_held |= sender.is_held();
                 }
-                Link::Chained(reader)
-                    if let Some(operator) = downstream[reader - position - 1].running() =>
+                Link::Chained(number)
+                    if let reader = &mut downstream[number - position - 1]
+                        && !reader.has_ended =>
                 {
-                    if operator.wants(0)
-                        && let Some(element) = target.pending.pop_front()
+                    let is_next = |element: &mut Element| !matches!(element, Element::Barrier(_));
+                    if reader.wants_new(0)
+                        && let Some((element, operator)) =
+                            target.pending.pop_front_if(is_next).zip(reader.running())
                     {
                         operator.receive(0, element)?;
-                        last_reader = last_reader.max(Some(*reader));
+                        last_reader = last_reader.max(Some(*number));
                     }
+                    // What it took in now, an unaligned barrier would have to push through.
+                    is_held |= reader.is_blocked || !reader.unread[0].is_empty();
                 }
                 _ => target.close(),
             }
         }
-        node.note_back_pressure();
+        node.set_blocked(is_held || node.router.is_blocked());
         Ok(last_reader)
     }
 
-    fn action_at(&mut self, position: usize, cx: &mut Context<'_>) -> Result<Option<Action>> {
+    pub(super) fn action_at(
+        &mut self,
+        position: usize,
+        cx: &mut Context<'_>,
+    ) -> Result<Option<Action>> {
         let node = &mut self.nodes[position];
-        let is_unwanted = !node.writes && node.router.is_unwanted();
-        let is_blocked = node.is_blocked;
-        let Some(operator) = node.running().filter(|_| !is_blocked) else { return Ok(None) };
-        if is_unwanted || operator.is_finished() {
-            return Ok(Some(Action::End(position)));
-        }
-        if operator.poll_ready(cx)? {
-            return Ok(Some(Action::Run(position)));
-        }
-        if position > 0 {
+        let is_blocked = node.is_blocked && !(node.is_hurried && node.router.size() < MOST_HURRIED);
+        if is_blocked || node.has_ended || node.duty == Duty::Halted {
             return Ok(None);
         }
+        let is_unwanted = !node.writes && node.router.is_unwanted();
+        if is_unwanted || node.running().is_some_and(|operator| operator.is_finished()) {
+            return Ok(Some(Action::End(position)));
+        }
+        if let Some(port) =
+            (0..node.unread.len()).find(|port| !node.unread[*port].is_empty() && node.wants(*port))
+        {
+            return Ok(Some(Action::Reread(position, port)));
+        }
         // A closed channel is its producer's fault, so this step is not blamed for it.
-        Ok(self.gate.poll(|port| operator.wants(port), cx)?.map(Action::Accept))
+        if position == 0
+            && let Some(arrival) = self.gate.poll(|port| node.wants(port), cx)?
+        {
+            return Ok(Some(Action::Accept(arrival)));
+        }
+        let is_ready = node.running().map_or(Ok(false), |operator| operator.poll_ready(cx))?;
+        Ok(is_ready.then_some(Action::Run(position)))
     }
 }

@@ -3,14 +3,16 @@
 //! Each pair of step copies has its own, so a gate can hold back one producer and not the others.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::task::{Context, Poll, ready};
 
 use futures::task::AtomicWaker;
 use tokio::sync::mpsc;
 
+use super::alignment::Barrier;
 use crate::error::{Error, ErrorKind, Result};
-use crate::step::Packet;
+use crate::state::{Block, Unread};
+use crate::step::{Packet, Progress};
 
 /// A channel takes no more once it holds this much, so it never exceeds it by more than a batch.
 const MOST_BYTES: usize = 4 << 20;
@@ -18,8 +20,44 @@ const MOST_BYTES: usize = 4 << 20;
 /// What travels in a channel. Markers travel in band, so they keep their place among the rows.
 pub(crate) enum Element {
     Rows(Packet),
+    Progress(Progress),
+    Barrier(Barrier),
     /// The producer has finished. A channel that closes without this has failed.
     End,
+}
+
+/// An element that waits outside a channel, perhaps on disk.
+#[derive(Clone)]
+pub(super) enum Queued {
+    Rows(Block),
+    Progress(Progress),
+}
+
+impl Queued {
+    pub async fn load(self) -> Result<Element> {
+        Ok(match self {
+            Self::Rows(block) => Element::Rows(Packet::Batch(block.load().await?)),
+            Self::Progress(progress) => Element::Progress(progress),
+        })
+    }
+
+    /// Idleness is not saved: after a restore, it is found out again.
+    pub fn into_unread(self) -> Option<Unread> {
+        match self {
+            Self::Rows(block) => Some(Unread::Rows(block)),
+            Self::Progress(Progress::Watermark(time)) => Some(Unread::Watermark(time)),
+            Self::Progress(Progress::Idle) => None,
+        }
+    }
+}
+
+impl From<&Unread> for Queued {
+    fn from(unread: &Unread) -> Self {
+        match unread {
+            Unread::Rows(block) => Self::Rows(block.clone()),
+            Unread::Watermark(time) => Self::Progress(Progress::Watermark(*time)),
+        }
+    }
 }
 
 /// How full a channel is.
@@ -27,6 +65,8 @@ pub(crate) enum Element {
 pub(crate) struct Depth {
     rows: AtomicUsize,
     bytes: AtomicUsize,
+    /// Whether it counts as full, because rows that were drained from it are still waiting.
+    is_held: AtomicBool,
     producer: AtomicWaker,
 }
 
@@ -66,6 +106,11 @@ impl Sender {
         !self.messages.is_closed()
     }
 
+    /// Whether the producer should make no more rows for now. Those that it has may still be sent.
+    pub fn is_held(&self) -> bool {
+        self.depth.is_held.load(SeqCst)
+    }
+
     /// Sends what `next` gives, if there is room. An element is taken only once its slot is
     /// certain, so none is ever lost in a send that did not happen.
     pub fn try_send(&self, next: impl FnOnce() -> Option<Element>) -> bool {
@@ -76,7 +121,7 @@ impl Sender {
         let Some(element) = next() else { return false };
         let (rows, bytes) = match &element {
             Element::Rows(packet) => (packet.rows(), packet.size()),
-            Element::End => (0, 0),
+            _ => (0, 0),
         };
         self.depth.rows.fetch_add(rows, SeqCst);
         self.depth.bytes.fetch_add(bytes, SeqCst);
@@ -86,6 +131,13 @@ impl Sender {
 }
 
 impl Receiver {
+    pub fn hold(&self, is_held: bool) {
+        if self.depth.is_held.load(SeqCst) != is_held {
+            self.depth.is_held.store(is_held, SeqCst);
+            self.depth.producer.wake();
+        }
+    }
+
     pub fn poll_receive(&mut self, cx: &mut Context<'_>) -> Poll<Result<Element>> {
         let Some(message) = ready!(self.messages.poll_recv(cx)) else {
             let error = Error::new("a step before this one ended without finishing");
@@ -102,6 +154,7 @@ impl Drop for Receiver {
     fn drop(&mut self) {
         self.messages.close();
         self.depth.rows.store(0, SeqCst);
+        self.hold(false);
         self.depth.producer.wake();
     }
 }

@@ -8,6 +8,7 @@ use tracing::Span;
 use super::channel::Depth;
 use super::{Counters, StepReport, StepStatus};
 use crate::error::{Error, Location, Result};
+use crate::row::Time;
 use crate::step::{Counts, ErrorHop, Outcome};
 use crate::sync::Lock;
 
@@ -37,6 +38,18 @@ pub(crate) struct CopyState {
     back_pressured_since: Option<Instant>,
     /// Whether a stage was disposed before it had finished.
     was_interrupted: bool,
+    watermark: Option<Time>,
+    /// The rows seen and rejected before the checkpoint that the run went on from.
+    carried_over: (u64, u64),
+}
+
+impl CopyState {
+    /// The rows seen and rejected, which the error hop's limits apply to.
+    fn tally(&self) -> (u64, u64) {
+        // A source reads nothing from hops, so its percentage is of what it read from outside.
+        let seen = self.counters.read.max(self.counters.input);
+        (self.carried_over.0 + seen, self.carried_over.1 + self.counters.rejected)
+    }
 }
 
 impl StepCopy {
@@ -55,9 +68,20 @@ impl StepCopy {
         counters.written += counts.written;
         counters.updated += counts.updated;
         counters.rejected += counts.rejected;
-        // A source reads nothing from hops, so its percentage is of what it read from outside.
-        let seen = counters.read.max(counters.input);
-        self.limits.as_ref().map_or(Ok(()), |limits| limits.check_limits(counters.rejected, seen))
+        let (seen, rejected) = state.tally();
+        self.limits.as_ref().map_or(Ok(()), |limits| limits.check_limits(rejected, seen))
+    }
+
+    pub(super) fn tally(&self) -> (u64, u64) {
+        self.state.locked().tally()
+    }
+
+    pub(super) fn carry_over(&self, tally: (u64, u64)) {
+        self.state.locked().carried_over = tally;
+    }
+
+    pub(super) fn set_watermark(&self, watermark: Time) {
+        self.state.locked().watermark = Some(watermark);
     }
 
     /// Counts an error, and names this step in it.
@@ -104,6 +128,7 @@ impl StepCopy {
             back_pressured: state.back_pressured + ongoing,
             queued_in: queued(&state.inputs),
             queued_out: queued(&state.outputs),
+            watermark: state.watermark.and_then(Time::to_utc),
         }
     }
 }

@@ -5,27 +5,29 @@ use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
 use chrono::{DateTime, Utc};
-use tokio::sync::Notify;
+use tokio::sync::{Notify, mpsc};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 use tracing::Span;
 
+use super::checkpointer::Event;
 use super::mailbox::Mail;
-use super::{Listeners, Mailbox, PerformanceSnapshot, Report, Status, StepCopy, StepReport};
+use super::{
+    CheckpointReport, Listeners, Mailbox, PerformanceSnapshot, Report, Status, StepCopy, StepReport,
+};
 use crate::error::{Error, Result, catch_panic};
-use crate::step::Outcome;
+use crate::state::CheckpointId;
+use crate::step::{Message, Outcome};
 use crate::sync::Lock;
 
 const MOST_SNAPSHOTS: usize = 1000;
 
 pub(crate) struct Execution {
-    name: String,
+    pub(super) name: String,
     pub(super) span: Span,
-    pub(super) copies: Vec<Arc<StepCopy>>,
-    mailboxes: Vec<Mailbox>,
-    pub(super) listeners: Listeners,
-    /// Cancelled by [`Self::kill_all_no_wait`] or by the host's parent token.
-    pub(super) kill: CancellationToken,
+    listeners: Listeners,
+    /// Cancelled by the host, directly or through its parent token.
+    pub(super) cancel: CancellationToken,
     /// Cancelled by a safe stop too.
     pub(super) stop: CancellationToken,
     started: (DateTime<Utc>, Instant),
@@ -35,36 +37,68 @@ pub(crate) struct Execution {
     finished: Notify,
 }
 
+/// The part that a restart replaces.
+pub(crate) struct Attempt {
+    pub copies: Vec<Arc<StepCopy>>,
+    pub mailboxes: Vec<Mailbox>,
+    pub coordinators: Vec<mpsc::UnboundedSender<Message>>,
+    /// `None` without checkpoints.
+    pub checkpointer: Option<mpsc::UnboundedSender<Event>>,
+    /// Cancelled by a failure, and with the whole run.
+    pub kill: CancellationToken,
+}
+
 struct State {
+    attempt: Arc<Attempt>,
     status: Status,
     error: Option<Error>,
     took: Option<Duration>,
     snapshots: VecDeque<PerformanceSnapshot>,
+    checkpoints: CheckpointReport,
+    has_noted_stop: bool,
+}
+
+impl Attempt {
+    /// Signals every task to end, and waits for none.
+    pub(super) fn kill_all_no_wait(&self) {
+        self.kill.cancel();
+    }
+
+    pub(super) fn tell_coordinators(&self, id: CheckpointId) {
+        self.coordinators
+            .iter()
+            .for_each(|coordinator| _ = coordinator.send(Message::Checkpoint(id)));
+    }
+
+    /// A task that has ended needs no telling.
+    fn tell_all(&self, mail: impl Fn() -> Mail) {
+        self.mailboxes.iter().for_each(|mailbox| _ = mailbox.send(mail()));
+    }
 }
 
 impl Execution {
     pub fn new(
         name: String,
         span: Span,
-        copies: Vec<Arc<StepCopy>>,
-        mailboxes: Vec<Mailbox>,
         listeners: Listeners,
-        kill: CancellationToken,
+        cancel: CancellationToken,
+        attempt: &Arc<Attempt>,
     ) -> Self {
         let state = State {
+            attempt: Arc::clone(attempt),
             status: Status::Preparing,
             error: None,
             took: None,
             snapshots: VecDeque::new(),
+            checkpoints: CheckpointReport::default(),
+            has_noted_stop: false,
         };
         Self {
             name,
             span,
-            copies,
-            mailboxes,
             listeners,
-            stop: kill.child_token(),
-            kill,
+            stop: cancel.child_token(),
+            cancel,
             started: (Utc::now(), Instant::now()),
             state: Mutex::new(state),
             result: OnceLock::new(),
@@ -72,9 +106,23 @@ impl Execution {
         }
     }
 
-    /// Signals every task to end, and waits for none.
-    pub(super) fn kill_all_no_wait(&self) {
-        self.kill.cancel();
+    pub(super) fn attempt(&self) -> Arc<Attempt> {
+        Arc::clone(&self.state.locked().attempt)
+    }
+
+    /// A pause or a stop that came during a restart holds for the new tasks too.
+    pub(super) fn begin_attempt(&self, attempt: &Arc<Attempt>, restored: Option<CheckpointId>) {
+        let mut state = self.state.locked();
+        state.attempt = Arc::clone(attempt);
+        state.checkpoints.restored_from = restored;
+        if let Some(id) = restored {
+            tracing::info!(parent: &self.span, "Resuming from checkpoint {id}");
+        }
+        if self.stop.is_cancelled() {
+            attempt.tell_all(|| Mail::Stop);
+        } else if state.status == Status::Paused {
+            attempt.tell_all(|| Mail::Pause);
+        }
     }
 
     /// Fails the run. The first error is the one returned; later ones are logged.
@@ -85,13 +133,14 @@ impl Execution {
             Some(_) => tracing::warn!(parent: &self.span, "also: {error}"),
         }
         drop(state);
-        self.kill_all_no_wait();
+        self.attempt().kill_all_no_wait();
     }
 
     pub(super) fn outcome(&self) -> Outcome {
-        match &self.state.locked().error {
+        let state = self.state.locked();
+        match &state.error {
             Some(error) => Outcome::Failed(error.clone()),
-            None if self.kill.is_cancelled() => Outcome::Cancelled,
+            None if state.attempt.kill.is_cancelled() => Outcome::Cancelled,
             None => Outcome::Succeeded,
         }
     }
@@ -104,6 +153,10 @@ impl Execution {
         }
     }
 
+    pub(super) fn is_paused(&self) -> bool {
+        self.state.locked().status == Status::Paused
+    }
+
     pub(super) fn set_paused(&self, pauses: bool) {
         let (from, to) = if pauses {
             (Status::Running, Status::Paused)
@@ -114,21 +167,50 @@ impl Execution {
         let mut state = self.state.locked();
         if state.status == from {
             state.status = to;
-            self.tell_all(|| if pauses { Mail::Pause } else { Mail::Resume });
+            state.attempt.tell_all(|| if pauses { Mail::Pause } else { Mail::Resume });
         }
     }
 
     pub(super) fn safe_stop(&self) {
+        self.stop.cancel();
         self.tell_all(|| Mail::Stop);
         self.set_paused(false);
-        self.stop.cancel();
     }
 
-    fn tell_all(&self, mail: impl Fn() -> Mail) {
-        for mailbox in &self.mailboxes {
-            // A task that has ended needs no telling.
-            mailbox.send(mail());
+    pub(super) fn tell_all(&self, mail: impl Fn() -> Mail) {
+        self.attempt().tell_all(mail);
+    }
+
+    pub(super) fn is_checkpointed(&self) -> bool {
+        self.state.locked().attempt.checkpointer.is_some()
+    }
+
+    pub(super) fn tell_checkpointer(&self, event: Event) {
+        if let Some(checkpointer) = &self.attempt().checkpointer {
+            // It is refused only if the run is ending.
+            _ = checkpointer.send(event);
         }
+    }
+
+    pub(super) fn note_checkpoint(&self, id: CheckpointId, took: Duration, bytes: u64) {
+        tracing::debug!(parent: &self.span, seconds = took.as_secs_f64(), bytes, "Checkpoint {id} is complete");
+        let report = &mut self.state.locked().checkpoints;
+        report.completed += 1;
+        (report.latest, report.latest_took, report.latest_bytes) = (Some(id), took, bytes);
+    }
+
+    pub(super) fn note_failed_checkpoint(&self) {
+        self.state.locked().checkpoints.failed += 1;
+    }
+
+    pub(super) fn restarts(&self) -> u32 {
+        self.state.locked().checkpoints.restarts
+    }
+
+    pub(super) fn note_restart(&self) {
+        let mut state = self.state.locked();
+        state.error = None;
+        state.checkpoints.restarts += 1;
     }
 
     pub(super) fn report(&self) -> Report {
@@ -141,6 +223,7 @@ impl Execution {
             elapsed: state.took.unwrap_or_else(|| self.started.1.elapsed()),
             error: state.error.clone(),
             steps,
+            checkpoints: state.attempt.checkpointer.as_ref().map(|_| state.checkpoints.clone()),
             snapshots: state.snapshots.iter().cloned().collect(),
         }
     }
@@ -156,7 +239,22 @@ impl Execution {
     }
 
     fn step_reports(&self) -> Vec<StepReport> {
-        self.copies.iter().map(|copy| copy.report()).collect()
+        self.attempt().copies.iter().map(|copy| copy.report()).collect()
+    }
+
+    pub(super) async fn started(&self) {
+        for listener in &self.listeners.transformation {
+            self.fire(async { listener.started(&self.report()).await }).await;
+        }
+    }
+
+    pub(super) async fn steps_started(&self) {
+        for copy in &self.attempt().copies {
+            copy.start();
+            for listener in &self.listeners.step {
+                self.fire(async { listener.step_started(&copy.report()).await }).await;
+            }
+        }
     }
 
     /// Logs a copy's summary line and fires the step listeners.
@@ -168,20 +266,45 @@ impl Execution {
         }
     }
 
+    /// Tells the listeners, once, if the run has been asked to stop and has not failed.
+    pub(super) async fn note_stop(&self) {
+        let is_news = {
+            let mut state = self.state.locked();
+            self.stop.is_cancelled()
+                && !std::mem::replace(&mut state.has_noted_stop, true)
+                && state.error.is_none()
+        };
+        for listener in self.listeners.transformation.iter().filter(|_| is_news) {
+            self.fire(async { listener.stopped(&self.report()).await }).await;
+        }
+    }
+
+    /// Sets the final status and fires the last listeners, which may still overrule it.
+    pub(super) async fn finished(&self, outcome: &Outcome) {
+        if matches!(outcome, Outcome::Cancelled) {
+            self.note_stop().await;
+        }
+        self.conclude(outcome);
+        for listener in &self.listeners.transformation {
+            self.fire(async { listener.finished(&self.report()).await }).await;
+        }
+        self.conclude(outcome);
+    }
+
     /// Calls one listener. Its failure fails the run, and stops no other listener.
-    pub(super) async fn fire(&self, call: impl Future<Output = Result<()>>) {
+    async fn fire(&self, call: impl Future<Output = Result<()>>) {
         if let Err(error) = catch_panic(call).await {
             self.fail(error.prefixed("a listener failed"));
         }
     }
 
-    /// Sets the final status. An error since `outcome` was decided overrules it.
-    pub(super) fn conclude(&self, outcome: &Outcome) {
+    fn conclude(&self, outcome: &Outcome) {
         let mut state = self.state.locked();
         state.took.get_or_insert_with(|| self.started.1.elapsed());
         state.status = match outcome {
             _ if state.error.is_some() => Status::Failed,
             Outcome::Succeeded => Status::Finished,
+            Outcome::Suspended => Status::Suspended,
             _ => Status::Cancelled,
         };
     }
@@ -190,7 +313,7 @@ impl Execution {
     pub(super) fn release_waiters(&self) {
         self.result.get_or_init(|| match self.report() {
             Report { error: Some(error), .. } => Err(error),
-            report if report.status == Status::Finished => Ok(report),
+            report @ Report { status: Status::Finished | Status::Suspended, .. } => Ok(report),
             _ => Err(Error::cancelled()),
         });
         self.finished.notify_waiters();

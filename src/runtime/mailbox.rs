@@ -10,7 +10,9 @@ use std::task::Context;
 
 use futures::task::AtomicWaker;
 
+use super::alignment::Barrier;
 use crate::error::{Error, Result};
+use crate::state::CheckpointId;
 use crate::step::{Letter, Post};
 use crate::sync::Lock;
 
@@ -22,6 +24,14 @@ pub(super) enum Mail {
     Resume,
     /// Ends a source.
     Stop,
+    /// A checkpoint has begun.
+    Checkpoint(Barrier),
+    /// A checkpoint is stored.
+    Commit(CheckpointId),
+    /// Nothing more is wanted for this checkpoint.
+    Abort(CheckpointId),
+    /// No more checkpoints will be taken.
+    Close,
 }
 
 /// The least priority that may be read. `None`, the priority of the task's own mail, is lowest.
@@ -48,7 +58,7 @@ impl Mail {
     fn priority(&self) -> Priority {
         match self {
             Self::Step(position, _) => Some(*position),
-            Self::Pause | Self::Resume | Self::Stop => None,
+            _ => None,
         }
     }
 }

@@ -3,16 +3,25 @@
 //! From the outside in: the `supervisor` owns every `task`; a task is a `mailbox` and a `chain`;
 //! a chain is a `gate` and some `operator`s, whose rows a `route` sends to the next operator or
 //! into a `channel`. A `stretch` is an operator that runs others on many cores.
+//!
+//! The `checkpointer` triggers checkpoints. A gate's `alignment` waits for their barriers, and
+//! `barriers` takes them through a chain.
 
+mod alignment;
+mod barriers;
 mod chain;
 mod channel;
+mod checkpointer;
+mod checkpoints;
+mod coordination;
 mod copy;
 mod execution;
 mod gate;
 mod listener;
 mod mailbox;
+mod node;
 mod operator;
-mod partition;
+
 mod report;
 mod route;
 mod run;
@@ -20,19 +29,24 @@ mod stretch;
 mod supervisor;
 mod task;
 
-pub(crate) use chain::{Chain, Node};
+pub(crate) use chain::Chain;
 pub(crate) use channel::{Receiver, channel};
+pub(crate) use checkpointer::Checkpointer;
+pub use checkpoints::Checkpoints;
+pub(crate) use coordination::Coordination;
 pub(crate) use copy::{Locate, StepCopy};
-pub(crate) use execution::Execution;
+pub(crate) use execution::{Attempt, Execution};
 pub(crate) use gate::Gate;
 pub(crate) use listener::Listeners;
 pub use listener::{StepListener, TransformationListener};
 pub(crate) use mailbox::Mailbox;
+pub(crate) use node::{Node, NodeStage};
 pub(crate) use operator::Blueprint;
-pub(crate) use partition::KEY_GROUPS;
-pub use report::{Counters, PerformanceSnapshot, Report, Status, StepReport, StepStatus};
+pub use report::{
+    CheckpointReport, Counters, PerformanceSnapshot, Report, Status, StepReport, StepStatus,
+};
 pub(crate) use route::{Link, Router};
 pub use run::{Prepared, Run};
 pub(crate) use stretch::Stretch;
-pub(crate) use supervisor::prepare;
+pub(crate) use supervisor::{Launch, Recovery, Relaunch, prepare};
 pub(crate) use task::Task;

@@ -9,15 +9,17 @@ use std::sync::Arc;
 use std::task::Context as TaskContext;
 use std::time::Instant;
 
+use tokio::sync::mpsc;
 use tokio::time::{Sleep, sleep_until};
 use tracing::{Instrument, Span};
 
 use super::StepCopy;
 use super::channel::Element;
 use crate::error::{Error, Result, catch_panic, catch_panic_now};
+use crate::state::CheckpointId;
 use crate::step::{
-    Context, DynStep, Environment, Errands, Flow, Input, InputSpec, Letter, Outcome, Output,
-    OutputSpec, Stage,
+    Context, DynStep, Environment, Errands, Flow, Input, InputSpec, Letter, Message, Outcome,
+    Output, OutputSpec, Restored, Snapshot, Stage,
 };
 
 /// Everything needed to make an operator, any number of times.
@@ -30,11 +32,13 @@ pub(crate) struct Blueprint {
     /// Whether it reads the step's input, rather than an earlier stage's output.
     pub is_first: bool,
     pub environment: Arc<Environment>,
+    pub coordinator: Option<mpsc::UnboundedSender<Message>>,
+    pub restored: Restored,
 }
 
 pub(crate) struct Operator {
     step: Box<dyn DynStep>,
-    input: Input,
+    pub(super) input: Input,
     pub(super) output: Output,
     flow: Flow,
     timer: Option<Pin<Box<Sleep>>>,
@@ -43,6 +47,7 @@ pub(crate) struct Operator {
     counts_for: Option<Arc<StepCopy>>,
     is_first: bool,
     span: Span,
+    pub(super) induces_checkpoints: bool,
 }
 
 impl Blueprint {
@@ -51,6 +56,8 @@ impl Blueprint {
             catch_panic_now(|| Ok((self.stage.make)())).map_err(|error| self.copy.failed(error))?;
         let mut operator = self.around(step, &self.inputs, &self.output);
         operator.context.errands = errands;
+        operator.context.coordinator = self.coordinator.clone();
+        operator.context.restored = self.restored.clone();
         operator.counts_for = Some(Arc::clone(&self.copy));
         operator.span = self.copy.span.clone();
         Ok(operator)
@@ -75,10 +82,13 @@ impl Blueprint {
                 copy: self.copy.index,
                 copies: self.copy.copies,
                 errands: None,
+                coordinator: None,
+                restored: Restored::default(),
             },
             counts_for: None,
             is_first: self.is_first,
             span: Span::none(),
+            induces_checkpoints: self.stage.induces_checkpoints,
         }
     }
 }
@@ -87,7 +97,18 @@ impl Operator {
     pub(super) async fn init(&mut self) -> Result<()> {
         let result =
             catch_panic(self.step.init(&mut self.context)).instrument(self.span.clone()).await;
+        self.context.restored = Restored::default();
         self.blame(result)
+    }
+
+    /// Gives the step another turn.
+    pub(super) fn wake(&mut self) {
+        self.flow = Flow::Continue;
+    }
+
+    /// For a step that had finished in the checkpoint that is restored.
+    pub(super) fn set_done(&mut self) {
+        self.flow = Flow::Done;
     }
 
     pub(super) fn flow(&self) -> Flow {
@@ -102,21 +123,23 @@ impl Operator {
     /// Stages an element that the step [wants](Self::wants).
     pub(super) fn receive(&mut self, port: usize, element: Element) -> Result<()> {
         self.flow = Flow::Continue;
-        let result = match element {
-            Element::Rows(packet) => catch_panic_now(|| self.input.port(port).push(packet)),
-            Element::End => {
-                self.input.port(port).close();
-                Ok(())
+        match element {
+            Element::Rows(packet) => {
+                let pushed = catch_panic_now(|| self.input.port(port).push(packet));
+                self.blame(pushed)?;
             }
-        };
-        self.blame(result)
+            Element::Progress(progress) => self.input.note(port, progress),
+            Element::End => self.input.close(port),
+            Element::Barrier(_) => {}
+        }
+        Ok(())
     }
 
     /// Whether the step can use a turn. If not, the task is woken when its wait is over.
     pub(super) fn poll_ready(&mut self, cx: &mut TaskContext<'_>) -> Result<bool> {
         match (self.flow, &mut self.timer) {
             (Flow::Continue, _) => return Ok(true),
-            (Flow::Done, _) => return Ok(false),
+            (Flow::Done | Flow::Checkpoint(_), _) => return Ok(false),
             (Flow::Sleep(_), Some(timer)) => {
                 if timer.as_mut().poll(cx).is_ready() {
                     return Ok(true);
@@ -142,8 +165,8 @@ impl Operator {
         let (start, _entered) = (Instant::now(), self.span.clone().entered());
         let read = catch_panic_now(|| letter(&mut *self.step as &mut dyn Any, &mut self.output));
         self.context.errands.iter().for_each(|errands| errands.letter_was_read());
-        if self.flow != Flow::Done {
-            self.flow = Flow::Continue;
+        if !matches!(self.flow, Flow::Done | Flow::Checkpoint(_)) {
+            self.wake();
         }
         let result = read.and(self.count(start));
         self.blame(result)
@@ -171,8 +194,48 @@ impl Operator {
         }
     }
 
-    pub(super) async fn commit(&mut self) -> Result<()> {
-        let result = catch_panic(self.step.commit()).instrument(self.span.clone()).await;
+    /// Whether the step can take its snapshot. If not, it is asked to flush.
+    pub(super) fn settle_down(&mut self) -> Result<bool> {
+        let awaits_mail = !self.input.ports().is_empty() && self.has_errands();
+        let can_snapshot = catch_panic_now(|| Ok(self.step.can_snapshot()));
+        let is_settled = self.blame(can_snapshot)? && !awaits_mail;
+        if !is_settled && !self.input.is_flushing {
+            self.start_flushing();
+        }
+        Ok(is_settled)
+    }
+
+    pub(super) fn start_flushing(&mut self) {
+        self.input.is_flushing = true;
+        if matches!(self.flow, Flow::NeedInput | Flow::NeedPort(_) | Flow::Wait) {
+            self.wake();
+        }
+    }
+
+    /// Ends a flush.
+    pub(super) fn carry_on(&mut self) {
+        let was_flushing = std::mem::take(&mut self.input.is_flushing);
+        if was_flushing && self.flow == Flow::Wait {
+            self.wake();
+        }
+    }
+
+    /// The rows in its inbox count as given back.
+    pub(super) async fn snapshot(&mut self, to: &mut Snapshot) -> Result<()> {
+        let saved = catch_panic(self.step.snapshot(to)).instrument(self.span.clone()).await;
+        let result = saved.and_then(|()| {
+            catch_panic_now(|| {
+                for (port, inbox) in self.input.ports().iter().enumerate() {
+                    inbox.peek()?.into_iter().for_each(|rows| to.put_unread(port, rows));
+                }
+                Ok(())
+            })
+        });
+        self.blame(result)
+    }
+
+    pub(super) async fn commit(&mut self, id: CheckpointId) -> Result<()> {
+        let result = catch_panic(self.step.commit(id)).instrument(self.span.clone()).await;
         self.blame(result)
     }
 
@@ -202,8 +265,12 @@ impl Operator {
                 self.timer = Some(Box::pin(sleep_until(until)));
                 asked
             }
+            Flow::Checkpoint(_) if !self.context.is_checkpointed() => Flow::Continue,
             _ => asked,
         };
+        if matches!(self.flow, Flow::NeedInput | Flow::NeedPort(_)) && !self.has_errands() {
+            self.output.follow(self.input.progress())?;
+        }
         Ok(())
     }
 

@@ -7,6 +7,7 @@ use chrono::{DateTime, Utc};
 use serde::{Serialize, Serializer};
 
 use crate::error::Error;
+use crate::state::CheckpointId;
 
 /// A run at one moment: while it runs, or when it has ended.
 ///
@@ -34,6 +35,8 @@ pub struct Report {
     pub error: Option<Error>,
     /// Every copy of every step, in the order of the definition.
     pub steps: Vec<StepReport>,
+    /// `None` for a run without checkpoints.
+    pub checkpoints: Option<CheckpointReport>,
     /// The latest 1,000, if [asked for](crate::Transformation::snapshot_every), and one at the end.
     pub snapshots: Vec<PerformanceSnapshot>,
 }
@@ -51,6 +54,8 @@ pub enum Status {
     Paused,
     /// It succeeded, and its output is committed.
     Finished,
+    /// It stopped at a savepoint, and can go on from there.
+    Suspended,
     /// It failed.
     Failed,
     /// It was cancelled.
@@ -80,6 +85,29 @@ pub struct StepReport {
     pub queued_in: u64,
     /// Rows waiting in its output channels.
     pub queued_out: u64,
+    /// The latest watermark that it has sent on.
+    pub watermark: Option<DateTime<Utc>>,
+}
+
+/// A run's checkpoints so far.
+#[derive(Clone, Debug, Default, Serialize)]
+#[non_exhaustive]
+pub struct CheckpointReport {
+    /// The one that the run, or its latest restart, went on from. Counters start at zero there.
+    pub restored_from: Option<CheckpointId>,
+    /// How often the run has been restarted after a failure.
+    pub restarts: u32,
+    /// How many have been stored.
+    pub completed: u64,
+    /// How many timed out or could not be written.
+    pub failed: u64,
+    /// The latest that was stored.
+    pub latest: Option<CheckpointId>,
+    /// The time from its trigger until it was stored.
+    #[serde(rename = "latest_seconds", serialize_with = "seconds")]
+    pub latest_took: Duration,
+    /// The bytes that it added to the storage.
+    pub latest_bytes: u64,
 }
 
 /// How far a step copy has come.
@@ -148,6 +176,7 @@ impl Report {
             elapsed,
             error,
             steps,
+            checkpoints: None,
             snapshots,
         }
     }

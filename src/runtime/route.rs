@@ -7,7 +7,7 @@ use std::collections::VecDeque;
 use std::ops::Range;
 
 use super::channel::{Element, Sender};
-use super::partition;
+
 use crate::error::Result;
 use crate::step::{Packet, Share};
 
@@ -79,8 +79,32 @@ impl Router {
             .try_for_each(|(hop, packet)| hop.route(packet, &mut self.targets))
     }
 
-    pub(super) fn end(&mut self) {
-        self.targets.iter_mut().for_each(|target| target.queue(Element::End));
+    /// Queues a marker for every reader of every port.
+    pub(super) fn broadcast(&mut self, marker: impl Fn() -> Element) {
+        self.targets.iter_mut().for_each(|target| target.queue(marker()));
+    }
+
+    /// For each of these ports, whose turn it is if its rows are dealt.
+    pub(super) fn turns(&self, ports: Range<usize>) -> Vec<usize> {
+        ports
+            .map(|port| {
+                self.ports.get(port).and_then(|it| it.dealer.as_ref()).map_or(0, |it| it.next)
+            })
+            .collect()
+    }
+
+    pub(super) fn set_turns(&mut self, ports: Range<usize>, turns: &[usize]) {
+        for (port, turn) in self.ports.iter_mut().take(ports.end).skip(ports.start).zip(turns) {
+            port.dealer.iter_mut().for_each(|dealer| dealer.next = *turn);
+        }
+    }
+
+    /// The bytes that wait to be sent.
+    pub(super) fn size(&self) -> usize {
+        let pending = self.targets.iter().flat_map(|target| &target.pending);
+        pending
+            .map(|element| if let Element::Rows(packet) = element { packet.size() } else { 0 })
+            .sum()
     }
 
     pub(super) fn is_blocked(&self) -> bool {
@@ -103,10 +127,7 @@ impl Hop {
             }
             (Share::Any, count) => self.dealer.deal(packet, count)?,
             (Share::All, count) => copies(&packet, count)?,
-            (Share::Keys(keys), count) => {
-                let owners = partition::owners(&packet.to_batch()?, keys, count)?;
-                packet.split(&owners, count)?
-            }
+            (keyed, count) => keyed.split_by_key(packet, count)?,
         };
         targets
             .iter_mut()
@@ -119,8 +140,8 @@ impl Hop {
 impl Target {
     fn queue(&mut self, element: Element) {
         let is_empty = match &element {
-            Element::Rows(Packet::Item { .. }) | Element::End => false,
-            Element::Rows(packet) => packet.rows() == 0,
+            Element::Rows(packet) => packet.rows() == 0 && !matches!(packet, Packet::Item { .. }),
+            _ => false,
         };
         if self.is_open && !is_empty {
             self.pending.push_back(element);

@@ -2,11 +2,13 @@
 
 use std::sync::Arc;
 
-use tokio::sync::oneshot;
+use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::DropGuard;
 
+use super::checkpointer::{Request, Then};
 use super::{Execution, Report};
-use crate::error::Result;
+use crate::error::{Error, Result};
+use crate::state::{CheckpointId, Storage};
 
 /// A run whose steps have all initialised, and in which no row has moved. Dropping it disposes
 /// them.
@@ -43,13 +45,17 @@ impl Prepared {
 #[must_use = "dropping it cancels the run"]
 pub struct Run {
     execution: Arc<Execution>,
+    requests: mpsc::UnboundedSender<Request>,
     _cancels_when_dropped: Arc<DropGuard>,
 }
 
 impl Run {
-    pub(super) fn new(execution: &Arc<Execution>) -> Self {
-        let guard = Arc::new(execution.kill.clone().drop_guard());
-        Self { execution: Arc::clone(execution), _cancels_when_dropped: guard }
+    pub(super) fn new(
+        execution: &Arc<Execution>,
+        requests: mpsc::UnboundedSender<Request>,
+    ) -> Self {
+        let guard = Arc::new(execution.cancel.clone().drop_guard());
+        Self { execution: Arc::clone(execution), requests, _cancels_when_dropped: guard }
     }
 
     /// Waits until every step has been disposed and every listener has been called. Any number of
@@ -61,10 +67,10 @@ impl Run {
         self.execution.wait_until_finished().await
     }
 
-    /// Cancels the run and returns at once. Rows on their way are dropped and nothing is
+    /// Cancels the run and returns at once. Rows on their way are dropped, and nothing more is
     /// committed.
     pub fn kill_all_no_wait(&self) {
-        self.execution.kill_all_no_wait();
+        self.execution.cancel.cancel();
     }
 
     /// Ends the sources, as if their input had ended. The rows that they have read go through,
@@ -81,6 +87,49 @@ impl Run {
     /// Ends a pause.
     pub fn resume(&self) {
         self.execution.set_paused(false);
+    }
+
+    /// Takes a [checkpoint](crate::Checkpoints) now, and returns when it is stored.
+    pub async fn checkpoint(&self) -> Result<CheckpointId> {
+        self.request(None, Then::GoOn).await
+    }
+
+    /// Takes a checkpoint, and writes a copy that needs no other files and is never removed. A run
+    /// can [start from](crate::Checkpoints::start_from) it.
+    pub async fn savepoint(&self, to: impl Into<Storage>) -> Result<CheckpointId> {
+        self.request(Some(to.into()), Then::GoOn).await
+    }
+
+    /// Takes a savepoint and ends the run there, as [`Suspended`](crate::Status::Suspended).
+    /// Windows and timers stay open. If the savepoint fails, the run goes on.
+    pub async fn stop_with_savepoint(&self, to: impl Into<Storage>) -> Result<CheckpointId> {
+        let id = self.request(Some(to.into()), Then::Stop).await?;
+        self.wait_until_finished().await.map(|_| id)
+    }
+
+    /// [Stops safely](Self::safe_stop), so that every window and timer fires, and saves the final
+    /// checkpoint. That is a record only: the run has finished, and cannot go on.
+    pub async fn drain_with_savepoint(&self, to: impl Into<Storage>) -> Result<CheckpointId> {
+        let id = self.request(Some(to.into()), Then::Finish).await?;
+        self.wait_until_finished().await.map(|_| id)
+    }
+
+    async fn request(&self, copy_to: Option<Storage>, then: Then) -> Result<CheckpointId> {
+        if !self.execution.is_checkpointed() {
+            return Err(Error::new("the run takes no checkpoints")
+                .help("set `Transformation::checkpoints`"));
+        }
+        let (reply, answer) = oneshot::channel();
+        // If it is refused, the reply is dropped with it.
+        _ = self.requests.send(Request { copy_to, then, reply });
+        match then {
+            Then::GoOn => {}
+            Then::Stop => self.resume(),
+            Then::Finish => self.safe_stop(),
+        }
+        answer.await.unwrap_or_else(|_| {
+            Err(Error::new("the run ended or failed before the checkpoint was taken"))
+        })
     }
 
     /// The status and live counters.

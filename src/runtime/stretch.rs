@@ -19,9 +19,10 @@ use super::Blueprint;
 use super::channel::Element;
 use super::operator::Operator;
 use crate::error::{Error, Result};
+use crate::row::Time;
 use crate::step::{
-    Context, Flow, Input, InputSpec, Outcome, Output, OutputSpec, Packet, PortSpec, Step,
-    TIME_SLICE,
+    Context, Flow, Input, InputSpec, Outcome, Output, OutputSpec, Packet, PortSpec, Progress,
+    Staged, Step, TIME_SLICE,
 };
 
 /// Below this, handing a packet to another core costs more than it gains.
@@ -45,6 +46,8 @@ pub(crate) struct Stretch {
     finished: Option<Result<(u64, Lane, Work)>>,
     /// How long recent packets took.
     cost: Duration,
+    /// The input's progress when it was last looked at.
+    progress: Progress,
     cancel: CancellationToken,
 }
 
@@ -54,6 +57,16 @@ struct Slot {
     work: Option<Work>,
     /// The lane, if it has more output to give for this packet.
     stalled: Option<Lane>,
+    /// What followed the packet.
+    progress: Vec<Progress>,
+}
+
+/// What a lane is given.
+enum Feed {
+    Rows(Packet),
+    /// Has each stage put out what it holds back, for a checkpoint.
+    Flush,
+    End,
 }
 
 /// What a lane did in one go.
@@ -68,12 +81,14 @@ struct Work {
 struct Lane {
     stages: Vec<LaneStage>,
     is_initialised: bool,
+    /// Whether it has had rows since it was flushed.
+    may_hold_rows: bool,
 }
 
 struct LaneStage {
     operator: Operator,
     /// From the stage before.
-    waiting: VecDeque<Element>,
+    waiting: VecDeque<Feed>,
     /// The stretch's port for this stage's port 0; its other ports follow.
     first_port: usize,
     has_ended: bool,
@@ -84,7 +99,13 @@ impl Stretch {
     pub fn operator(blueprints: Vec<Blueprint>) -> Result<Operator> {
         let count = blueprints.iter().map(|blueprint| blueprint.output.ports.len()).sum();
         let ports = vec![PortSpec { schema: None, is_read: true, weight: 0 }; count];
-        let output = Arc::new(OutputSpec { ports, errors: None, batch_size: usize::MAX });
+        let output = Arc::new(OutputSpec {
+            ports,
+            errors: None,
+            batch_size: usize::MAX,
+            is_blocking: true,
+            is_in_loop: false,
+        });
         let blueprints: Arc<[Blueprint]> = blueprints.into();
         let stretch = Self {
             idle: vec![Lane::new(&blueprints)?],
@@ -97,6 +118,7 @@ impl Stretch {
             jobs: JoinSet::new(),
             finished: None,
             cost: Duration::ZERO,
+            progress: Progress::Watermark(Time::MIN),
             cancel: CancellationToken::new(),
         };
         Ok(blueprints[0].around(Box::new(stretch), &[InputSpec::default()], &output))
@@ -107,14 +129,19 @@ impl Stretch {
             && (!self.idle.is_empty() || self.lanes < self.most_lanes)
     }
 
-    /// Gives an element to an idle lane.
-    async fn start(&mut self, element: Element) -> Result<()> {
+    fn unflushed_lane(&self) -> Option<usize> {
+        self.idle.iter().position(|lane| lane.may_hold_rows)
+    }
+
+    /// Gives the last idle lane, or a new one, something to do.
+    async fn start(&mut self, feed: Feed) -> Result<()> {
         if self.idle.is_empty() {
             self.idle.push(Lane::new(&self.blueprints)?);
             self.lanes += 1;
         }
         if let Some(lane) = self.idle.last_mut() {
-            lane.stages[0].waiting.push_back(element);
+            lane.may_hold_rows = matches!(feed, Feed::Rows(_));
+            lane.stages[0].waiting.push_back(feed);
         }
         self.slots.push_back(Slot::default());
         self.work(self.first + self.slots.len() as u64 - 1).await;
@@ -170,14 +197,27 @@ impl Step for Stretch {
             let (number, lane, work) = finished?;
             self.file(number, lane, work);
         }
+        if std::mem::replace(&mut self.progress, input.progress()) != self.progress {
+            match self.slots.back_mut() {
+                Some(slot) => slot.progress.push(self.progress),
+                None => output.put_progress(self.progress)?,
+            }
+        }
         if self.has_room()
+            && !input.is_flushing()
             && let Some(packet) = input.get_packet()
         {
-            self.start(Element::Rows(packet)).await?;
+            self.start(Feed::Rows(packet)).await?;
+        }
+        while input.is_flushing()
+            && let Some(lane) = self.unflushed_lane()
+        {
+            self.idle[lane..].rotate_left(1);
+            self.start(Feed::Flush).await?;
         }
         // A lane may hold rows back, as a partial aggregate does, until it is told of the end.
         while input.is_ended() && !self.idle.is_empty() {
-            self.start(Element::End).await?;
+            self.start(Feed::End).await?;
         }
         if let Some(work) = self.slots.front_mut().and_then(|slot| slot.work.take()) {
             work.output.into_iter().for_each(|(port, packet)| output.stage(port, packet));
@@ -185,13 +225,16 @@ impl Step for Stretch {
                 self.idle.extend(self.slots[0].stalled.take());
                 self.work(self.first).await;
             } else {
-                self.slots.pop_front();
+                let progress = self.slots.pop_front().into_iter().flat_map(|slot| slot.progress);
                 self.first += 1;
+                progress.into_iter().try_for_each(|progress| output.put_progress(progress))?;
             }
         }
         Ok(match self.slots.front() {
             Some(Slot { work: Some(_), .. }) => Flow::Continue,
             None if input.is_ended() && !self.idle.is_empty() => Flow::Continue,
+            _ if input.is_flushing() && self.unflushed_lane().is_some() => Flow::Continue,
+            _ if input.is_flushing() => Flow::Wait,
             Some(_) if input.is_ended() || !self.has_room() => Flow::Wait,
             _ => Flow::NeedInput,
         })
@@ -205,6 +248,10 @@ impl Step for Stretch {
             self.finished = finished.map(|finished| finished.map_err(Error::from));
         }
         if self.finished.is_some() { Poll::Ready(()) } else { Poll::Pending }
+    }
+
+    fn can_snapshot(&self) -> bool {
+        self.slots.is_empty() && self.unflushed_lane().is_none()
     }
 
     async fn dispose(&mut self, outcome: &Outcome) -> Result<()> {
@@ -236,7 +283,11 @@ impl Lane {
                 has_ended: false,
             })
         });
-        Ok(Self { stages: stages.collect::<Result<_>>()?, is_initialised: false })
+        Ok(Self {
+            stages: stages.collect::<Result<_>>()?,
+            is_initialised: false,
+            may_hold_rows: false,
+        })
     }
 
     async fn init(&mut self) -> Result<()> {
@@ -271,17 +322,20 @@ impl Lane {
                 position = before;
                 continue;
             }
-            while let Some((port, packet)) = stage.operator.output.take_staged() {
+            while let Some(Staged::Rows(port, packet)) = stage.operator.output.take_staged() {
                 match downstream.first_mut() {
-                    Some(next) if port == 0 => next.waiting.push_back(Element::Rows(packet)),
+                    Some(next) if port == 0 => next.waiting.push_back(Feed::Rows(packet)),
                     _ => {
                         size += packet.size();
                         output.push((stage.first_port + port, packet));
                     }
                 }
             }
+            let has_flushed = stage.operator.input.is_flushing && stage.operator.wants(0);
+            stage.operator.input.is_flushing &= !has_flushed;
             if let Some(next) = downstream.first_mut() {
-                next.waiting.extend(stage.operator.is_finished().then_some(Element::End));
+                next.waiting.extend(has_flushed.then_some(Feed::Flush));
+                next.waiting.extend(stage.operator.is_finished().then_some(Feed::End));
                 position += 1;
             }
             if slice_start.elapsed() >= TIME_SLICE * 2 {
@@ -297,10 +351,14 @@ impl LaneStage {
     /// Whether there was anything to do.
     async fn take_turn(&mut self) -> Result<bool> {
         if self.operator.wants(0)
-            && let Some(element) = self.waiting.pop_front()
+            && let Some(feed) = self.waiting.pop_front()
         {
-            self.has_ended = matches!(element, Element::End);
-            self.operator.receive(0, element)?;
+            self.has_ended = matches!(feed, Feed::End);
+            match feed {
+                Feed::Rows(packet) => self.operator.receive(0, Element::Rows(packet))?,
+                Feed::Flush => self.operator.start_flushing(),
+                Feed::End => self.operator.receive(0, Element::End)?,
+            }
         }
         match self.operator.flow() {
             Flow::Continue => self.operator.run().await.map(|()| true),

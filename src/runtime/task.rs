@@ -5,10 +5,12 @@ use std::task::{Context, Poll};
 use std::time::Instant;
 
 use super::chain::Action;
+use super::checkpointer::Event;
 use super::mailbox::Mail;
 use super::{Chain, Execution, Mailbox};
 use crate::error::{ErrorKind, Result, catch_panic};
 use crate::step::TIME_SLICE;
+use tokio_util::sync::CancellationToken;
 
 pub(crate) struct Task {
     pub(super) chain: Chain,
@@ -18,6 +20,8 @@ pub(crate) struct Task {
     mail_due: usize,
     /// Whether the default action is suspended.
     is_paused: bool,
+    /// Whether every step has ended, and only checkpoints are left to answer.
+    has_ended: bool,
     /// When the task last gave up its thread.
     slice_start: Option<Instant>,
 }
@@ -29,27 +33,33 @@ enum Work {
 
 impl Task {
     pub fn new(chain: Chain, mailbox: Mailbox) -> Self {
-        Self { chain, mailbox, mail_due: 0, is_paused: false, slice_start: None }
+        Self { chain, mailbox, mail_due: 0, is_paused: false, has_ended: false, slice_start: None }
     }
 
-    /// Runs until every step has ended. Steps that write are left for the supervisor to commit;
-    /// after a failure or a cancellation, all are disposed here.
+    /// Runs until every step has ended, or with checkpoints until it is closed. Steps that write
+    /// are left for the supervisor to commit; after a failure or a cancellation, all are disposed
+    /// here.
     pub(super) async fn run(&mut self, execution: &Execution) {
-        let result = catch_panic(self.run_mailbox_loop(execution)).await;
+        let kill = execution.attempt().kill.clone();
+        let result = catch_panic(self.run_mailbox_loop(execution, &kill)).await;
         self.mailbox.close();
         // The failure is recorded before any channel closes, so that it is the one reported.
         if let Err(error) = result {
             execution.fail(error);
         }
-        if execution.kill.is_cancelled() {
+        if kill.is_cancelled() {
             self.chain.dispose(&execution.outcome(), execution).await;
         }
     }
 
-    async fn run_mailbox_loop(&mut self, execution: &Execution) -> Result<()> {
-        let mut killed = std::pin::pin!(execution.kill.cancelled());
+    async fn run_mailbox_loop(
+        &mut self,
+        execution: &Execution,
+        kill: &CancellationToken,
+    ) -> Result<()> {
+        let mut killed = std::pin::pin!(kill.cancelled());
         self.mail_due = self.mailbox.len();
-        while !execution.kill.is_cancelled() {
+        while !kill.is_cancelled() {
             let work = tokio::select! {
                 biased;
                 work = poll_fn(|cx| self.poll_work(cx)) => work,
@@ -59,13 +69,17 @@ impl Task {
             // nor a sign that its readers have had enough.
             let work = match work {
                 Err(error) if error.kind() != ErrorKind::Cancelled => return Err(error),
-                _ if execution.kill.is_cancelled() => return Ok(()),
+                _ if kill.is_cancelled() => return Ok(()),
                 work => work.map_err(|error| error.with_kind(ErrorKind::Failed))?,
             };
             let slice_start = *self.slice_start.get_or_insert_with(Instant::now);
             match work {
-                None => return Ok(()),
-                Some(Work::Mail(mail)) => self.read(mail)?,
+                None if execution.is_checkpointed() => {
+                    self.has_ended = true;
+                    execution.tell_checkpointer(Event::Ended);
+                }
+                None | Some(Work::Mail(Mail::Close)) => return Ok(()),
+                Some(Work::Mail(mail)) => self.read(mail).await?,
                 // Disposing must not be interrupted.
                 Some(Work::Action(end @ Action::End(_))) => {
                     self.chain.perform(end, execution).await?
@@ -92,6 +106,7 @@ impl Task {
         }
         if !self.is_paused
             && let Poll::Ready(action) = self.chain.poll_action(cx)?
+            && (action.is_some() || !self.has_ended)
         {
             self.mail_due = self.mailbox.len();
             return Poll::Ready(Ok(action.map(Work::Action)));
@@ -115,12 +130,16 @@ impl Task {
         mail
     }
 
-    fn read(&mut self, mail: Mail) -> Result<()> {
+    async fn read(&mut self, mail: Mail) -> Result<()> {
         match mail {
             Mail::Step(position, letter) => self.chain.read_letter(position, letter)?,
             Mail::Pause => self.is_paused = true,
             Mail::Resume => self.is_paused = false,
             Mail::Stop => self.chain.stop_source()?,
+            Mail::Checkpoint(barrier) => self.chain.begin(barrier),
+            Mail::Commit(id) => self.chain.commit(id).await?,
+            Mail::Abort(id) => self.chain.abort(id),
+            Mail::Close => {}
         }
         Ok(())
     }
