@@ -18,10 +18,10 @@ pub use join::{Duplicates, Join, JoinMethod, JoinType, Lookup};
 pub use keyed::{GroupBy, Sort, Unique};
 pub use make::{Generate, Rows};
 pub(crate) use route::Discard;
-pub use route::{Append, Filter, Limit, Switch, Throttle};
+pub use route::{Append, Filter, Iterate, Limit, Repeat, Switch, Throttle};
 pub use rust::{
     Custom, Feed, MapAsync, channel, custom, filter, flat_map, for_each, from_batches, from_iter,
-    from_stream, map, map_async, try_from_stream, try_map, try_map_async,
+    from_position, from_stream, map, map_async, try_from_stream, try_map, try_map_async,
 };
 pub(crate) use rust::{batch_sink, record_sink};
 pub use watch::{Abort, Log};

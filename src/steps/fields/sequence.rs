@@ -7,7 +7,9 @@ use serde::Deserialize;
 
 use crate::error::{Error, Result};
 use crate::row::{Type, types};
-use crate::step::{Binder, Bound, Flow, Input, Output, Reads, Setting, Step, StepConfig};
+use crate::step::{
+    Binder, Bound, Context, Flow, Input, Output, Reads, Setting, Snapshot, Step, StepConfig,
+};
 
 /// Numbers the rows, in a new integer field.
 ///
@@ -56,6 +58,7 @@ impl StepConfig for Sequence {
             types::schema_of(fields.into_iter().chain([Type::Integer.field(&self.field)]))?;
         Ok(Bound::new(schema)
             .reads(Reads::NamedAndPassesTheRest)
+            .resumable_as("sequence")
             .stage(move || SequenceStep { next: start.into(), increment: increment.into() })
             .single("they would give out the same numbers"))
     }
@@ -68,6 +71,11 @@ struct SequenceStep {
 }
 
 impl Step for SequenceStep {
+    async fn init(&mut self, context: &mut Context) -> Result<()> {
+        self.next = context.restored().get()?.unwrap_or(self.next);
+        Ok(())
+    }
+
     async fn process_row(&mut self, input: &mut Input, output: &mut Output) -> Result<Flow> {
         let Some(rows) = input.get_batch() else { return Ok(Flow::NeedInput) };
         let (_, mut columns, count) = rows.into_parts();
@@ -80,5 +88,9 @@ impl Step for SequenceStep {
         self.next = number(count);
         output.put_columns(columns, count)?;
         Ok(Flow::NeedInput)
+    }
+
+    async fn snapshot(&mut self, to: &mut Snapshot) -> Result<()> {
+        to.put(&self.next)
     }
 }

@@ -87,7 +87,7 @@ impl Step for WriteStage {
         if self.destination.is_some() { Poll::Pending } else { self.writing.poll_unpin(cx) }
     }
 
-    async fn commit(&mut self) -> Result<()> {
+    async fn commit(&mut self, _: crate::state::CheckpointId) -> Result<()> {
         let destination = self.destination.take();
         spawn_blocking(move || destination.map_or(Ok(()), Destination::commit)).await?
     }

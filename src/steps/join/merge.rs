@@ -10,17 +10,64 @@ use std::sync::Arc;
 use arrow::array::{Array, BinaryArray, RecordBatch, UInt32Array, UInt32Builder};
 use arrow::buffer::NullBuffer;
 use arrow::compute::concat_batches;
+use serde::{Deserialize, Serialize};
 
 use super::matching::Matching;
 use super::{Duplicates, LEFT, RIGHT};
 use crate::error::{Error, Result};
 use crate::row::{Row, batch};
 use crate::state::{Block, Order, Store};
-use crate::step::{Flow, Input, Output, Step};
+use crate::step::{Context, Flow, Input, Output, Snapshot, Step};
 
 pub(super) struct MergeStep(pub Merger);
 
+const SIDES: [&str; 2] = ["left", "right"];
+
+/// Where a merge stands among its saved rows.
+#[derive(Serialize, Deserialize)]
+struct Position {
+    rows: [usize; 2],
+    matched_until: usize,
+    /// Whether the group is complete, and which of its blocks is next.
+    group: Option<(bool, usize)>,
+}
+
 impl Step for MergeStep {
+    async fn init(&mut self, context: &mut Context) -> Result<()> {
+        let (merger, restored) = (&mut self.0, context.restored());
+        let Some(Position { rows, matched_until, group }) = restored.get()? else { return Ok(()) };
+        for side in [LEFT, RIGHT] {
+            for saved in restored.rows(SIDES[side]).await? {
+                merger.feed(
+                    side,
+                    Some(batch::restored(&merger.matching.sides[side].schema, &saved)?),
+                )?;
+            }
+            merger.cursors[side].row = rows[side];
+        }
+        merger.matched_until = matched_until;
+        if let Some((is_complete, next)) = group {
+            let blocks = restored.blocks("group");
+            let key = match blocks.first() {
+                Some(block) => merger.order.keys(&block.load().await?)?.value(0).to_vec(),
+                None => merger.cursors[RIGHT].key().unwrap_or_default().to_vec(),
+            };
+            merger.group = Some(Group { key, blocks, is_complete, next });
+        }
+        Ok(())
+    }
+
+    async fn snapshot(&mut self, to: &mut Snapshot) -> Result<()> {
+        let Merger { cursors, matched_until, group, .. } = &self.0;
+        SIDES.iter().zip(cursors).for_each(|(name, cursor)| to.put_rows(name, cursor.rows.clone()));
+        to.put_blocks("group", group.iter().flat_map(|group| group.blocks.clone()));
+        let (rows, group) = (
+            cursors.each_ref().map(|it| it.row),
+            group.as_ref().map(|it| (it.is_complete, it.next)),
+        );
+        to.put(&Position { rows, matched_until: *matched_until, group })
+    }
+
     async fn process_row(&mut self, input: &mut Input, output: &mut Output) -> Result<Flow> {
         let merger = &mut self.0;
         match merger.advance(output.batch_size()).await? {

@@ -84,6 +84,18 @@ pub enum JoinMethod {
     Merge,
 }
 
+impl JoinType {
+    fn name(self) -> &'static str {
+        match self {
+            Self::Inner => "inner join",
+            Self::Left => "left join",
+            Self::Right => "right join",
+            Self::Full => "full join",
+            Self::Cross => "cross join",
+        }
+    }
+}
+
 impl Join {
     /// An inner hash join with the rows of this step or port.
     pub fn new(table: impl Into<String>) -> Self {
@@ -151,10 +163,23 @@ impl Join {
         let bound = Bound::new(Arc::clone(&matching.output))
             .reads(Reads::NamedAndPassesTheRest)
             .shares(shares);
+        let keys: Vec<String> =
+            self.keys.0.iter().map(|(left, right)| format!("{left} = {right}")).collect();
+        let name = if only.is_some() { "lookup" } else { self.kind.name() };
+        let is_merge = self.method == JoinMethod::Merge;
+        let bound = bound.resumable_as(format!(
+            "{name}{} on {}",
+            if is_merge { " by merge" } else { "" },
+            keys.join(", ")
+        ));
         Ok(match self.method {
+            JoinMethod::Hash if matching.sides[RIGHT].is_kept => {
+                hash::add_stages(bound.outside_loops(), matching, store)
+            }
             JoinMethod::Hash => hash::add_stages(bound, matching, store),
             JoinMethod::Merge => {
                 let order = matching.by_key(LEFT)?;
+                let bound = bound.outside_loops().single("a merge reads both sides in order");
                 bound.stage(move || merge::MergeStep(merge::Merger::new(&matching, &order, &store)))
             }
         })

@@ -94,7 +94,23 @@ impl Table {
         Ok(Arc::new(self))
     }
 
-    /// The output for the rows that no probe has matched.
+    /// Notes that the rows with these keys have been matched. Returns the keys that are new.
+    pub fn mark(&self, keys: &RecordBatch) -> Result<RecordBatch> {
+        let numbers = self.keys.find(keys.columns(), keys.num_rows());
+        let is_new = BooleanBuffer::collect_bool(numbers.len(), |index| {
+            let first =
+                self.ends.get(numbers[index]).map(|ends| ends[0]).filter(|row| *row != NONE);
+            let first = first.filter(|row| !self.is_matched[*row as usize].load(Relaxed));
+            let rows = std::iter::successors(first, |row| {
+                Some(self.next[*row as usize]).filter(|it| *it != NONE)
+            });
+            rows.for_each(|row| self.is_matched[row as usize].store(true, Relaxed));
+            first.is_some()
+        });
+        batch::filter(keys, is_new)
+    }
+
+    /// The output for the rows that have not been matched.
     pub fn unmatched(&self) -> Result<RecordBatch> {
         let rows = (0..self.is_matched.len() as u32)
             .filter(|row| !self.is_matched[*row as usize].load(Relaxed));
@@ -141,12 +157,7 @@ impl Probe {
             }
             (Some(UInt32Array::from(left)), right)
         };
-        if !table.is_matched.is_empty() {
-            right
-                .iter()
-                .filter_map(|row| table.is_matched.get(*row as usize))
-                .for_each(|it| it.store(true, Relaxed));
-        }
+
         let is_found =
             NullBuffer::new(BooleanBuffer::collect_bool(right.len(), |index| right[index] != NONE));
         let right = right.into_iter().map(|row| if row == NONE { 0 } else { row }).collect();

@@ -6,7 +6,7 @@ use serde::Deserialize;
 use crate::error::{Error, Result, every};
 use crate::row::batch;
 use crate::state::{Merge, Order, Piece, Sorter};
-use crate::step::{Binder, Bound, Flow, Input, Output, Reads, Step, StepConfig};
+use crate::step::{Binder, Bound, Flow, Input, Output, Reads, Snapshot, Step, StepConfig};
 use crate::steps::strings;
 
 /// Puts rows in order. Rows with equal keys keep theirs.
@@ -60,6 +60,8 @@ impl StepConfig for Sort {
         let store = binder.store();
         Ok(Bound::new(binder.input())
             .reads(Reads::NamedAndPassesTheRest)
+            .resumable()
+            .blocking()
             .stage(move || SortStage { sorter: Sorter::new(&order, &store), merge: None })
             .concurrent_stage(|| GatherStage)
             .single("each would sort only its share, and one sorts on all cores already"))
@@ -83,6 +85,15 @@ impl Step for SortStage {
             return Ok(Flow::Continue);
         }
         Ok(Flow::NeedInput)
+    }
+
+    async fn snapshot(&mut self, to: &mut Snapshot) -> Result<()> {
+        let blocks = match &self.merge {
+            Some(merge) => merge.blocks(),
+            None => self.sorter.blocks().await?,
+        };
+        to.put_unread_blocks(0, blocks);
+        Ok(())
     }
 }
 

@@ -2,15 +2,17 @@ use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use arrow::buffer::BooleanBuffer;
-use arrow::datatypes::FieldRef;
+use arrow::datatypes::{FieldRef, SchemaRef};
 use async_trait::async_trait;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::error::Result;
 use crate::row::batch;
-use crate::state::{KeyTable, Merge, Numbering, Order, Reservation, Sorter, Store};
-use crate::step::{Binder, Bound, Flow, Input, Output, Reads, Share, Step, StepConfig};
+use crate::state::{Block, KeyTable, Merge, Numbering, Order, Reservation, Sorter, Store};
+use crate::step::{
+    Binder, Bound, Context, Flow, Input, Output, Reads, Share, Snapshot, Step, StepConfig,
+};
 use crate::steps::strings;
 
 /// Keeps the first row of each key, in order. The input need not be sorted. Nulls are equal.
@@ -52,18 +54,23 @@ impl StepConfig for Unique {
         let plan = Arc::new(Plan {
             by_key: Order::ascending(&numbering.schema, keys.iter().copied())?,
             by_number: Order::ascending(&numbering.schema, [numbering.position()])?,
+            key_schema: Arc::new(input.project(&keys)?),
             keys,
             fields: fields.clone(),
             store,
         });
         let step = move || UniqueStep {
             seen: KeyTable::new(&plan.fields),
+            seen_log: None,
             reservation: plan.store.budget.table(),
             numbering: numbering.clone(),
             phase: Phase::Passing,
             plan: Arc::clone(&plan),
         };
+        let names: Vec<&str> = fields.iter().map(|field| field.name().as_str()).collect();
+        let shape = format!("unique by {}", names.join(", "));
         Ok(Bound::new(input)
+            .resumable_as(shape)
             .reads(Reads::NamedAndPassesTheRest)
             .shares([Share::Keys(fields)])
             .stage(step))
@@ -73,6 +80,7 @@ impl StepConfig for Unique {
 struct Plan {
     keys: Vec<usize>,
     fields: Vec<FieldRef>,
+    key_schema: SchemaRef,
     by_key: Arc<Order>,
     by_number: Arc<Order>,
     store: Store,
@@ -81,6 +89,8 @@ struct Plan {
 struct UniqueStep {
     plan: Arc<Plan>,
     seen: KeyTable,
+    /// With checkpoints, the same keys as blocks, of which only the new ones need writing.
+    seen_log: Option<Vec<Block>>,
     reservation: Reservation,
     numbering: Numbering,
     phase: Phase,
@@ -100,6 +110,13 @@ enum Phase {
 }
 
 impl UniqueStep {
+    async fn log(&mut self, keys: RecordBatch) -> Result<()> {
+        match &mut self.seen_log {
+            Some(log) => self.plan.store.append(log, keys).await,
+            None => Ok(()),
+        }
+    }
+
     fn first_seen(&mut self, rows: &RecordBatch) -> Result<RecordBatch> {
         let mut next = self.seen.len();
         let numbers = self.seen.insert(&batch::columns(rows, &self.plan.keys), rows.num_rows())?;
@@ -116,9 +133,41 @@ impl UniqueStep {
 }
 
 impl Step for UniqueStep {
+    async fn init(&mut self, context: &mut Context) -> Result<()> {
+        let (restored, plan) = (context.restored(), Arc::clone(&self.plan));
+        self.seen_log = context.is_checkpointed().then(Vec::new);
+        let mut fits = true;
+        for block in restored.keyed_blocks("seen") {
+            let keys = batch::restored(
+                &plan.key_schema,
+                &restored.owned_rows(&block, &plan.fields).await?,
+            )?;
+            self.seen.insert(keys.columns(), keys.num_rows())?;
+            fits &= self.reservation.try_resize(self.seen.size_when_grown());
+            self.log(keys).await?;
+        }
+        let waiting = restored.keyed_blocks("waiting");
+        if !fits || !waiting.is_empty() {
+            let mut sorter = Sorter::new(&plan.by_key, &plan.store);
+            for block in waiting {
+                sorter.restore(restored.owned_rows(&block, &plan.fields).await?).await?;
+            }
+            self.numbering.next = restored.all()?.into_iter().max().unwrap_or(0);
+            self.phase = Phase::Spilling(sorter);
+        }
+        Ok(())
+    }
+
     async fn process_row(&mut self, input: &mut Input, output: &mut Output) -> Result<Flow> {
+        if !matches!(self.phase, Phase::Passing) {
+            output.start_blocking()?;
+        }
         match (&mut self.phase, input.get_batch()) {
-            (Phase::Passing, Some(rows)) => output.put_batch(self.first_seen(&rows)?)?,
+            (Phase::Passing, Some(rows)) => {
+                let rows = self.first_seen(&rows)?;
+                self.log(rows.project(&self.plan.keys)?).await?;
+                output.put_batch(rows)?;
+            }
             (Phase::Spilling(sorter), Some(rows)) => {
                 let numbers =
                     self.seen.find(&batch::columns(&rows, &self.plan.keys), rows.num_rows());
@@ -128,7 +177,7 @@ impl Step for UniqueStep {
                 sorter.push(&self.numbering.apply(batch::filter(&rows, unseen)?)?).await?;
             }
             (Phase::Spilling(sorter), None) if input.is_ended() => {
-                self.seen = KeyTable::new(&[]);
+                (self.seen, self.seen_log) = (KeyTable::new(&[]), None);
                 self.reservation.release();
                 let by_number = Sorter::new(&self.plan.by_number, &self.plan.store);
                 self.phase =
@@ -151,5 +200,22 @@ impl Step for UniqueStep {
             }
         }
         Ok(Flow::Continue)
+    }
+
+    async fn snapshot(&mut self, to: &mut Snapshot) -> Result<()> {
+        to.put_blocks("seen", self.seen_log.iter().flatten().cloned());
+        // Only the first row of each key goes on, so it does no harm to thin rows out twice.
+        to.put_blocks(
+            "waiting",
+            match &mut self.phase {
+                Phase::Passing => return Ok(()),
+                Phase::Spilling(sorter) => sorter.blocks().await?,
+                Phase::Thinning { by_key, by_number, .. } => {
+                    [by_number.blocks().await?, by_key.blocks()].concat()
+                }
+                Phase::Emitting(merge) => merge.blocks(),
+            },
+        );
+        to.put(&self.numbering.next)
     }
 }

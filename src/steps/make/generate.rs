@@ -1,3 +1,4 @@
+use std::collections::VecDeque;
 use std::sync::Arc;
 
 use arrow::array::Int64Array;
@@ -7,7 +8,9 @@ use serde::Deserialize;
 
 use crate::error::Result;
 use crate::row::{Type, types};
-use crate::step::{Binder, Bound, Context, Flow, Input, Output, Ports, Setting, Step, StepConfig};
+use crate::step::{
+    Binder, Bound, Context, Flow, Input, Output, Ports, Setting, Snapshot, Step, StepConfig,
+};
 
 /// Makes rows with one integer field that counts from 1. Copies share the numbers between them.
 ///
@@ -58,30 +61,47 @@ impl StepConfig for Generate {
         let rows = self.rows.as_ref().map_or(Ok(u64::MAX), |rows| binder.setting(rows))?;
         let schema = types::schema_of([Type::Integer.field(&self.field)])?;
         let last = rows.min(i64::MAX as u64);
-        Ok(Bound::new(schema).stage(move || GenerateStep { next: 1, stride: 1, last }))
+        Ok(Bound::new(schema)
+            .stage(move || GenerateStep { series: VecDeque::new(), last })
+            .resumable_as("generate"))
     }
 }
 
 struct GenerateStep {
-    next: u64,
-    stride: u64,
+    /// The next number and the stride of each series that is left to this copy. It has one, unless
+    /// the number of copies has changed.
+    series: VecDeque<(u64, u64)>,
     last: u64,
 }
 
 impl Step for GenerateStep {
     async fn init(&mut self, context: &mut Context) -> Result<()> {
-        (self.next, self.stride) = (1 + context.copy() as u64, context.copies() as u64);
+        let (copy, copies, restored) =
+            (context.copy() as u64, context.copies() as u64, context.restored());
+        let share = |(next, stride): (u64, u64)| {
+            (next.saturating_add(copy.saturating_mul(stride)), stride.saturating_mul(copies))
+        };
+        let saved: Vec<Vec<(u64, u64)>> = restored.all()?;
+        self.series = match saved.len() {
+            0 => [share((1, 1))].into(),
+            _ if restored.is_rescaled() => saved.concat().into_iter().map(share).collect(),
+            _ => restored.get()?.unwrap_or_default(),
+        };
         Ok(())
     }
 
     async fn process_row(&mut self, _: &mut Input, output: &mut Output) -> Result<Flow> {
-        let Some(ahead) = self.last.checked_sub(self.next) else { return Ok(Flow::Done) };
-        let count = (ahead / self.stride + 1).min(output.batch_size() as u64);
-        let numbers = Int64Array::from_iter_values(
-            (0..count).map(|row| (self.next + row * self.stride) as i64),
-        );
-        self.next += count * self.stride;
+        let Some((next, stride)) = self.series.pop_front() else { return Ok(Flow::Done) };
+        let Some(ahead) = self.last.checked_sub(next) else { return Ok(Flow::Continue) };
+        let count = (ahead / stride + 1).min(output.batch_size() as u64);
+        let numbers =
+            Int64Array::from_iter_values((0..count).map(|row| (next + row * stride) as i64));
+        self.series.push_back((next.saturating_add(count.saturating_mul(stride)), stride));
         output.put_columns(vec![Arc::new(numbers)], count as usize)?;
         Ok(Flow::Continue)
+    }
+
+    async fn snapshot(&mut self, to: &mut Snapshot) -> Result<()> {
+        to.put(&self.series)
     }
 }

@@ -107,6 +107,7 @@ impl StepConfig for Rows {
         let rows = batch::new(types::schema_of(fields)?, columns, self.values.len())?;
         Ok(Bound::new(rows.schema())
             .stage(move || RowsStep(rows.clone()))
+            .resumable()
             .single("each would give all the rows"))
     }
 }

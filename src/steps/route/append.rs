@@ -49,6 +49,8 @@ impl StepConfig for Append {
             conform::unify(&names.zip(binder.inputs().iter().cloned()).collect::<Vec<_>>())?;
         Ok(Bound::new(Arc::clone(&schema))
             .reads(Reads::NamedAndPassesTheRest)
+            .resumable()
+            .outside_loops()
             .stage(move || AppendStep {
                 ports: 0..count,
                 conformer: Conformer::new(Arc::clone(&schema)),

@@ -3,7 +3,9 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::error::Result;
-use crate::step::{Binder, Bound, Flow, Input, Output, Reads, Setting, Step, StepConfig};
+use crate::step::{
+    Binder, Bound, Context, Flow, Input, Output, Reads, Setting, Snapshot, Step, StepConfig,
+};
 
 /// Keeps the first rows.
 ///
@@ -41,7 +43,9 @@ impl StepConfig for Limit {
     async fn bind(&self, binder: &mut Binder) -> Result<Bound> {
         let keep = binder.setting(&self.rows)?;
         let skip = self.skip.as_ref().map_or(Ok(0), |skip| binder.setting(skip))?;
-        let bound = Bound::new(binder.input()).reads(Reads::NamedAndPassesTheRest);
+        let bound = Bound::new(binder.input())
+            .reads(Reads::NamedAndPassesTheRest)
+            .resumable_as(format!("limit {keep} after {skip}"));
         Ok(bound.stage(move || LimitStep { skip, keep }).single("each would keep that many rows"))
     }
 }
@@ -52,6 +56,11 @@ struct LimitStep {
 }
 
 impl Step for LimitStep {
+    async fn init(&mut self, context: &mut Context) -> Result<()> {
+        (self.skip, self.keep) = context.restored().get()?.unwrap_or((self.skip, self.keep));
+        Ok(())
+    }
+
     async fn process_row(&mut self, input: &mut Input, output: &mut Output) -> Result<Flow> {
         if let Some(rows) = input.get_batch() {
             let skipped = self.skip.min(rows.num_rows() as u64);
@@ -61,5 +70,9 @@ impl Step for LimitStep {
             output.put_batch(rows.slice(skipped as usize, kept as usize))?;
         }
         Ok(if self.keep == 0 { Flow::Done } else { Flow::NeedInput })
+    }
+
+    async fn snapshot(&mut self, to: &mut Snapshot) -> Result<()> {
+        to.put(&(self.skip, self.keep))
     }
 }

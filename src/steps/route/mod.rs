@@ -2,6 +2,7 @@
 
 mod append;
 mod filter;
+mod iterate;
 mod limit;
 mod switch;
 mod throttle;
@@ -10,6 +11,7 @@ use async_trait::async_trait;
 
 pub use append::Append;
 pub use filter::Filter;
+pub use iterate::{Iterate, Repeat};
 pub use limit::Limit;
 pub use switch::Switch;
 pub use throttle::Throttle;

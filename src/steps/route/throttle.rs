@@ -7,7 +7,9 @@ use serde::Deserialize;
 use tokio::time::Instant;
 
 use crate::error::{Error, Result};
-use crate::step::{Binder, Bound, Context, Flow, Input, Output, Reads, Setting, Step, StepConfig};
+use crate::step::{
+    Binder, Bound, Context, Flow, Input, Output, Reads, Setting, Snapshot, Step, StepConfig,
+};
 
 /// Rows leave in groups this far apart, and a quiet time earns no more credit than this.
 const TICK: Duration = Duration::from_millis(10);
@@ -42,7 +44,7 @@ impl StepConfig for Throttle {
                 "{rate} rows a second is not a rate from 0.000001 to a trillion"
             )));
         }
-        let bound = Bound::new(binder.input()).reads(Reads::NamedAndPassesTheRest);
+        let bound = Bound::new(binder.input()).reads(Reads::NamedAndPassesTheRest).resumable();
         Ok(bound.stage(move || ThrottleStep { rate, held: None, next: None }))
     }
 }
@@ -75,5 +77,10 @@ impl Step for ThrottleStep {
         self.held = (count < rows.num_rows()).then(|| rows.slice(count, rows.num_rows() - count));
         output.put_batch(rows.slice(0, count))?;
         Ok(Flow::Continue)
+    }
+
+    async fn snapshot(&mut self, to: &mut Snapshot) -> Result<()> {
+        self.held.iter().for_each(|rows| to.put_unread(0, rows.clone()));
+        Ok(())
     }
 }

@@ -39,7 +39,14 @@ use crate::step::{Binder, Bound, Ports, Step, StepConfig};
 /// ```
 pub fn custom<S: Step>(make: impl Fn() -> S + Send + Sync + 'static) -> Custom<S> {
     let (ports, added) = Default::default();
-    Custom { make: Arc::new(make), ports, added, keeps_input: true, kind: Kind::Writes }
+    Custom {
+        make: Arc::new(make),
+        ports,
+        added,
+        keeps_input: true,
+        kind: Kind::Writes,
+        is_resumable: false,
+    }
 }
 
 /// The step that [`custom`] makes.
@@ -49,6 +56,7 @@ pub struct Custom<S> {
     added: Vec<FieldRef>,
     keeps_input: bool,
     kind: Kind,
+    is_resumable: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -91,6 +99,12 @@ impl<S> Custom<S> {
         Self { kind: Kind::Pure, ..self }
     }
 
+    /// Says that it can [go on from a checkpoint](Bound::resumable).
+    #[must_use]
+    pub fn resumable(self) -> Self {
+        Self { is_resumable: true, ..self }
+    }
+
     /// Says that it is pure and treats each row by itself, so that it can run on all cores as a
     /// [concurrent stage](Bound::concurrent_stage).
     #[must_use]
@@ -109,6 +123,7 @@ impl<S: Step> StepConfig for Custom<S> {
         let input = binder.input();
         let kept = input.fields().iter().filter(|_| self.keeps_input);
         let bound = Bound::new(types::schema_of(kept.chain(&self.added).cloned())?);
+        let bound = if self.is_resumable { bound.resumable() } else { bound };
         let make = Arc::clone(&self.make);
         let make = move || make();
         Ok(match self.kind {

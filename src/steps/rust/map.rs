@@ -71,7 +71,8 @@ pub fn filter<A: Record>(f: impl Fn(&A) -> bool + Send + Sync + 'static) -> impl
     })
 }
 
-/// Calls `f` with each row, in order, and passes none on.
+/// Calls `f` with each row, in order, and passes none on. After a restore, it is called again
+/// with the rows since the checkpoint.
 pub fn for_each<A: Record>(f: impl Fn(A) + Send + Sync + 'static) -> impl StepConfig {
     let f = Arc::new(move |record| {
         f(record);
@@ -79,7 +80,7 @@ pub fn for_each<A: Record>(f: impl Fn(A) + Send + Sync + 'static) -> impl StepCo
     });
     Bind(Ports::default(), move |binder: &mut Binder| {
         let (bound, step) = MapStep::bind(&f, binder);
-        Ok(bound.stage(step).writes())
+        Ok(bound.stage(step).writes().resumable())
     })
 }
 
@@ -157,6 +158,10 @@ where
         });
         output.put_records(mapped, &self.layout);
         flow
+    }
+
+    fn can_snapshot(&self) -> bool {
+        self.results.is_none() && self.records.is_empty()
     }
 }
 

@@ -11,8 +11,10 @@ use super::AnyError;
 use super::records::{Fields, Origin, Records};
 use crate::error::{Error, Result};
 use crate::row::serde::Layout;
+
 use crate::step::{
-    Binder, Bound, Context, Flow, Input, MailboxExecutor, Output, Record, Step, StepConfig,
+    Binder, Bound, Context, Flow, Input, MailboxExecutor, Output, Progress, Record, Snapshot, Step,
+    StepConfig,
 };
 
 type Call<A, B> = Arc<dyn Fn(A) -> BoxFuture<'static, Result<B>> + Send + Sync>;
@@ -83,7 +85,7 @@ impl<A: Record, B: Record> StepConfig for MapAsync<A, B> {
         }
         let (call, limit, is_ordered) = (Arc::clone(&self.call), self.limit, self.is_ordered);
         let (fields, layout) = (Fields::bind::<A>(binder), Arc::new(Layout::of::<B>()));
-        Ok(Fields::bound::<A>(&layout).stage(move || MapAsyncStep {
+        Ok(Fields::bound::<A>(&layout).resumable().stage(move || MapAsyncStep {
             config: Self { call: Arc::clone(&call), limit, is_ordered },
             records: Records::new(&fields),
             layout: Arc::clone(&layout),
@@ -91,6 +93,8 @@ impl<A: Record, B: Record> StepConfig for MapAsync<A, B> {
             results: VecDeque::new(),
             started: 0,
             emitted: 0,
+            watermarks: VecDeque::new(),
+            progress: Progress::Watermark(crate::row::Time::MIN),
         }))
     }
 }
@@ -104,9 +108,34 @@ struct MapAsyncStep<A, B> {
     results: VecDeque<Option<(Result<B>, Origin)>>,
     started: usize,
     emitted: usize,
+    /// Each with how many calls had started when it came. It goes on when those have.
+    watermarks: VecDeque<(usize, Progress)>,
+    /// The input's, when it was last looked at.
+    progress: Progress,
 }
 
 impl<A: Record, B: Record> MapAsyncStep<A, B> {
+    /// A watermark follows every call that started before it. Where calls can overtake each other,
+    /// none starts after it until it has gone.
+    fn pass_watermarks(&mut self, input: &Input, output: &mut Output) -> Result<()> {
+        if std::mem::replace(&mut self.progress, input.progress()) != self.progress {
+            self.watermarks.push_back((self.started, self.progress));
+        }
+        while let Some((_, progress)) =
+            self.watermarks.pop_front_if(|(started, _)| *started <= self.emitted)
+        {
+            output.put_progress(progress)?;
+        }
+        Ok(())
+    }
+
+    fn may_start(&self, input: &Input) -> bool {
+        let is_behind_watermark = !self.config.is_ordered && !self.watermarks.is_empty();
+        self.started - self.emitted < self.config.limit
+            && !is_behind_watermark
+            && !input.is_flushing()
+    }
+
     fn file(&mut self, number: usize, result: Result<B>, origin: Origin) {
         let place = if self.config.is_ordered { number - self.emitted } else { self.results.len() };
         self.results.resize_with(self.results.len().max(place + 1), || None);
@@ -130,9 +159,8 @@ impl<A: Record, B: Record> Step for MapAsyncStep<A, B> {
             }
         }
         output.put_records(mapped, &self.layout);
-        while let Some(mailbox) =
-            self.mailbox.as_ref().filter(|_| self.started - self.emitted < self.config.limit)
-        {
+        self.pass_watermarks(input, output)?;
+        while let Some(mailbox) = self.mailbox.as_ref().filter(|_| self.may_start(input)) {
             let Some(record) = self.records.next(input, output)? else {
                 return Ok(Flow::NeedInput);
             };
@@ -144,5 +172,13 @@ impl<A: Record, B: Record> Step for MapAsyncStep<A, B> {
             });
         }
         Ok(Flow::Wait)
+    }
+
+    fn can_snapshot(&self) -> bool {
+        self.started == self.emitted
+    }
+
+    async fn snapshot(&mut self, to: &mut Snapshot) -> Result<()> {
+        self.records.snapshot(to)
     }
 }

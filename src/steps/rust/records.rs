@@ -8,7 +8,7 @@ use arrow::array::RecordBatch;
 use crate::error::{Error, Result};
 use crate::row::serde::{self as row_serde, Layout};
 use crate::row::{Row, types};
-use crate::step::{Binder, Bound, Input, Output, Reads, Record};
+use crate::step::{Binder, Bound, Input, Output, Reads, Record, Snapshot};
 
 /// Where the input has the fields of a record type.
 #[derive(Clone)]
@@ -96,6 +96,21 @@ impl<T: Record> Records<T> {
                 }
             }
         }
+    }
+
+    /// Whether it has given out all that it has taken from the input.
+    pub fn is_empty(&self) -> bool {
+        self.values.len() == 0
+            && self.rows.as_ref().is_none_or(|(batch, next)| *next == batch.num_rows())
+    }
+
+    /// Saves what it has taken from the input and not given out.
+    pub fn snapshot(&self, to: &mut Snapshot) -> Result<()> {
+        match &self.rows {
+            Some((batch, next)) => to.put_unread(0, batch.slice(*next, batch.num_rows() - next)),
+            None => to.put_unread(0, row_serde::write(self.values.as_slice(), &Layout::of::<T>())?),
+        }
+        Ok(())
     }
 
     /// Where the last record came from.

@@ -28,7 +28,7 @@ pub(crate) fn record_sink<T: Record>(sender: mpsc::Sender<Vec<T>>) -> impl StepC
                     .map(|values| Some(values).filter(|it| !it.is_empty()))
             })
         };
-        Ok(Bound::new(binder.input()).reads(Reads::Named).takes::<T>().stage(step))
+        Ok(Bound::new(binder.input()).reads(Reads::Named).takes::<T>().stage(step).resumable())
     })
 }
 
@@ -47,7 +47,7 @@ pub(crate) fn batch_sink(
         let step = move || {
             SinkStep::new(&sender, |input: &mut Input, _: &mut Output| Ok(input.get_batch()))
         };
-        Ok(Bound::new(binder.input()).stage(step))
+        Ok(Bound::new(binder.input()).stage(step).resumable())
     })
 }
 
@@ -80,6 +80,10 @@ where
             self.held = (self.take)(input, output)?;
         }
         Ok(if self.held.is_some() { Flow::Wait } else { Flow::NeedInput })
+    }
+
+    fn can_snapshot(&self) -> bool {
+        self.held.is_none()
     }
 
     /// If the reader has gone this never ends, but then the run has been cancelled.

@@ -15,7 +15,9 @@ use super::{AnyError, Bind, Once};
 use crate::error::{Error, Result};
 use crate::row::serde::Layout;
 use crate::row::{Type, batch, convert, types};
-use crate::step::{Binder, Bound, Context, Flow, Input, Output, Ports, Record, Step, StepConfig};
+use crate::step::{
+    Binder, Bound, Context, Flow, Input, Output, Ports, Record, Snapshot, Step, StepConfig,
+};
 
 /// A source of the values of an iterator. It serves one run.
 pub fn from_iter<T: Record>(
@@ -49,13 +51,33 @@ pub fn try_from_stream<T: Record, E: Into<AnyError>>(
     records(stream.map(|item| item.map_err(Error::caused_by)).boxed(), None)
 }
 
+/// A source that can go on from a checkpoint. `open` is given how many values have been read
+/// already, and returns a stream of the rest.
+///
+/// ```
+/// # use samovar::steps::from_position;
+/// let squares = from_position(|read| tokio_stream::iter((read..1000).map(|n| Ok::<_, samovar::Error>(n * n))));
+/// ```
+pub fn from_position<T: Record, E: Into<AnyError>, S>(
+    open: impl Fn(u64) -> S + Send + Sync + 'static,
+) -> impl StepConfig
+where
+    S: Stream<Item = Result<T, E>> + Send + 'static,
+{
+    let open: Open<T> =
+        Arc::new(move |read| Ok(open(read).map(|item| item.map_err(Error::caused_by)).boxed()));
+    Bind(Ports::source(), move |_: &mut Binder| {
+        Ok(bind_records(&open, None).resumable_as("from_position"))
+    })
+}
+
 /// A source of Arrow batches that have this schema. Its columns are converted to the nearest
 /// [`Type`]. It serves one run.
 pub fn from_batches<E: Into<AnyError>>(
     schema: SchemaRef,
     batches: impl Stream<Item = Result<RecordBatch, E>> + Send + 'static,
 ) -> impl StepConfig {
-    let stream = Once::new(batches.map(|item| item.map_err(Error::caused_by)).boxed());
+    let stream = once(batches.map(|item| item.map_err(Error::caused_by)).boxed());
     Bind(Ports::source(), move |_: &mut Binder| {
         let fields =
             schema.fields().iter().map(|it| Ok(Type::of(it.data_type())?.field(it.name())));
@@ -137,42 +159,58 @@ impl<T> Feed<T> {
 
 type Items<T> = BoxStream<'static, Result<T>>;
 
-fn records<T: Record>(stream: Items<T>, stop: Option<Arc<AtomicBool>>) -> impl StepConfig {
+/// Gives the items from this position on.
+type Open<T> = Arc<dyn Fn(u64) -> Result<Items<T>> + Send + Sync>;
+
+fn once<T: 'static>(stream: Items<T>) -> Open<T> {
     let stream = Once::new(stream);
-    Bind(Ports::source(), move |_: &mut Binder| {
-        let layout = Arc::new(Layout::of::<T>());
-        let bound = Bound::new(Arc::clone(&layout.schema));
-        let put = move |values, output: &mut Output| {
-            output.count_input(Vec::len(&values));
-            output.put_records(values, &layout);
-            Ok(())
-        };
-        Ok(source(bound, &stream, usize::MAX, stop.clone(), put))
-    })
+    Arc::new(move |_| stream.take())
+}
+
+fn records<T: Record>(stream: Items<T>, stop: Option<Arc<AtomicBool>>) -> impl StepConfig {
+    let open = once(stream);
+    Bind(Ports::source(), move |_: &mut Binder| Ok(bind_records(&open, stop.clone())))
+}
+
+fn bind_records<T: Record>(open: &Open<T>, stop: Option<Arc<AtomicBool>>) -> Bound {
+    let layout = Arc::new(Layout::of::<T>());
+    let bound = Bound::new(Arc::clone(&layout.schema));
+    let put = move |values, output: &mut Output| {
+        output.count_input(Vec::len(&values));
+        output.put_records(values, &layout);
+        Ok(())
+    };
+    source(bound, open, usize::MAX, stop, put)
 }
 
 /// `put` is given at most `most` items at a time.
 fn source<T: Send + 'static>(
     bound: Bound,
-    stream: &Once<Items<T>>,
+    open: &Open<T>,
     most: usize,
     stop: Option<Arc<AtomicBool>>,
     put: impl Fn(Vec<T>, &mut Output) -> Result<()> + Clone + Send + Sync + 'static,
 ) -> Bound {
-    let unclaimed = stream.clone();
+    let open = Arc::clone(open);
     let step = move || StreamStep {
-        unclaimed: unclaimed.clone(),
+        open: Arc::clone(&open),
+        read: 0,
         stream: None,
         next: None,
         most,
         stop: stop.clone(),
         put: put.clone(),
     };
-    bound.stage(step).single("a stream has one reader")
+    bound
+        .stage(step)
+        .single("a stream has one reader")
+        .not_resumable("a stream cannot be read again; use `from_position`")
 }
 
 struct StreamStep<T, F> {
-    unclaimed: Once<Items<T>>,
+    open: Open<T>,
+    /// How many items have been put.
+    read: u64,
     /// `None` before `init`, and after its end.
     stream: Option<Items<T>>,
     /// What `poll_ready` got.
@@ -186,8 +224,9 @@ struct StreamStep<T, F> {
 impl<T: Send + 'static, F: Fn(Vec<T>, &mut Output) -> Result<()> + Send + 'static> Step
     for StreamStep<T, F>
 {
-    async fn init(&mut self, _: &mut Context) -> Result<()> {
-        self.stream = Some(self.unclaimed.take()?);
+    async fn init(&mut self, context: &mut Context) -> Result<()> {
+        self.read = context.restored().get()?.unwrap_or(0);
+        self.stream = Some((self.open)(self.read)?);
         Ok(())
     }
 
@@ -201,6 +240,7 @@ impl<T: Send + 'static, F: Fn(Vec<T>, &mut Output) -> Result<()> + Send + 'stati
         {
             items.push(item?);
         }
+        self.read += items.len() as u64;
         (self.put)(items, output)?;
         Ok(if self.stream.is_some() { Flow::Wait } else { Flow::Done })
     }
@@ -213,6 +253,10 @@ impl<T: Send + 'static, F: Fn(Vec<T>, &mut Output) -> Result<()> + Send + 'stati
             }
         }
         Poll::Ready(())
+    }
+
+    async fn snapshot(&mut self, to: &mut Snapshot) -> Result<()> {
+        to.put(&self.read)
     }
 
     fn stop(&mut self) -> Flow {

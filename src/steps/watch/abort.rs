@@ -4,7 +4,9 @@ use serde::Deserialize;
 
 use crate::error::{Error, Result};
 use crate::row::Row;
-use crate::step::{Binder, Bound, Expr, Flow, Input, Output, Setting, Sql, Step, StepConfig};
+use crate::step::{
+    Binder, Bound, Context, Expr, Flow, Input, Output, Setting, Snapshot, Sql, Step, StepConfig,
+};
 
 /// Fails the run when a row arrives, and shows that row. Until then, rows pass.
 ///
@@ -50,9 +52,10 @@ impl StepConfig for Abort {
             message: binder.expand(self.message.as_deref().unwrap_or("the run was aborted"))?,
             condition: binder.condition(self.when.as_ref().unwrap_or(&"true".into()))?,
             allowed: self.after.as_ref().map_or(Ok(0), |after| binder.setting(after))?,
+            passed: 0,
         };
         let counts = step.allowed > 0;
-        let bound = Bound::new(binder.input()).stage(move || step.clone());
+        let bound = Bound::new(binder.input()).stage(move || step.clone()).resumable_as("abort");
         Ok(if counts { bound.single("each would count for itself") } else { bound })
     }
 }
@@ -62,19 +65,30 @@ struct AbortStep {
     message: String,
     condition: Expr,
     allowed: u64,
+    passed: u64,
 }
 
 impl Step for AbortStep {
+    async fn init(&mut self, context: &mut Context) -> Result<()> {
+        self.passed = context.restored().get()?.unwrap_or(0);
+        Ok(())
+    }
+
     async fn process_row(&mut self, input: &mut Input, output: &mut Output) -> Result<Flow> {
         let Some(rows) = input.get_batch() else { return Ok(Flow::NeedInput) };
         let (rows, counts) = output.isolate(rows, |rows| self.condition.test(rows))?;
-        if let Some(index) =
-            counts.set_indices().nth(usize::try_from(self.allowed).unwrap_or(usize::MAX))
+        if let Some(index) = counts
+            .set_indices()
+            .nth(usize::try_from(self.allowed.saturating_sub(self.passed)).unwrap_or(usize::MAX))
         {
             return Err(Error::new(format!("{} ({})", self.message, Row { batch: &rows, index })));
         }
-        self.allowed -= counts.count_set_bits() as u64;
+        self.passed += counts.count_set_bits() as u64;
         output.put_batch(rows)?;
         Ok(Flow::NeedInput)
+    }
+
+    async fn snapshot(&mut self, to: &mut Snapshot) -> Result<()> {
+        if self.passed > 0 { to.put(&self.passed) } else { Ok(()) }
     }
 }

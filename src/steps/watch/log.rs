@@ -23,7 +23,7 @@ pub struct Log {
     message: Option<String>,
     /// The fields to show. By default, all.
     fields: Option<Vec<String>>,
-    /// Log only this many rows in each copy.
+    /// Log only this many rows in each copy, counted from when the run starts or resumes.
     rows: Option<Setting<u64>>,
 }
 
@@ -67,7 +67,7 @@ impl StepConfig for Log {
             .map_or(Ok(String::new()), |it| binder.expand(&format!("{it}: ")))?;
         let left = self.rows.as_ref().map_or(Ok(u64::MAX), |rows| binder.setting(rows))?;
         let step = LogStep { prefix, shown, left };
-        Ok(Bound::new(binder.input()).reads(reads).stage(move || step.clone()))
+        Ok(Bound::new(binder.input()).reads(reads).stage(move || step.clone()).resumable())
     }
 }
 

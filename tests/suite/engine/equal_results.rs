@@ -100,7 +100,7 @@ impl Piece {
                     .step(left, Sort::new(["key"]))
                     .from([from])
                     .step(b, Join::new(a).key("key").kind(JoinType::Full).method(method))
-                    .copies(copies)
+                    .copies(if method == JoinMethod::Hash { copies } else { 1 })
                     .step(c, mixed)
                     .step(to, pair)
             }

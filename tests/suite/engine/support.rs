@@ -178,7 +178,7 @@ impl Step for Probe {
         Ok(Flow::NeedInput)
     }
 
-    async fn commit(&mut self) -> Result<()> {
+    async fn commit(&mut self, _: samovar::CheckpointId) -> Result<()> {
         self.call("commit").await
     }
 

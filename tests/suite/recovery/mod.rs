@@ -1,0 +1,4 @@
+//! Checkpoints: crashing a run and resuming it.
+
+mod steps;
+pub mod support;

@@ -1,0 +1,215 @@
+//! Each stateful step goes on from a checkpoint that finds it half done.
+
+use samovar::Transformation;
+use samovar::step::StepConfig;
+use samovar::steps::{
+    Abort, Append, Compute, Duplicates, Filter, Generate, Iterate, Join, JoinMethod, JoinType,
+    Limit, Lookup, Repeat, Sequence, Sort, Throttle, Unique, flat_map, map, map_async,
+};
+
+use super::support::{Tripwire, assert_rescales, assert_resumes};
+
+const ROWS: u64 = 6000;
+/// Small enough that every step spills.
+const LITTLE: usize = 1;
+const PLENTY: usize = 1 << 30;
+
+/// `n`, a scrambled `key` that comes about twice, and a `text` too long to be held inline.
+fn keyed(transformation: Transformation, name: &str, keys: u64) -> Transformation {
+    let fields = Compute::new()
+        .field("key", format!("n * 7919 % {keys}"))
+        .field("text", "repeat('x', 20) || n");
+    transformation.step(format!("{name} numbers"), Generate::new(ROWS)).step(name, fields)
+}
+
+fn start(memory: usize) -> Transformation {
+    keyed(
+        Transformation::new("test").batch_size(64).channel_capacity(1).memory_limit(memory),
+        "rows",
+        ROWS / 2,
+    )
+}
+
+/// With the wire before the step, it is caught taking rows in; after it, putting them out.
+fn around(
+    rows: Transformation,
+    step: impl StepConfig,
+    copies: u64,
+    wire: Tripwire,
+    is_before: bool,
+) -> Transformation {
+    match is_before {
+        true => rows.step("wire", wire).step("step", step).copies(copies),
+        false => rows.step("step", step).copies(copies).step("wire", wire),
+    }
+}
+
+fn situations() -> impl Iterator<Item = (usize, bool)> {
+    [PLENTY, LITTLE].into_iter().flat_map(|memory| [(memory, true), (memory, false)])
+}
+
+#[tokio::test(start_paused = true)]
+async fn counting_steps_go_on_counting() {
+    assert_resumes(1000, |wire| {
+        start(PLENTY)
+            .step("wire", wire)
+            .step("numbered", Sequence::new("line").start(5).increment(3))
+            .step("guard", Abort::new("too many").after(ROWS))
+            .step("slow", Throttle::new(5000.0))
+            .step("some", Limit::new(4000).skip(1500))
+    })
+    .await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn generate_rescales() {
+    let build = |wire, copies| {
+        Transformation::new("test")
+            .batch_size(64)
+            .step("numbers", Generate::new(ROWS))
+            .copies(copies)
+            .step("wire", wire)
+    };
+    assert_rescales(1000, build).await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn sort_resumes() {
+    for (memory, is_before) in situations() {
+        assert_resumes(2500, |wire| around(start(memory), Sort::new(["key"]), 1, wire, is_before))
+            .await;
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn unique_resumes_and_rescales() {
+    for (memory, is_before) in situations() {
+        let build =
+            |wire, copies| around(start(memory), Unique::new(["key"]), copies, wire, is_before);
+        assert_resumes(1500, |wire| build(wire, 1)).await;
+        assert_rescales(1500, build).await;
+    }
+}
+
+/// Some keys of each side are not in the other.
+fn with_table(memory: usize) -> Transformation {
+    keyed(start(memory), "all", ROWS / 3)
+        .step("table", Compute::new().field("key", "key * 2"))
+        .step("left", Filter::new("true"))
+        .from(["rows"])
+}
+
+#[tokio::test(start_paused = true)]
+async fn joins_resume_and_rescale() {
+    for ((memory, is_before), kind) in
+        situations().flat_map(|it| [(it, JoinType::Inner), (it, JoinType::Full)])
+    {
+        let join = || Join::new("table").key("key").kind(kind);
+        let build = |wire, copies| around(with_table(memory), join(), copies, wire, is_before);
+        assert_resumes(2500, |wire| build(wire, 1)).await;
+        assert_rescales(2500, build).await;
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_lookup_resumes_and_rescales() {
+    for (memory, is_before) in situations() {
+        let lookup = || Lookup::new("table").key("key").duplicates(Duplicates::Last);
+        let build = |wire, copies| around(with_table(memory), lookup(), copies, wire, is_before);
+        assert_resumes(2500, |wire| build(wire, 1)).await;
+        assert_rescales(2500, build).await;
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_lookup_resumes_while_it_reads_its_table() {
+    for memory in [PLENTY, LITTLE] {
+        let build = |wire, copies| {
+            let table = keyed(start(memory), "all", ROWS / 3).step("table", wire);
+            table.step("step", Lookup::new("table").key("key")).from(["rows"]).copies(copies)
+        };
+        assert_resumes(2500, |wire| build(wire, 1)).await;
+        assert_rescales(2500, build).await;
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_merge_join_resumes_inside_a_group() {
+    for (keys, trip_after) in [(ROWS / 3, 1000), (60, 3000), (60, 3100)] {
+        assert_resumes(trip_after, |wire| {
+            keyed(start(PLENTY), "all", keys)
+                .step("table", Sort::new(["key"]))
+                .step("left", Sort::new(["key"]))
+                .from(["rows"])
+                .step(
+                    "step",
+                    Join::new("table").key("key").kind(JoinType::Full).method(JoinMethod::Merge),
+                )
+                .step("wire", wire)
+        })
+        .await;
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_stream_that_is_split_and_appended_resumes_with_its_backlog() {
+    for trip_after in [1000, 4000] {
+        assert_resumes(trip_after, |wire| {
+            start(LITTLE)
+                .step("odd", Filter::new("n % 2 = 1"))
+                .step("both", Append::new(["odd", "odd.false"]))
+                .step("wire", wire)
+        })
+        .await;
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn distributed_rows_keep_their_turns() {
+    assert_resumes(1000, |wire| {
+        let dealt = Transformation::new("test")
+            .batch_size(61)
+            .step("numbers", Generate::new(ROWS))
+            .distribute();
+        dealt.step("others", Filter::new("true")).step("wire", wire).from(["numbers"])
+    })
+    .await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn closures_resume() {
+    assert_resumes(2500, |wire| {
+        Transformation::new("test")
+            .batch_size(64)
+            .step("numbers", Generate::new(ROWS))
+            .step("twice", flat_map(|n: i64| [n, -n]))
+            .step("awaited", map_async(8, async |n: i64| n * 2))
+            .step("text", map(|n: i64| format!("#{n}")))
+            .step("wire", wire)
+    })
+    .await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_rows_in_a_loop_are_saved() {
+    for trip_after in [500, 6000] {
+        assert_rescales(trip_after, |wire, copies| {
+            Transformation::new("test")
+                .batch_size(16)
+                .step("numbers", Generate::new(300))
+                .step("start", Compute::new().field("left", "n % 70").field("rounds", "0"))
+                .step("loop", Iterate::new())
+                .step("wire", wire)
+                .step(
+                    "round",
+                    Compute::new().field("left", "\"left\" - 1").field("rounds", "rounds + 1"),
+                )
+                .copies(copies)
+                .step("more", Filter::new("\"left\" > 0"))
+                .step("again", Repeat::new("loop"))
+                .step("done", Filter::new("true"))
+                .from(["more.false"])
+        })
+        .await;
+    }
+}
