@@ -11,7 +11,7 @@ use crate::error::Result;
 use crate::step::StepConfig;
 use crate::steps::{
     Abort, Append, Compute, Filter, Generate, GroupBy, Iterate, Join, Limit, Log, Lookup, ReadCsv,
-    Repeat, Rows, Select, Sequence, Sort, Switch, Throttle, Unique, WriteCsv,
+    Repeat, Rows, Select, Sequence, Sort, Switch, Throttle, Unique, Watermark, WriteCsv,
 };
 
 /// The types of step that YAML files can name. By default, the built-in ones.
@@ -89,6 +89,7 @@ impl Default for Registry {
             )
             .builtin::<Sort>("sort", "keys", "[country, revenue desc]")
             .builtin::<Unique>("unique", "keys", "[customer_id]")
+            .builtin::<Watermark>("watermark", "time", "{ time: ts, unit: ms, delay: 2s }")
             .builtin::<Limit>("limit", "rows", "10")
             .builtin::<Append>("append", "inputs", "[this_year, last_year]")
             .builtin::<Log>(

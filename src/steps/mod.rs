@@ -10,6 +10,7 @@ mod keyed;
 mod make;
 mod route;
 mod rust;
+mod time;
 mod watch;
 
 pub use fields::{Compute, Select, Sequence};
@@ -24,6 +25,7 @@ pub use rust::{
     from_position, from_stream, map, map_async, try_from_stream, try_map, try_map_async,
 };
 pub(crate) use rust::{batch_sink, record_sink};
+pub use time::{TimeSpan, TimeUnit, Watermark};
 pub use watch::{Abort, Log};
 
 /// Collects the names that a builder method is given.
