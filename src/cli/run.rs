@@ -53,7 +53,7 @@ pub(super) async fn run(options: Options, console: &Console) -> Result<()> {
     if let Some(report) = last_report.get() {
         console.summary(report);
     }
-    let Some(mut destination) = destination else { return result };
+    let Some(destination) = destination else { return result };
     let name = options.file.file.file_stem().unwrap_or_default().to_string_lossy();
     let report = last_report
         .get()
@@ -62,7 +62,7 @@ pub(super) async fn run(options: Options, console: &Console) -> Result<()> {
     let mut json = serde_json::to_value(&report).map_err(Error::caused_by)?;
     json["error"] = report.error.map(|error| secrets::hidden(&error.to_string())).into();
     let json = format!("{json:#}\n");
-    result.and(destination.write(json.as_bytes()).and_then(|()| destination.commit()))
+    result.and(destination.commit(json.into_bytes()))
 }
 
 /// Runs it, and shows its progress on a terminal.

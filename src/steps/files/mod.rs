@@ -1,10 +1,13 @@
 //! Steps that read and write files. The system calls run on tokio's blocking threads.
 
+mod parts;
 mod read_csv;
 mod reading;
+mod sink;
 mod write_csv;
 mod writing;
 
+pub use parts::Parts;
 pub use read_csv::ReadCsv;
 pub use write_csv::WriteCsv;
 

@@ -1,13 +1,13 @@
+use arrow::array::RecordBatch;
 use async_trait::async_trait;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::writing::{Formatted, WriteStage};
+use super::parts::{self, Parts};
+use super::sink::FileSink;
 use crate::error::{Error, Result};
-use crate::formats::Destination;
 use crate::formats::csv::{self, Writer};
-use crate::step::{Binder, Bound, Flow, Input, Output, Step, StepConfig};
-use crate::steps::route::PassStep;
+use crate::step::{Binder, Bound, StepConfig};
 
 /// Writes delimited text in UTF-8, and passes the rows on.
 ///
@@ -38,6 +38,12 @@ pub struct WriteCsv {
     /// spreadsheet does not run it. That changes the text for any other reader.
     #[serde(default)]
     escape_formulas: bool,
+    /// Makes `path` a folder of files that appear at checkpoints, for a run that does not end.
+    /// `true` stands for `{ size: 128M, age: 1m, by: [] }`: a file is closed when it is that large
+    /// or that old, and `by` names fields that give each row a `field=value` folder.
+    #[serde(default, deserialize_with = "parts::read")]
+    #[schemars(schema_with = "parts::schema")]
+    parts: Option<Parts>,
 }
 
 impl WriteCsv {
@@ -49,6 +55,7 @@ impl WriteCsv {
             delimiter: None,
             crlf: false,
             escape_formulas: false,
+            parts: None,
         }
     }
 
@@ -75,54 +82,35 @@ impl WriteCsv {
     pub fn escape_formulas(self) -> Self {
         Self { escape_formulas: true, ..self }
     }
+
+    /// Writes a folder of files in place of one file.
+    #[must_use]
+    pub fn parts(self, parts: Parts) -> Self {
+        Self { parts: Some(parts), ..self }
+    }
 }
 
 #[async_trait]
 impl StepConfig for WriteCsv {
     async fn bind(&self, binder: &mut Binder) -> Result<Bound> {
-        let bound = Bound::new(binder.input())
-            .single("it writes one file, and formats it on all cores already");
-        if binder.is_preview() {
-            return Ok(bound.stage(|| PassStep));
-        }
         let delimiter =
             csv::symbol("delimiter", &binder.expand(self.delimiter.as_deref().unwrap_or(","))?)?;
         if delimiter == b'"' {
             return Err(Error::invalid("the delimiter cannot be the quote").about("delimiter"));
         }
-        let path = binder.expand(&self.path)?;
-        csv::check_path(&path).map_err(|error| error.about(&self.path))?;
-        if path.ends_with(std::path::is_separator) {
-            return Err(
-                Error::invalid(format!("`{path}` is not the name of a file")).about(&self.path)
-            );
-        }
-        let writer =
-            Writer::new(delimiter, if self.crlf { b"\r\n" } else { b"\n" }, self.escape_formulas);
-        let header = if self.header { writer.header(&binder.input()) } else { Vec::new() };
-        let bound = Bound { file: Destination::identity(&path), ..bound };
-        Ok(bound
-            .concurrent_stage(move || FormatStage { writer: writer.clone(), row_size: 64 })
-            .stage(move || WriteStage::new(path.clone(), header.clone()))
-            .writes())
-    }
-}
-
-struct FormatStage {
-    writer: Writer,
-    /// The bytes in a row of the last batch, to size the next buffer by.
-    row_size: usize,
-}
-
-impl Step for FormatStage {
-    async fn process_row(&mut self, input: &mut Input, output: &mut Output) -> Result<Flow> {
-        if let Some(rows) = input.get_batch() {
-            let mut text = Vec::with_capacity(((self.row_size + 2) * rows.num_rows()).min(4 << 20));
-            self.writer.rows(&rows, &mut text)?;
-            let size = text.len();
-            self.row_size = size / rows.num_rows();
-            output.put_item(Formatted { text, rows }, size);
-        }
-        Ok(Flow::NeedInput)
+        let Self { header, crlf, escape_formulas, .. } = *self;
+        let writer = Writer::new(delimiter, if crlf { b"\r\n" } else { b"\n" }, escape_formulas);
+        let sink = FileSink {
+            path: &self.path,
+            parts: self.parts.as_ref(),
+            extension: "csv",
+            options: format!(
+                "CSV (header: {header}, delimiter: '{}', crlf: {crlf}, escape_formulas: {escape_formulas})",
+                delimiter.escape_ascii()
+            ),
+            header: if header { writer.header(&binder.input()) } else { Vec::new() },
+            format: move |rows: &RecordBatch, to: &mut Vec<u8>| writer.rows(rows, to),
+        };
+        sink.bind(binder)
     }
 }

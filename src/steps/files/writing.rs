@@ -1,4 +1,5 @@
-//! The stage that writes formatted rows to a file, in order.
+//! The stage that writes formatted rows in order, and commits its files in two phases: a snapshot
+//! syncs them under hidden names, and a commit renames those that are complete.
 
 use std::pin::Pin;
 use std::task::Poll;
@@ -8,50 +9,85 @@ use futures::FutureExt;
 use futures::future::{MaybeDone, maybe_done};
 use tokio::task::{JoinHandle, spawn_blocking};
 
-use crate::error::Result;
-use crate::formats::Destination;
-use crate::step::{Context, Flow, Input, Outcome, Output, Step};
+use crate::error::{Error, Result};
+use crate::formats::{Destination, Layout, SavedFiles, StagedFile, Target, Text};
+use crate::state::CheckpointId;
+use crate::step::{Context, Flow, Input, Outcome, Output, Snapshot, Step};
 
 /// How much may wait while the last write is under way.
 const MOST_WAITING: usize = 2 << 20;
 
 /// What the stage before hands over.
 pub(super) struct Formatted {
-    pub text: Vec<u8>,
+    pub texts: Vec<Text>,
     /// The same rows, to pass on.
     pub rows: RecordBatch,
 }
 
 pub(super) struct WriteStage {
-    path: String,
+    target: Target,
+    header: Vec<u8>,
     /// `None` while a blocking thread has it.
     destination: Option<Destination>,
     writing: MaybeDone<JoinHandle<Result<Destination>>>,
-    waiting: Vec<Vec<u8>>,
+    waiting: Vec<Text>,
     waiting_size: usize,
-    is_regular: bool,
-    is_prepared: bool,
+    is_finished: bool,
+    /// Complete files, each with the first commit that is to rename it.
+    pending: Vec<(CheckpointId, StagedFile)>,
 }
 
 impl WriteStage {
-    pub fn new(path: String, header: Vec<u8>) -> Self {
+    pub fn new(target: Target, header: Vec<u8>) -> Self {
         Self {
-            path,
+            target,
+            header,
             destination: None,
             writing: MaybeDone::Gone,
-            waiting_size: header.len(),
-            waiting: vec![header],
-            is_regular: true,
-            is_prepared: false,
+            waiting: Vec::new(),
+            waiting_size: 0,
+            is_finished: false,
+            pending: Vec::new(),
         }
+    }
+
+    fn has_parts(&self) -> bool {
+        matches!(self.target.layout, Layout::Parts { .. })
+    }
+
+    /// Has parts wait for the commit of checkpoint `id`, and a single file for the end.
+    fn hold(&mut self, closed: Vec<StagedFile>, id: CheckpointId) {
+        let id = if self.has_parts() { id } else { CheckpointId::END };
+        self.pending.extend(closed.into_iter().map(|file| (id, file)));
+    }
+
+    /// Nobody could see an old part closed any sooner than this, so age needs no timer.
+    fn prepare(&mut self, id: CheckpointId) {
+        let closed = self.destination.as_mut().map(|it| it.take_closed(now()));
+        self.hold(closed.unwrap_or_default(), id);
     }
 }
 
+fn now() -> std::time::Instant {
+    tokio::time::Instant::now().into_std()
+}
+
 impl Step for WriteStage {
-    async fn init(&mut self, _: &mut Context) -> Result<()> {
-        let path = self.path.clone();
-        let destination = spawn_blocking(move || Destination::create(&path)).await?;
-        self.is_regular = self.destination.insert(destination?).is_regular();
+    async fn init(&mut self, context: &mut Context) -> Result<()> {
+        let own: Vec<SavedFiles> = context.restored().dealt()?;
+        let all = (context.copy() == 0).then(|| context.restored().all()).transpose()?;
+        if own.is_empty() && !self.has_parts() {
+            let bytes = std::mem::take(&mut self.header);
+            self.waiting.push(Text { folder: String::new(), bytes });
+        }
+        let (target, now) = (self.target.clone(), now());
+        let open = move || {
+            let opened = Destination::open(target, own, now)?;
+            all.map_or(Ok(()), |all| opened.0.remove_leftovers(&all)).map(|()| opened)
+        };
+        let (destination, closed) = spawn_blocking(open).await??;
+        self.destination = Some(destination);
+        self.hold(closed, CheckpointId::default());
         Ok(())
     }
 
@@ -59,21 +95,21 @@ impl Step for WriteStage {
         if let Some(finished) = Pin::new(&mut self.writing).take_output() {
             self.destination = Some(finished??);
         }
-        if let Some(Formatted { text, rows }) = input.get_item() {
-            self.waiting_size += text.len();
-            self.waiting.push(text);
+        if let Some(Formatted { texts, rows }) = input.get_item() {
+            self.waiting_size += texts.iter().map(|text| text.bytes.len()).sum::<usize>();
+            self.waiting.extend(texts);
             output.count_output(rows.num_rows());
             output.put_batch(rows)?;
         }
         let is_last = input.is_ended();
-        let has_work = !self.waiting.is_empty() || is_last && !self.is_prepared;
+        let has_work = !self.waiting.is_empty() || is_last && !self.is_finished;
         if let Some(mut destination) = self.destination.take_if(|_| has_work) {
-            let texts = std::mem::take(&mut self.waiting);
-            (self.waiting_size, self.is_prepared) = (0, is_last);
+            let (texts, now) = (std::mem::take(&mut self.waiting), now());
+            (self.waiting_size, self.is_finished) = (0, is_last);
             self.writing = maybe_done(spawn_blocking(move || {
-                texts.iter().try_for_each(|text| destination.write(text))?;
+                texts.iter().try_for_each(|text| destination.write(text, now))?;
                 if is_last {
-                    destination.prepare()?;
+                    destination.finish()?;
                 }
                 Ok(destination)
             }));
@@ -87,21 +123,42 @@ impl Step for WriteStage {
         if self.destination.is_some() { Poll::Pending } else { self.writing.poll_unpin(cx) }
     }
 
-    async fn commit(&mut self, _: crate::state::CheckpointId) -> Result<()> {
-        let destination = self.destination.take();
-        spawn_blocking(move || destination.map_or(Ok(()), Destination::commit)).await?
+    fn can_snapshot(&self) -> bool {
+        self.destination.is_some() && self.waiting.is_empty()
+    }
+
+    async fn snapshot(&mut self, to: &mut Snapshot) -> Result<()> {
+        self.prepare(to.id());
+        let destination =
+            self.destination.as_mut().ok_or_else(|| Error::new("a write is still under way"))?;
+        let (saved, unsynced) =
+            destination.save(self.pending.iter_mut().map(|it| &mut it.1), now());
+        to.finish_with(async { spawn_blocking(|| unsynced.sync()).await? });
+        to.put(&saved)
+    }
+
+    async fn commit(&mut self, id: CheckpointId) -> Result<()> {
+        if id == CheckpointId::END {
+            self.prepare(id);
+        }
+        let due = self.pending.extract_if(.., |(first, _)| *first <= id);
+        let due: Vec<StagedFile> = due.map(|(_, file)| file).collect();
+        if due.is_empty() {
+            return Ok(());
+        }
+        let is_durable = self.target.owner.is_some();
+        spawn_blocking(move || StagedFile::publish(due, is_durable)).await?
     }
 
     async fn dispose(&mut self, _: &Outcome) -> Result<()> {
         // A write to a pipe may never come back, and leaves nothing to remove.
+        let is_stream = matches!(self.target.layout, Layout::Stream);
         let writing = match std::mem::replace(&mut self.writing, MaybeDone::Gone) {
-            MaybeDone::Future(writing) if self.is_regular => writing.await.ok(),
+            MaybeDone::Future(writing) if !is_stream => writing.await.ok(),
             _ => None,
         };
         // Removing a large file takes a while.
-        if let Some(unwanted) = writing.and_then(Result::ok).or(self.destination.take()) {
-            spawn_blocking(move || drop(unwanted)).await?;
-        }
-        Ok(())
+        let unwanted = (writing, self.destination.take(), std::mem::take(&mut self.pending));
+        Ok(spawn_blocking(move || drop(unwanted)).await?)
     }
 }

@@ -1,4 +1,5 @@
 //! Checkpoints: crashing a run and resuming it.
 
+mod file_sink;
 mod steps;
 pub mod support;

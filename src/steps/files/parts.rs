@@ -1,0 +1,121 @@
+//! The `parts` option of the steps that write files.
+
+use std::time::Duration;
+
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use serde::Deserialize;
+use serde::de::value::MapAccessDeserializer;
+use serde::de::{self, Deserializer, MapAccess, Visitor};
+
+use crate::error::{Error, Result, every};
+use crate::formats::Layout;
+use crate::row::format::quoted;
+use crate::step::Binder;
+use crate::steps::strings;
+
+/// Has a step write a folder of files that appear as the run goes on, at its checkpoints.
+///
+/// ```
+/// use samovar::steps::{Parts, WriteCsv};
+/// use std::time::Duration;
+///
+/// let hourly = Parts::new().age(Duration::from_secs(3600)).by(["country"]);
+/// let orders = WriteCsv::new("orders").parts(hourly);
+/// ```
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+#[must_use]
+pub struct Parts {
+    /// A part is closed when it is this large. By default, `128M`.
+    size: String,
+    /// A part is closed when it is this old. By default, `1m`.
+    age: String,
+    /// Fields that give each row a folder, named `field=value`.
+    by: Vec<String>,
+}
+
+impl Default for Parts {
+    fn default() -> Self {
+        Self { size: "128M".into(), age: "1m".into(), by: Vec::new() }
+    }
+}
+
+impl Parts {
+    /// Parts that are closed at 128 MB, or after a minute.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Closes a part after the batch of rows that brings it to this many bytes.
+    pub fn size(self, bytes: u64) -> Self {
+        Self { size: bytes.to_string(), ..self }
+    }
+
+    /// Closes a part this long after its first row.
+    pub fn age(self, age: Duration) -> Self {
+        Self { age: humantime::format_duration(age).to_string(), ..self }
+    }
+
+    /// Puts each row in a folder named `field=value`, one level for each field.
+    pub fn by(self, fields: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        Self { by: strings(fields), ..self }
+    }
+
+    /// The layout, and the positions of the `by` fields.
+    pub(super) fn bind(
+        &self,
+        binder: &mut Binder,
+        extension: &'static str,
+        header: Vec<u8>,
+    ) -> Result<(Layout, Vec<usize>)> {
+        let misfit = |wanted: &str, found: &str, setting: &str| {
+            Error::invalid(format!("expected {wanted}, but found {}", quoted(found))).about(setting)
+        };
+        let (size, age) = (binder.expand(&self.size)?, binder.expand(&self.age)?);
+        let bytes = size.parse::<bytesize::ByteSize>().ok().map(|it| it.as_u64());
+        let size = bytes
+            .filter(|bytes| *bytes > 0)
+            .ok_or_else(|| misfit("a size above zero, such as `128M`", &size, &self.size))?;
+        let age = humantime::parse_duration(&age)
+            .ok()
+            .filter(|age| !age.is_zero())
+            .ok_or_else(|| misfit("a time above zero, such as `1m`", &age, &self.age))?;
+        let by = every(self.by.iter().map(|name| binder.field(name)))?;
+        Ok((Layout::Parts { size, age, extension, header }, by))
+    }
+}
+
+/// Reads the option: a map, or true or false.
+pub(super) fn read<'de, D: Deserializer<'de>>(option: D) -> Result<Option<Parts>, D::Error> {
+    option.deserialize_any(PartsVisitor)
+}
+
+pub(super) fn schema(generator: &mut SchemaGenerator) -> Schema {
+    json_schema!({ "anyOf": [{ "type": "boolean" }, generator.subschema_for::<Parts>()] })
+}
+
+struct PartsVisitor;
+
+impl<'de> Visitor<'de> for PartsVisitor {
+    type Value = Option<Parts>;
+
+    fn expecting(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("true, false or a map such as `{ size: 128M, age: 1m }`")
+    }
+
+    fn visit_bool<E: de::Error>(self, is_wanted: bool) -> Result<Self::Value, E> {
+        Ok(is_wanted.then(Parts::new))
+    }
+
+    fn visit_str<E: de::Error>(self, text: &str) -> Result<Self::Value, E> {
+        match text.to_lowercase().as_str() {
+            "true" | "yes" | "on" => self.visit_bool(true),
+            "false" | "no" | "off" => self.visit_bool(false),
+            _ => Err(E::invalid_value(de::Unexpected::Str(text), &self)),
+        }
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<Self::Value, A::Error> {
+        Parts::deserialize(MapAccessDeserializer::new(map)).map(Some)
+    }
+}
