@@ -55,6 +55,7 @@ pub use runtime::{
     CheckpointReport, Checkpoints, Counters, PerformanceSnapshot, Prepared, Report, Run, Status,
     StepListener, StepReport, StepStatus, TransformationListener,
 };
+pub use state::keyed::{Clock, Key, State, StateBackend};
 pub use state::{CheckpointId, CheckpointMode, Storage, StoredCheckpoint};
 pub use step::{Context, ErrorHop, Flow, Input, Outcome, Output, Record, Step};
 

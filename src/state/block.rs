@@ -1,6 +1,6 @@
 //! A batch that is kept for later: in memory while the budget lasts, and on disk after that.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
@@ -38,6 +38,10 @@ enum Place {
 impl Store {
     pub fn new(memory_limit: usize, spill_folder: PathBuf) -> Self {
         Self { budget: Budget::new(memory_limit), spill: Arc::new(Spill::new(spill_folder)) }
+    }
+
+    pub(super) fn spill_folder(&self) -> &Path {
+        &self.spill.folder
     }
 
     pub async fn keep(&self, batch: &RecordBatch) -> Result<Block> {

@@ -3,6 +3,7 @@
 mod block;
 mod checkpoint;
 pub(crate) mod key_groups;
+pub(crate) mod keyed;
 mod keys;
 mod memory;
 mod numbering;

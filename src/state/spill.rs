@@ -20,7 +20,7 @@ const FILE_SIZE: u64 = 512 << 20;
 
 /// A run's spill files. Its methods block.
 pub(super) struct Spill {
-    folder: PathBuf,
+    pub folder: PathBuf,
     /// The file being filled, and its length.
     open: Mutex<(Weak<Mutex<File>>, u64)>,
 }

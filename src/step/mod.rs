@@ -10,6 +10,7 @@ mod context;
 mod coordinator;
 mod erased;
 mod input;
+mod keyed;
 mod mail;
 mod output;
 mod packet;

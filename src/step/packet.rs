@@ -98,6 +98,12 @@ impl Packet {
         }
     }
 
+    /// Its values, if they are `T`s.
+    pub fn records<T: Record>(&self) -> Option<&[T]> {
+        let Self::Records(records) = self else { return None };
+        (&**records as &dyn Any).downcast_ref::<Records<T>>().map(|it| it.values.as_slice())
+    }
+
     /// Row `i` goes to part `part_of[i]`. Some parts may be empty.
     pub fn split(self, part_of: &[u32], parts: usize) -> Result<Vec<Self>> {
         if let Self::Records(records) = self {

@@ -3,11 +3,14 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use arrow::array::RecordBatch;
+use arrow::array::{Array, AsArray, RecordBatch};
+use arrow::buffer::ScalarBuffer;
+use arrow::datatypes::Int64Type;
+use serde::de::value::{self, I64Deserializer};
 
 use crate::error::{Error, Result};
 use crate::row::serde::{self as row_serde, Layout};
-use crate::row::{Row, types};
+use crate::row::{Row, Type, types};
 use crate::step::{Binder, Bound, Input, Output, Reads, Record, Snapshot};
 
 /// Where the input has the fields of a record type.
@@ -15,6 +18,8 @@ use crate::step::{Binder, Bound, Input, Output, Reads, Record, Snapshot};
 pub(super) struct Fields {
     /// `None` if the record is the input's only field.
     named: Option<Arc<[(String, usize)]>>,
+    /// Whether it is the only field, and asks for an integer.
+    is_integer: bool,
 }
 
 impl Fields {
@@ -22,12 +27,13 @@ impl Fields {
         let (layout, input) = (Layout::of::<T>(), binder.input());
         if !layout.is_struct && input.fields().len() == 1 {
             binder.note_uses(0, [0]);
-            return Self { named: None };
+            let is_integer = layout.asked.iter().all(|it| it.kind == Some(Type::Integer));
+            return Self { named: None, is_integer };
         }
         // A field that is missing may have a default, which only serde knows.
         let names = if layout.is_struct { &layout.schema } else { &input }.fields().iter();
         let named = names.filter_map(|it| Some((it.name().clone(), binder.field(it.name()).ok()?)));
-        Self { named: Some(named.collect()) }
+        Self { named: Some(named.collect()), is_integer: false }
     }
 
     /// A step that reads `T`s and puts out records of this `layout`.
@@ -38,6 +44,12 @@ impl Fields {
     pub fn read<T: Record>(&self, row: Row) -> Result<T> {
         row_serde::read(row, self.named.as_deref())
     }
+
+    /// The records of a batch as plain integers, if that is what they all are.
+    fn integers(&self, rows: &RecordBatch) -> Option<ScalarBuffer<i64>> {
+        let column = rows.columns().first().filter(|it| self.is_integer && it.null_count() == 0)?;
+        Some(column.as_primitive_opt::<Int64Type>()?.values().clone())
+    }
 }
 
 /// Gives a step its records one by one, whether they came as they are or as a batch.
@@ -46,6 +58,8 @@ pub(super) struct Records<T> {
     values: std::vec::IntoIter<T>,
     /// A batch, and how much of it has been read.
     rows: Option<(RecordBatch, usize)>,
+    /// The same rows, if they can be read without a look at their type.
+    integers: Option<ScalarBuffer<i64>>,
 }
 
 /// The row that a record was read from, if it was.
@@ -64,16 +78,28 @@ impl Origin {
 
 impl<T: Record> Records<T> {
     pub fn new(fields: &Fields) -> Self {
-        Self { fields: fields.clone(), values: Vec::new().into_iter(), rows: None }
+        Self { fields: fields.clone(), values: Vec::new().into_iter(), rows: None, integers: None }
     }
 
     /// The next record. Rows that cannot be read as one go to the error hop.
     #[inline]
     pub fn next(&mut self, input: &mut Input, output: &mut Output) -> Result<Option<T>> {
-        match self.values.next() {
+        match self.values.next().or_else(|| self.next_integer()) {
             Some(value) => Ok(Some(value)),
             None => self.next_from_input(input, output),
         }
+    }
+
+    #[inline]
+    fn next_integer(&mut self) -> Option<T> {
+        let (integers, (_, next)) = (self.integers.as_ref()?, self.rows.as_mut()?);
+        let read = T::deserialize(I64Deserializer::<value::Error>::new(*integers.get(*next)?));
+        match read {
+            Ok(_) => *next += 1,
+            // The general way reads more types, and words the error.
+            Err(_) => self.integers = None,
+        }
+        read.ok()
     }
 
     fn next_from_input(&mut self, input: &mut Input, output: &mut Output) -> Result<Option<T>> {
@@ -89,6 +115,7 @@ impl<T: Record> Records<T> {
                 }
                 _ => {
                     self.rows = input.get_batch().map(|batch| (batch, 0));
+                    self.integers = self.rows.as_ref().and_then(|it| self.fields.integers(&it.0));
                     if self.rows.is_none() {
                         self.values = input.get_records().unwrap_or_default().into_iter();
                         return Ok(self.values.next());
