@@ -18,10 +18,10 @@ use datafusion_physical_expr::{PhysicalExpr, PhysicalSortExpr};
 use datafusion_sql::sqlparser::ast::NullTreatment;
 
 use super::logical::mistake_in;
-use super::scalar::{explain, uses};
+use super::scalar::{INTERNAL, explain, uses};
 use super::{Expr, Scope, Sql, rules};
 use crate::error::{Error, Result, every};
-use crate::row::batch;
+use crate::row::{Type, batch, convert};
 
 /// The aggregates whose result depends on the order of the rows.
 const ORDERED: [&str; 6] =
@@ -44,6 +44,8 @@ struct Call {
     arguments: Vec<Arc<dyn PhysicalExpr>>,
     filter: Option<Arc<dyn PhysicalExpr>>,
     state: Vec<FieldRef>,
+    /// The type of its result, which a sum accumulates in a wider one.
+    result: DataType,
 }
 
 /// What the calls read from one batch.
@@ -108,11 +110,28 @@ impl Aggregates {
         let each = self.calls.iter().map(Call::accumulator).collect::<Result<_>>()?;
         Ok(Accumulators { aggregates: Arc::clone(self), each })
     }
+
+    /// The error for a sum that `expr` reads, if one is too large for its type.
+    fn overflow(&self, expr: &Expr, totals: &RecordBatch) -> Option<Error> {
+        let keys = totals.num_columns() - self.calls.len();
+        let kind = expr.uses().into_iter().find_map(|position| {
+            let call = &self.calls[position.checked_sub(keys)?];
+            let total = convert::cast(totals.column(position), &call.result);
+            let overflows =
+                call.logical.func.name() == "sum" && total.and_then(convert::normalize).is_err();
+            Type::of(&call.result).ok().filter(|_| overflows)
+        })?;
+        let advice = match kind {
+            Type::Integer => "cast the values to decimal(38, 0) inside the sum",
+            _ => "cast the values to double inside the sum",
+        };
+        let message = format!("`{}` failed: the sum overflows {}", expr.sql, kind.with_article());
+        Some(Error::new(message).with_code("expression").about(expr.sql.as_str()).help(advice))
+    }
 }
 
-/// Not a name that a user's field can have.
 fn call_name(number: usize) -> String {
-    format!("\0{number}")
+    format!("{INTERNAL}{number}")
 }
 
 /// Moves the aggregate calls of `expr` to `calls`, and leaves fields that stand for their results.
@@ -126,12 +145,13 @@ fn split(
     let mut replace = |node: &Logical| match node {
         Logical::AggregateFunction(logical) => {
             let logical = widened(logical.clone(), fields)?;
+            let result = node.get_type(fields)?;
             let known = calls.iter().position(|call| call.logical == logical);
             let number = known.unwrap_or(calls.len());
             if known.is_none() {
-                calls.push(Call::new(sql, logical, fields)?);
+                calls.push(Call::new(sql, logical, result.clone(), fields)?);
             }
-            Ok(Some(cast(ident(call_name(number)), node.get_type(fields)?)))
+            Ok(Some(cast(ident(call_name(number)), result)))
         }
         Logical::Column(column) if !keys.iter().any(|key| *key.name() == column.name) => {
             Err(Error::invalid(format!("`{}` has many values in a group", column.name))
@@ -161,7 +181,12 @@ fn widened(mut call: AggregateFunction, fields: &DFSchema) -> Result<AggregateFu
 }
 
 impl Call {
-    fn new(sql: &Sql, logical: AggregateFunction, fields: &DFSchema) -> Result<Self> {
+    fn new(
+        sql: &Sql,
+        logical: AggregateFunction,
+        result: DataType,
+        fields: &DFSchema,
+    ) -> Result<Self> {
         let params = &logical.params;
         if !find_aggregate_exprs(&params.args).is_empty() {
             return Err(Error::new("an aggregate cannot hold another"));
@@ -194,6 +219,7 @@ impl Call {
             function: Arc::new(function),
             arguments,
             logical,
+            result,
         };
         // Some functions only look at their arguments' types here.
         call.function.create_accumulator()?;
@@ -274,7 +300,8 @@ impl Accumulators {
         }
         let totals = batch::new(Arc::clone(&self.aggregates.totals), totals, count)?;
         for (name, expr) in &self.aggregates.results {
-            results.push(expr.evaluate(&totals).map_err(|error| error.in_field(name))?);
+            let blame = |error| self.aggregates.overflow(expr, &totals).unwrap_or(error);
+            results.push(expr.evaluate(&totals).map_err(|error| blame(error).in_field(name))?);
         }
         Ok(results)
     }

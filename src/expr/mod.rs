@@ -5,6 +5,7 @@
 
 mod aggregate;
 mod catalog;
+mod exact;
 mod logical;
 mod rules;
 mod scalar;

@@ -1,7 +1,8 @@
 //! Where samovar departs from DataFusion, so that no value changes silently.
 //!
-//! - Integer arithmetic fails on overflow instead of wrapping.
-//! - Casts from and to text follow `row::convert`, like the readers and writers.
+//! - Integer arithmetic and shifts fail on overflow instead of wrapping.
+//! - Casts from and to text, and written casts that could lose digits, follow `row::convert`, like
+//!   the readers and writers.
 //! - Timestamps stay in microseconds; nanoseconds cannot hold the year 9999.
 //! - A literal like `1.1` beside a decimal is a decimal.
 //!
@@ -13,21 +14,19 @@ use arrow::array::RecordBatch;
 use arrow::datatypes::{DataType, Schema, TimeUnit};
 use chrono::{DateTime, Utc};
 use datafusion_common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
-use datafusion_common::{DFSchema, DFSchemaRef, DataFusionError, ScalarValue, plan_err};
+use datafusion_common::{DFSchema, DFSchemaRef, ScalarValue, plan_err};
 use datafusion_expr::execution_props::ExecutionProps;
 use datafusion_expr::expr::ScalarFunction;
 use datafusion_expr::physical_planning_context::PhysicalPlanningContext;
 use datafusion_expr::simplify::{ExprSimplifyResult, SimplifyContext};
-use datafusion_expr::{
-    BinaryExpr, ColumnarValue, Expr as Logical, ExprSchemable, ScalarFunctionArgs, ScalarUDF,
-    ScalarUDFImpl, Signature, Volatility, cast, lit,
-};
+use datafusion_expr::{BinaryExpr, Expr as Logical, ExprSchemable, Operator, cast, lit};
 use datafusion_optimizer::analyzer::type_coercion::TypeCoercionRewriter;
 use datafusion_physical_expr::expressions::{self as physical, Literal};
 use datafusion_physical_expr::{PhysicalExpr, create_physical_expr};
 
+use super::exact::{self, Cast};
 use crate::error::Result;
-use crate::row::{Type, batch, convert, parse};
+use crate::row::{Type, batch, parse};
 
 type Rewritten<T> = datafusion_common::Result<Transformed<T>>;
 
@@ -36,15 +35,16 @@ const MOST_NODES: usize = 100_000;
 
 /// Gives every node its type and applies the rules.
 pub(super) fn prepare(expr: Logical, fields: &DFSchemaRef, now: DateTime<Utc>) -> Result<Logical> {
-    let coerce = |expr: Logical| expr.rewrite(&mut TypeCoercionRewriter::new(fields));
     let context = SimplifyContext::builder()
         .with_schema(Arc::clone(fields))
         .with_query_execution_start_time(Some(now))
         .build();
     let expr = expr.transform_up(|node| decimal_literals(node, fields))?.data;
-    let expr = coerce(expr)?.data.transform_up(|node| expand_function(node, &context))?.data;
+    let expr = expr.transform_up(|node| as_written(node, fields))?.data;
+    let expr =
+        coerce(expr, fields)?.data.transform_up(|node| expand_function(node, &context))?.data;
     let expr = expr.transform_up(|node| microseconds(node, fields))?.data;
-    Ok(coerce(expr)?.data.transform_up(|node| strict(node, fields))?.data)
+    Ok(coerce(expr, fields)?.data.transform_up(|node| strict(node, fields))?.data)
 }
 
 /// Something that runs, with checked arithmetic and its constants worked out.
@@ -62,6 +62,10 @@ pub(super) fn physical(expr: &Logical, fields: &DFSchema) -> Result<Arc<dyn Phys
         }
     });
     Ok(folded?.data)
+}
+
+fn coerce(expr: Logical, fields: &DFSchemaRef) -> Rewritten<Logical> {
+    expr.rewrite(&mut TypeCoercionRewriter::new(fields))
 }
 
 fn decimal_literals(node: Logical, fields: &DFSchema) -> Rewritten<Logical> {
@@ -124,17 +128,37 @@ fn microseconds(node: Logical, fields: &DFSchema) -> Rewritten<Logical> {
     }))
 }
 
-fn strict(node: Logical, fields: &DFSchema) -> Rewritten<Logical> {
-    let (inner, target, or_null) = match &node {
-        Logical::Negative(inner) if inner.get_type(fields)?.is_integer() => {
-            let zero = cast(lit(0), inner.get_type(fields)?);
-            return Ok(Transformed::yes(zero - *inner.clone()));
-        }
-        Logical::Cast(cast) => (&cast.expr, cast.field.data_type(), false),
-        Logical::TryCast(cast) => (&cast.expr, cast.field.data_type(), true),
-        _ => return Ok(Transformed::no(node)),
+/// Runs before coercion, which adds casts of its own that must stay as they are.
+fn as_written(node: Logical, fields: &DFSchemaRef) -> Rewritten<Logical> {
+    use Operator::{BitwiseShiftLeft as Left, BitwiseShiftRight as Right};
+    use Type::{Boolean, Date, Decimal, Integer, Number, Timestamp};
+    if let Logical::BinaryExpr(BinaryExpr { left, op: op @ (Left | Right), right }) = node {
+        return Ok(Transformed::yes(exact::shift(*left, op == Left, *right)));
+    }
+    let Some(cast) = Cast::of(&node) else { return Ok(Transformed::no(node)) };
+    // Until it is coerced, a CASE claims the type of its first branch.
+    let from = coerce(cast.inner.clone(), fields)?.data.get_type(fields)?;
+    let (Ok(from), Ok(to)) = (Type::of(&from), Type::of(cast.target)) else {
+        return Ok(Transformed::no(node));
     };
-    let (Ok(from), Ok(to)) = (Type::of(&inner.get_type(fields)?), Type::of(target)) else {
+    let may_lose_digits = match (from, to) {
+        (Decimal { scale: had, .. }, Decimal { scale, .. }) => scale < had,
+        (Number | Decimal { .. }, Integer | Decimal { .. } | Boolean) => true,
+        (Integer, Boolean) | (Timestamp, Date) => true,
+        _ => false,
+    };
+    Ok(if may_lose_digits { Transformed::yes(cast.exact(to)) } else { Transformed::no(node) })
+}
+
+fn strict(node: Logical, fields: &DFSchema) -> Rewritten<Logical> {
+    if let Logical::Negative(inner) = &node
+        && inner.get_type(fields)?.is_integer()
+    {
+        return Ok(Transformed::yes(cast(lit(0), inner.get_type(fields)?) - *inner.clone()));
+    }
+    let Some(cast) = Cast::of(&node) else { return Ok(Transformed::no(node)) };
+    let (Ok(from), Ok(to)) = (Type::of(&cast.inner.get_type(fields)?), Type::of(cast.target))
+    else {
         return Ok(Transformed::no(node));
     };
     // Between text and binary, SQL means the text's own bytes.
@@ -142,13 +166,7 @@ fn strict(node: Logical, fields: &DFSchema) -> Rewritten<Logical> {
     if !involves_text || [from, to].contains(&Type::Binary) {
         return Ok(Transformed::no(node));
     }
-    let signature = Signature::any(1, Volatility::Immutable);
-    let converted = ScalarUDF::from(Convert { to, or_null, signature }).call(vec![*inner.clone()]);
-    Ok(Transformed::yes(match target {
-        exact if *exact == to.data_type() => converted,
-        other if or_null => datafusion_expr::try_cast(converted, other.clone()),
-        other => cast(converted, other.clone()),
-    }))
+    Ok(Transformed::yes(cast.exact(to)))
 }
 
 fn checked(node: Arc<dyn PhysicalExpr>) -> Arc<dyn PhysicalExpr> {
@@ -173,46 +191,4 @@ fn fold(node: Arc<dyn PhysicalExpr>, one_row: &RecordBatch) -> Rewritten<Arc<dyn
     }
     let value = ScalarValue::try_from_array(&node.evaluate(one_row)?.into_array(1)?, 0)?;
     Ok(Transformed::yes(Arc::new(Literal::new(value))))
-}
-
-/// A cast from or to text.
-#[derive(Debug, PartialEq, Eq, Hash)]
-struct Convert {
-    to: Type,
-    /// Whether a value that does not fit becomes null, as in `TRY_CAST`.
-    or_null: bool,
-    signature: Signature,
-}
-
-impl Convert {
-    fn apply(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
-        let (field, value) = (&call.arg_fields[0], &call.args[0]);
-        let array = convert::normalize(value.to_array(call.number_rows)?)?;
-        Ok(ColumnarValue::Array(if self.or_null {
-            convert::convert(field, &array, self.to, &mut Vec::new())?
-        } else {
-            convert::convert_all(field, &array, self.to)?
-        }))
-    }
-}
-
-impl ScalarUDFImpl for Convert {
-    fn name(&self) -> &'static str {
-        "convert"
-    }
-
-    fn signature(&self) -> &Signature {
-        &self.signature
-    }
-
-    fn return_type(&self, _: &[DataType]) -> datafusion_common::Result<DataType> {
-        Ok(self.to.data_type())
-    }
-
-    fn invoke_with_args(
-        &self,
-        call: ScalarFunctionArgs,
-    ) -> datafusion_common::Result<ColumnarValue> {
-        self.apply(call).map_err(|error| DataFusionError::External(error.into()))
-    }
 }

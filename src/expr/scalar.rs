@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, RecordBatch};
 use arrow::buffer::BooleanBuffer;
-use arrow::datatypes::{FieldRef, SchemaRef};
+use arrow::datatypes::{DataType, FieldRef, SchemaRef};
 use datafusion_common::DFSchema;
 use datafusion_expr::Expr as Logical;
 use datafusion_expr::utils::find_aggregate_exprs;
@@ -17,12 +17,15 @@ use super::{Scope, Sql, rules};
 use crate::error::{Error, Result};
 use crate::row::{Row, Type, convert, types};
 
+/// What the name of a field starts with if it stands for an aggregate call. No user's field does.
+pub(super) const INTERNAL: char = '\0';
+
 /// A SQL expression that has been checked against a step's input and is ready to run.
 ///
 /// [`Binder::expression`](crate::step::Binder::expression) makes one.
 #[derive(Clone, Debug)]
 pub struct Expr {
-    sql: Sql,
+    pub(super) sql: Sql,
     physical: Arc<dyn PhysicalExpr>,
     kind: Type,
     schema: SchemaRef,
@@ -56,7 +59,8 @@ impl Expr {
     pub(super) fn from_logical(sql: &Sql, logical: &Logical, fields: &DFSchema) -> Result<Self> {
         let physical = rules::physical(logical, fields)?;
         let schema = Arc::clone(fields.inner());
-        let kind = Type::of(&physical.data_type(&schema)?)?;
+        let kind = result_type(&physical.data_type(&schema)?)
+            .map_err(|it| it.prefixed(format_args!("in `{sql}`")))?;
         Ok(Self { sql: sql.clone(), physical, kind, schema })
     }
 
@@ -92,6 +96,22 @@ impl Expr {
     }
 }
 
+/// Names what a field cannot hold in a user's words, rather than Arrow's.
+fn result_type(result: &DataType) -> Result<Type> {
+    let (what, advice) = match result {
+        DataType::Duration(_) | DataType::Interval(_) => (
+            "a length of time",
+            "for the seconds between two timestamps, write `to_unixtime(a) - to_unixtime(b)`",
+        ),
+        DataType::Time32(_) | DataType::Time64(_) => ("a time of day", "cast it to a string"),
+        nested if nested.is_nested() => {
+            ("a list or a struct", "compute each of its values as a field of its own")
+        }
+        other => return Type::of(other),
+    };
+    Err(Error::invalid(format!("the result is {what}, which a field cannot hold")).help(advice))
+}
+
 pub(super) fn uses<'a>(exprs: impl IntoIterator<Item = &'a Arc<dyn PhysicalExpr>>) -> Vec<usize> {
     let columns = exprs.into_iter().flat_map(collect_columns);
     let mut positions: Vec<usize> = columns.map(|column| column.index()).collect();
@@ -102,7 +122,9 @@ pub(super) fn uses<'a>(exprs: impl IntoIterator<Item = &'a Arc<dyn PhysicalExpr>
 
 /// Names the expression and, once the batch is down to the row at fault, the values it read.
 pub(super) fn explain(error: Error, sql: &Sql, uses: &[usize], batch: &RecordBatch) -> Error {
-    let read = batch.project(uses).ok().filter(|read| read.num_rows() == 1 && !uses.is_empty());
+    let is_named = |it: &usize| !batch.schema_ref().field(*it).name().starts_with(INTERNAL);
+    let uses: Vec<usize> = uses.iter().copied().filter(is_named).collect();
+    let read = batch.project(&uses).ok().filter(|read| read.num_rows() == 1 && !uses.is_empty());
     let error = match &read {
         Some(batch) => {
             error.prefixed(format_args!("`{sql}` failed for {}", Row { batch, index: 0 }))

@@ -53,7 +53,7 @@ impl Sql {
             ));
         }
         parser.expect_token(&Token::EOF).map_err(|_| self.bad("something is left over"))?;
-        match tree.visit(&mut Inspector { depth: 0 }) {
+        match tree.visit(&mut Inspector::default()) {
             ControlFlow::Break(error) => Err(error),
             ControlFlow::Continue(()) => Ok(Syntax { tree, values }),
         }
@@ -79,6 +79,15 @@ fn is_data(token: &Token) -> bool {
 fn too_deep() -> Error {
     Error::invalid(format!("the expression is nested more than {DEEPEST} deep, or is too long"))
         .help("compute its parts as fields of their own, or use IN for a list of values")
+}
+
+/// DataFusion would make such a literal unsigned, or round it to a float.
+fn too_large(number: &str) -> Option<Error> {
+    let is_whole = number.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'-' | b'_'));
+    (is_whole && number.replace('_', "").parse::<i64>().is_err()).then(|| {
+        Error::invalid(format!("{number} does not fit an integer, which has 64 bits"))
+            .help(format!("write {number}.0 for a number, or cast('{number}' as decimal(38, 0))"))
+    })
 }
 
 /// Works on tokens, so that no value can change the shape of the expression.
@@ -114,8 +123,11 @@ fn bind_variables(
 }
 
 /// Finds what is wrong with a tree whatever the fields are.
+#[derive(Default)]
 struct Inspector {
     depth: usize,
+    /// Whether the node before was a minus sign, which is part of a number that follows.
+    is_negated: bool,
 }
 
 impl Visitor for Inspector {
@@ -123,8 +135,17 @@ impl Visitor for Inspector {
 
     fn pre_visit_expr(&mut self, expr: &ast::Expr) -> ControlFlow<Error> {
         self.depth += 1;
+        let is_minus = matches!(expr, ast::Expr::UnaryOp { op: ast::UnaryOperator::Minus, .. });
+        let sign = if std::mem::replace(&mut self.is_negated, is_minus) { "-" } else { "" };
         let problem = match expr {
             _ if self.depth > DEEPEST => Some(too_deep()),
+            ast::Expr::Value(literal) if let ast::Value::Number(digits, _) = &literal.value => {
+                too_large(&format!("{sign}{digits}"))
+            }
+            ast::Expr::Array(_) => Some(
+                Error::invalid("lists are not supported")
+                    .help("to test for one of several values, write `x in (1, 2)`"),
+            ),
             ast::Expr::Function(call) if call.over.is_some() => {
                 Some(Error::invalid("window functions (OVER) are not supported"))
             }

@@ -47,6 +47,11 @@ async fn expressions_have_their_sql_values() {
         ("extract(year from timestamp '9999-12-31 23:59:59')", "9999"),
         ("try_cast('x' as integer)", "null"),
         ("N + 1", "2"),
+        ("-n << 63", "-9223372036854775808"),
+        ("(length('abcd') >> length('a')) + length('a')", "3"),
+        ("n << null", "null"),
+        ("-9223372036854775808", "-9223372036854775808"),
+        ("to_unixtime(now()) - to_unixtime(now())", "0"),
     ];
     assert_eq!(surprises(&cases.map(|(sql, value)| (sql, Some(value)))).await, []);
 }
@@ -66,6 +71,39 @@ async fn a_cast_means_by_a_type_what_a_field_does() {
 }
 
 #[tokio::test]
+async fn a_cast_is_exact_or_fails() {
+    let cases = [
+        ("cast(2.5 as bigint)", None),
+        ("cast(n * 2.5 as smallint)", None),
+        ("cast(n * 2.555 as decimal(10, 2))", None),
+        ("cast(cast('2.555' as decimal(10, 3)) as decimal(10, 2))", None),
+        ("cast(cast('2.5' as decimal(10, 1)) as bigint)", None),
+        ("cast(case when n = 2 then 1 else 2.5 end as bigint)", None),
+        ("cast(timestamp '2026-01-31 10:00:00' as date)", None),
+        ("cast(n + 1 as boolean)", None),
+        ("try_cast(n * 2.5 as bigint)", Some("null")),
+        ("cast(n * 2.0 as bigint)", Some("2")),
+        ("cast(n as boolean)", Some("true")),
+        ("cast(round(n * 2.5) as bigint)", Some("3")),
+        ("cast(trunc(n * -0.5) as bigint)", Some("0")),
+        ("cast(round(n * 2.556, 2) as decimal(10, 2))", Some("2.56")),
+        ("cast(trunc(n * 2.556, 2) as decimal(10, 2))", Some("2.55")),
+        ("cast(round(cast('2.555' as decimal(10, 3)), 2) as decimal(10, 2))", Some("2.56")),
+        ("cast(date_trunc('day', timestamp '2026-01-31 10:00:00') as date)", Some("2026-01-31")),
+        ("to_date(timestamp '2026-01-31 10:00:00')", Some("2026-01-31")),
+        ("cast(n as decimal(9, 2)) + n / 3.0 > 1", Some("true")),
+    ];
+    assert_eq!(surprises(&cases).await, []);
+}
+
+#[tokio::test]
+async fn a_failure_around_an_aggregate_names_no_internal_field() {
+    let ratio = GroupBy::all().aggregate("x", "sum(n) / (count(*) - 1)");
+    let error = failure(&numbers(1).step("ratio", ratio)).await;
+    assert!(error.message().starts_with("`sum(n) / (count(*) - 1)` failed: "), "{error}");
+}
+
+#[tokio::test]
 async fn integer_overflow_is_an_error() {
     let cases = [
         "9223372036854775807 + n",
@@ -80,6 +118,10 @@ async fn integer_overflow_is_an_error() {
         "cast(n * 1e19 as bigint)",
         "9223372036854775808",
         "n / 0",
+        "1 << 64",
+        "n << 63",
+        "n << -1",
+        "n >> 64",
     ];
     assert_eq!(surprises(&cases.map(|sql| (sql, None))).await, []);
 }
@@ -90,6 +132,7 @@ async fn a_sum_fails_only_if_its_result_overflows() {
     for values in [[i64::MAX, 1], [i64::MIN, -1]] {
         let error = failure(&sum_of(&values).batch_size(1)).await;
         assert_eq!((error.step(), error.field()), (Some("sum"), Some("sum")));
+        assert_eq!(error.message(), "`sum(value)` failed: the sum overflows an integer");
     }
 }
 
@@ -162,6 +205,11 @@ async fn mistakes_are_found_before_the_run() {
         ("m + 1", "there is no field `m`"),
         ("uper('a')", "did you mean `upper`?"),
         ("n +", "is not a SQL expression"),
+        ("[1, 2]", "lists are not supported"),
+        ("now() - now()", "the result is a length of time"),
+        ("n + 9223372036854775808", "does not fit an integer"),
+        ("-9223372036854775809", "does not fit an integer"),
+        ("n << 1.5", "<<"),
         ("sum(n)", "`group_by`"),
         ("${missing}", "there is no parameter `missing`"),
     ] {
