@@ -7,9 +7,8 @@ use futures::TryStreamExt;
 use super::file::RunFile;
 use super::logging::Console;
 use super::{print, table};
-use crate::error::{Error, Result};
-use crate::formats::csv::Writer;
-use crate::row::Row;
+use crate::error::Result;
+use crate::formats::{csv, json};
 
 #[derive(Args)]
 pub(super) struct Options {
@@ -44,7 +43,8 @@ pub(super) async fn preview(options: Options, console: &Console) -> Result<()> {
     let last = transformation.steps.last().map(|step| &*step.name);
     let (schema, mut batches) =
         transformation.preview(options.step.as_deref().or(last).unwrap_or_default()).await?;
-    let csv = Writer::new(b',', b"\n", false);
+    let csv = csv::Writer::new(b',', b"\n", false);
+    let json = json::Writer::new(&schema);
     let mut is_wanted = options.format != Format::Csv || print(csv.header(&schema))?;
     let mut left = if options.all { usize::MAX } else { options.limit };
     let mut unprinted: Vec<RecordBatch> = Vec::new();
@@ -56,11 +56,7 @@ pub(super) async fn preview(options: Options, console: &Console) -> Result<()> {
         let mut text = Vec::new();
         match options.format {
             Format::Csv => csv.rows(&rows, &mut text)?,
-            Format::Jsonl => Row::all(&rows).try_for_each(|row| {
-                serde_json::to_writer(&mut text, &row)
-                    .map(|()| text.push(b'\n'))
-                    .map_err(Error::caused_by)
-            })?,
+            Format::Jsonl => json.rows(&rows, &mut text)?,
             Format::Table => unprinted.push(rows),
         }
         if unprinted.iter().map(RecordBatch::num_rows).sum::<usize>() >= TABLE_ROWS {

@@ -11,7 +11,7 @@ use crate::error::Result;
 use crate::step::StepConfig;
 use crate::steps::{
     Abort, Append, Compute, Filter, Generate, GroupBy, Iterate, Join, Limit, Log, Lookup, ReadCsv,
-    Repeat, Rows, Select, Sequence, Sort, Switch, Throttle, Unique, Watermark, WriteCsv,
+    Repeat, Rows, Select, Sequence, Sort, Switch, Throttle, Unique, Watermark, WriteCsv, WriteJson,
 };
 
 /// The types of step that YAML files can name. By default, the built-in ones.
@@ -65,6 +65,7 @@ impl Default for Registry {
                 "{ path: orders-*.csv, fields: { quantity: integer } }",
             )
             .builtin::<WriteCsv>("write_csv", "path", "report.csv")
+            .builtin::<WriteJson>("write_json", "path", "report.jsonl")
             .builtin::<Generate>("generate", "rows", "{ rows: 1000, field: id }")
             .builtin::<Rows>(
                 "rows",

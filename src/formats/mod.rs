@@ -2,6 +2,7 @@
 
 pub(crate) mod csv;
 mod destination;
+pub(crate) mod json;
 mod partition;
 mod source;
 mod staged;

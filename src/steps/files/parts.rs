@@ -10,8 +10,8 @@ use serde::de::{self, Deserializer, MapAccess, Visitor};
 use crate::error::{Error, Result, every};
 use crate::formats::Layout;
 use crate::row::format::quoted;
-use crate::step::Binder;
-use crate::steps::strings;
+use crate::step::{Binder, Setting};
+use crate::steps::{TimeSpan, strings};
 
 /// Has a step write a folder of files that appear as the run goes on, at its checkpoints.
 ///
@@ -29,7 +29,7 @@ pub struct Parts {
     /// A part is closed when it is this large. By default, `128M`.
     size: String,
     /// A part is closed when it is this old. By default, `1m`.
-    age: String,
+    age: Setting<TimeSpan>,
     /// Fields that give each row a folder, named `field=value`.
     by: Vec<String>,
 }
@@ -53,7 +53,7 @@ impl Parts {
 
     /// Closes a part this long after its first row.
     pub fn age(self, age: Duration) -> Self {
-        Self { age: humantime::format_duration(age).to_string(), ..self }
+        Self { age: age.into(), ..self }
     }
 
     /// Puts each row in a folder named `field=value`, one level for each field.
@@ -68,18 +68,14 @@ impl Parts {
         extension: &'static str,
         header: Vec<u8>,
     ) -> Result<(Layout, Vec<usize>)> {
-        let misfit = |wanted: &str, found: &str, setting: &str| {
-            Error::invalid(format!("expected {wanted}, but found {}", quoted(found))).about(setting)
-        };
-        let (size, age) = (binder.expand(&self.size)?, binder.expand(&self.age)?);
-        let bytes = size.parse::<bytesize::ByteSize>().ok().map(|it| it.as_u64());
-        let size = bytes
-            .filter(|bytes| *bytes > 0)
-            .ok_or_else(|| misfit("a size above zero, such as `128M`", &size, &self.size))?;
-        let age = humantime::parse_duration(&age)
-            .ok()
-            .filter(|age| !age.is_zero())
-            .ok_or_else(|| misfit("a time above zero, such as `1m`", &age, &self.age))?;
+        let text = binder.expand(&self.size)?;
+        let size = text.parse::<bytesize::ByteSize>().ok().map(|it| it.as_u64());
+        let size = size.filter(|size| *size > 0).ok_or_else(|| {
+            let found = quoted(&text);
+            Error::invalid(format!("expected a size above zero, such as 128M, but found {found}"))
+                .about(&self.size)
+        })?;
+        let age = Duration::from_micros(self.age.positive(binder, "age")?.unsigned_abs());
         let by = every(self.by.iter().map(|name| binder.field(name)))?;
         Ok((Layout::Parts { size, age, extension, header }, by))
     }

@@ -51,7 +51,7 @@ impl Setting<TimeSpan> {
     }
 
     /// Its microseconds. `name` is the option's.
-    pub(super) fn positive(&self, binder: &Binder, name: &str) -> Result<i64> {
+    pub(crate) fn positive(&self, binder: &Binder, name: &str) -> Result<i64> {
         match self.signed(binder)? {
             ..=0 => Err(Error::invalid(format!("`{name}` must be longer than zero")).about(name)),
             micros => Ok(micros),

@@ -4,9 +4,11 @@ mod bad_values;
 mod csv_agreement;
 mod csv_dialects;
 mod inference;
+mod json_output;
 mod limits;
 mod output;
 mod parameters;
+mod parts;
 mod registry;
 mod yaml_mistakes;
 

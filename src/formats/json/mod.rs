@@ -1,0 +1,5 @@
+//! JSON lines.
+
+mod write;
+
+pub(crate) use write::Writer;
