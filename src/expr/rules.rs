@@ -133,6 +133,10 @@ fn as_written(node: Logical, fields: &DFSchemaRef) -> Rewritten<Logical> {
     use Operator::{BitwiseShiftLeft as Left, BitwiseShiftRight as Right};
     use Type::{Boolean, Date, Decimal, Integer, Number, Timestamp};
     if let Logical::BinaryExpr(BinaryExpr { left, op: op @ (Left | Right), right }) = node {
+        let sides = [left.get_type(fields)?, right.get_type(fields)?];
+        if !sides.iter().all(|side| side.is_integer() || side.is_null()) {
+            return plan_err!("both sides of `{op}` must be integers");
+        }
         return Ok(Transformed::yes(exact::shift(*left, op == Left, *right)));
     }
     let Some(cast) = Cast::of(&node) else { return Ok(Transformed::no(node)) };

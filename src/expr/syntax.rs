@@ -146,6 +146,12 @@ impl Visitor for Inspector {
                 Error::invalid("lists are not supported")
                     .help("to test for one of several values, write `x in (1, 2)`"),
             ),
+            ast::Expr::CompoundFieldAccess { access_chain, .. }
+                if access_chain.iter().any(|it| matches!(it, ast::AccessExpr::Subscript(_))) =>
+            {
+                let advice = "for a part of a text, use substr() or split_part()";
+                Some(Error::invalid("subscripts are not supported").help(advice))
+            }
             ast::Expr::Function(call) if call.over.is_some() => {
                 Some(Error::invalid("window functions (OVER) are not supported"))
             }

@@ -209,7 +209,8 @@ async fn mistakes_are_found_before_the_run() {
         ("now() - now()", "the result is a length of time"),
         ("n + 9223372036854775808", "does not fit an integer"),
         ("-9223372036854775809", "does not fit an integer"),
-        ("n << 1.5", "<<"),
+        ("n << 1.5", "both sides of `<<` must be integers"),
+        ("n[1]", "subscripts are not supported"),
         ("sum(n)", "`group_by`"),
         ("${missing}", "there is no parameter `missing`"),
     ] {
