@@ -63,4 +63,5 @@ pub use step::{Context, ErrorHop, Flow, Input, Outcome, Output, Record, Step};
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]
 #[doc = include_str!("../docs/library.md")]
+#[doc = include_str!("../docs/keyed-state.md")]
 struct Manual;

@@ -10,8 +10,9 @@ use super::yaml::Node;
 use crate::error::Result;
 use crate::step::StepConfig;
 use crate::steps::{
-    Abort, Append, Compute, Filter, Generate, GroupBy, Iterate, Join, Limit, Log, Lookup, ReadCsv,
-    Repeat, Rows, Select, Sequence, Sort, Switch, Throttle, Unique, Watermark, WriteCsv, WriteJson,
+    Abort, Append, Compute, Filter, Generate, GroupBy, IntervalJoin, Iterate, Join, Limit, Log,
+    Lookup, ReadCsv, Repeat, Rows, Select, Sequence, Sort, Switch, Throttle, Unique, Watermark,
+    WindowJoin, WriteCsv, WriteJson,
 };
 
 /// The types of step that YAML files can name. By default, the built-in ones.
@@ -83,6 +84,16 @@ impl Default for Registry {
                 "{ table: customers, keys: [customer_id], fields: [segment] }",
             )
             .builtin::<Join>("join", None, "{ table: products, keys: [sku], type: left }")
+            .builtin::<IntervalJoin>(
+                "interval_join",
+                None,
+                "{ table: payments, keys: [order_id], from: 0s, to: 15m }",
+            )
+            .builtin::<WindowJoin>(
+                "window_join",
+                None,
+                "{ table: clicks, keys: [ad_id], tumbling: 1m }",
+            )
             .builtin::<GroupBy>(
                 "group_by",
                 None,

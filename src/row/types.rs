@@ -172,6 +172,12 @@ pub(crate) fn positions(schema: &Schema) -> impl Fn(&str) -> Result<usize> {
     }
 }
 
+/// `id integer, name string`
+pub(crate) fn describe(fields: &[FieldRef]) -> Result<String> {
+    let describe = |it: &FieldRef| Ok(format!("{} {}", it.name(), Type::of(it.data_type())?));
+    Ok(fields.iter().map(describe).collect::<Result<Vec<_>>>()?.join(", "))
+}
+
 /// The same field under another name.
 pub(crate) fn renamed(field: &Field, name: impl Into<String>) -> FieldRef {
     Arc::new(field.clone().with_name(name))

@@ -2,4 +2,5 @@
 
 mod engine;
 mod files;
+mod keyed_state;
 mod recovery;

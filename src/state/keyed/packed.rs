@@ -91,14 +91,17 @@ impl Packed {
         }
     }
 
-    /// Appends its values, which have these types.
-    pub fn unpack<'a>(&'a self, types: &[Type], to: &mut Vec<Value<'a>>) -> Result<()> {
+    /// Its values, which have these types.
+    pub fn unpack(&self, types: &[Type]) -> impl Iterator<Item = Result<Value<'_>>> {
         let mut rest = self.bytes();
-        for kind in types {
-            let misfit = || Error::new("a saved row does not have the step's fields");
-            to.push(unpack(*kind, &mut rest).ok_or_else(misfit)?);
-        }
-        Ok(())
+        let misfit = || Error::new("a saved row does not have the step's fields");
+        types.iter().map(move |kind| unpack(*kind, &mut rest).ok_or_else(misfit))
+    }
+}
+
+impl Default for Packed {
+    fn default() -> Self {
+        Self::new(&[])
     }
 }
 

@@ -18,7 +18,7 @@ use crate::state::{Numbering, Order};
 use crate::step::Binder;
 
 #[derive(Clone)]
-pub(super) struct Matching {
+pub(crate) struct Matching {
     pub key_fields: Vec<FieldRef>,
     pub sides: [Side; 2],
     /// Takes one match of several.
@@ -29,7 +29,7 @@ pub(super) struct Matching {
 }
 
 #[derive(Clone)]
-pub(super) struct Side {
+pub(crate) struct Side {
     /// Where the input has each column of `schema`.
     positions: Vec<usize>,
     pub schema: SchemaRef,

@@ -18,14 +18,14 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 pub use lookup::{Duplicates, Lookup};
+pub(super) use matching::Matching;
+pub(super) use pairs::Pairs;
 
-use self::matching::Matching;
-use self::pairs::Pairs;
 use crate::error::{Error, Result};
 use crate::step::{Binder, Bound, Ports, Reads, Share, StepConfig};
 
-const LEFT: usize = 0;
-const RIGHT: usize = 1;
+pub(super) const LEFT: usize = 0;
+pub(super) const RIGHT: usize = 1;
 
 /// Gives a row for each pair of an input row and a table row whose keys are equal.
 ///
@@ -50,7 +50,7 @@ pub struct Join {
     fields: Option<Pairs>,
     /// Which rows without a match are kept.
     #[serde(default, rename = "type")]
-    kind: JoinType,
+    pub(super) kind: JoinType,
     /// How matches are found.
     #[serde(default)]
     method: JoinMethod,
@@ -85,7 +85,7 @@ pub enum JoinMethod {
 }
 
 impl JoinType {
-    fn name(self) -> &'static str {
+    pub(super) fn name(self) -> &'static str {
         match self {
             Self::Inner => "inner join",
             Self::Left => "left join",
@@ -141,17 +141,24 @@ impl Join {
         Self { method, ..self }
     }
 
+    /// For a step that has the same options, and finds the matches in its own way.
+    pub(super) fn of(table: &str, keys: &Pairs, fields: Option<&Pairs>, kind: JoinType) -> Self {
+        Self { keys: keys.clone(), fields: fields.cloned(), kind, ..Self::new(table) }
+    }
+
+    pub(super) fn check_keys(&self) -> Result<()> {
+        match (self.kind == JoinType::Cross, self.keys.0.is_empty()) {
+            (true, false) => Err(Error::invalid("a cross join has no keys").about("keys")),
+            (false, true) => {
+                Err(Error::invalid("`keys` is missing").help("list the fields that must be equal"))
+            }
+            _ => Ok(()),
+        }
+    }
+
     /// `only` picks one match of several.
     fn bind_with(&self, only: Option<Duplicates>, binder: &mut Binder) -> Result<Bound> {
-        match (self.kind == JoinType::Cross, self.keys.0.is_empty()) {
-            (true, false) => return Err(Error::invalid("a cross join has no keys").about("keys")),
-            (false, true) => {
-                return Err(
-                    Error::invalid("`keys` is missing").help("list the fields that must be equal")
-                );
-            }
-            _ => {}
-        }
+        self.check_keys()?;
         let (matching, keys) = Matching::bind(self, only, binder)?;
         let (matching, store) = (Arc::new(matching), binder.store());
         // A lookup's table is usually small, and its input may be skewed.

@@ -8,7 +8,7 @@ use serde::de::{Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
 
 /// A map from one name to the other; or a list, if they are the same.
 #[derive(Clone, Debug, Default)]
-pub(super) struct Pairs(pub Vec<(String, String)>);
+pub(crate) struct Pairs(pub Vec<(String, String)>);
 
 impl Pairs {
     pub fn push(&mut self, first: &str, second: &str) {

@@ -7,49 +7,84 @@ use async_trait::async_trait;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::row::batch;
 use crate::state::{Block, KeyTable, Merge, Numbering, Order, Reservation, Sorter, Store};
 use crate::step::{
-    Binder, Bound, Context, Flow, Input, Output, Reads, Share, Snapshot, Step, StepConfig,
+    Binder, Bound, Context, Flow, Input, Output, Ports, Reads, Setting, Share, Snapshot, Step,
+    StepConfig,
 };
-use crate::steps::strings;
+use crate::steps::time::Expiring;
+use crate::steps::{TimeSpan, TimeUnit, strings};
 
 /// Keeps the first row of each key, in order. The input need not be sorted. Nulls are equal.
 ///
 /// Rows pass at once until the keys fill the memory budget; rows with later keys come when the
-/// input has ended.
+/// input has ended. With `expire`, rows always pass at once, and it suits an endless stream.
 ///
 /// ```
 /// use samovar::steps::Unique;
 ///
 /// let first_orders = Unique::new(["customer_id"]);
+/// let delivered_once = Unique::new(["message_id"]).expire("1h");
 /// ```
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Unique {
     /// The fields to compare. By default, all.
     keys: Vec<String>,
+    /// Drop a row only if one with its key was kept less than this far from it in event time. Any
+    /// other row that is behind the watermark goes to the port `late`.
+    expire: Option<Setting<TimeSpan>>,
+    /// The event time for `expire`. By default, the field that the `watermark` step names.
+    time: Option<String>,
+    /// What `time` counts, if it is an integer that no `watermark` step names.
+    unit: Option<TimeUnit>,
 }
 
 impl Unique {
     /// Compares these fields.
     pub fn new(keys: impl IntoIterator<Item = impl Into<String>>) -> Self {
-        Self { keys: strings(keys) }
+        Self { keys: strings(keys), ..Self::default() }
     }
 
     /// Compares whole rows.
     pub fn rows() -> Self {
         Self::default()
     }
+
+    /// Remembers a key only for this long in event time.
+    #[must_use]
+    pub fn expire(self, after: impl Into<Setting<TimeSpan>>) -> Self {
+        Self { expire: Some(after.into()), ..self }
+    }
+
+    /// Names the event time, and its unit if it is an integer.
+    #[must_use]
+    pub fn time(self, field: impl Into<String>, unit: Option<TimeUnit>) -> Self {
+        Self { time: Some(field.into()), unit, ..self }
+    }
 }
 
 #[async_trait]
 impl StepConfig for Unique {
+    fn ports(&self) -> Ports {
+        if self.expire.is_some() { Expiring::ports() } else { Ports::default() }
+    }
+
     async fn bind(&self, binder: &mut Binder) -> Result<Bound> {
         let (input, store) = (binder.input(), binder.store());
         let all: Vec<String> = input.fields().iter().map(|field| field.name().clone()).collect();
-        let (keys, fields) = binder.keys(if self.keys.is_empty() { &all } else { &self.keys })?;
+        let keys = if self.keys.is_empty() { &all } else { &self.keys };
+        if let Some(expire) = &self.expire {
+            return Expiring { expire, time: self.time.as_deref(), unit: self.unit }
+                .bind(keys, binder);
+        }
+        if let Some(option) = self.time.as_ref().map(|_| "time").or(self.unit.map(|_| "unit")) {
+            let error = Error::invalid(format!("`{option}` means nothing without `expire`"));
+            return Err(error.about(option).help("add `expire`, or leave it out"));
+        }
+        let (keys, fields) = binder.keys(keys)?;
         let numbering = Numbering::new(&input);
         let plan = Arc::new(Plan {
             by_key: Order::ascending(&numbering.schema, keys.iter().copied())?,

@@ -1,9 +1,15 @@
 //! Steps that work in event time.
 
+mod expiring;
 mod field;
+mod join;
+mod join_state;
+mod join_step;
 mod span;
 mod watermark;
 
+pub(super) use expiring::Expiring;
 pub use field::TimeUnit;
+pub use join::{IntervalJoin, WindowJoin};
 pub use span::TimeSpan;
 pub use watermark::Watermark;

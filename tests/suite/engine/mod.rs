@@ -14,5 +14,5 @@ mod mailbox;
 mod pruning;
 mod rejoin;
 mod row_steps;
-mod support;
+pub mod support;
 mod typed;

@@ -1,0 +1,7 @@
+//! Steps that keep state for each key.
+
+mod expiring;
+mod joins;
+mod process;
+mod support;
+mod timers;
