@@ -11,8 +11,8 @@ use crate::error::Result;
 use crate::step::StepConfig;
 use crate::steps::{
     Abort, Append, Compute, Filter, Generate, GroupBy, IntervalJoin, Iterate, Join, Limit, Log,
-    Lookup, ReadCsv, Repeat, Rows, Select, Sequence, Sort, Switch, Throttle, Unique, Watermark,
-    WindowJoin, WriteCsv, WriteJson,
+    Lookup, ReadCsv, ReadJson, Repeat, Rows, Select, Sequence, Sort, Switch, Throttle, Unique,
+    Watermark, WindowJoin, WriteCsv, WriteJson,
 };
 
 /// The types of step that YAML files can name. By default, the built-in ones.
@@ -64,6 +64,11 @@ impl Default for Registry {
                 "read_csv",
                 "path",
                 "{ path: orders-*.csv, fields: { quantity: integer } }",
+            )
+            .builtin::<ReadJson>(
+                "read_json",
+                "path",
+                "{ path: events.jsonl, fields: { at: timestamp } }",
             )
             .builtin::<WriteCsv>("write_csv", "path", "report.csv")
             .builtin::<WriteJson>("write_json", "path", "report.jsonl")

@@ -1,9 +1,10 @@
 //! Finds and opens the files that a step reads.
 
 use std::fs::File;
-use std::io::Read;
+use std::io::{self, ErrorKind, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use encoding_rs::Encoding;
 use encoding_rs_io::DecodeReaderBytesBuilder;
@@ -19,53 +20,129 @@ pub(crate) struct Source {
     pub name: Arc<str>,
 }
 
+/// A file's length and the time of its last change.
+pub(super) type Stamp = (u64, Option<SystemTime>);
+
 impl Source {
-    /// The files that a path or a glob stands for, in the order of their names. Blocks.
+    pub fn file(path: impl Into<PathBuf>) -> Self {
+        let path = path.into();
+        Self { name: path.display().to_string().into(), path: Some(path) }
+    }
+
+    /// The files that a path, a folder or a glob stands for, in the order of their names. Hidden
+    /// files must be asked for by their dot. Blocks.
     pub fn find(pattern: &str) -> Result<Vec<Self>> {
-        let file =
-            |path: PathBuf| Self { name: path.display().to_string().into(), path: Some(path) };
+        let path = Path::new(pattern);
         if pattern == STANDARD_STREAM {
             return Ok(vec![Self { path: None, name: "standard input".into() }]);
         }
-        // A file whose name only looks like a pattern, as `sales[1].csv` does, is that file.
-        if !pattern.contains(['*', '?', '[']) || Path::new(pattern).exists() {
-            return Ok(vec![file(pattern.into())]);
-        }
+        let glob = if path.is_dir() {
+            format!("{}/*", glob::Pattern::escape(pattern.trim_end_matches('/')))
+        } else if pattern.contains(['*', '?', '[']) && !path.exists() {
+            pattern.to_owned()
+        } else {
+            // A file whose name only looks like a pattern, as `sales[1].csv` does, is that file.
+            return Ok(vec![Self::file(path)]);
+        };
         let options =
             glob::MatchOptions { require_literal_leading_dot: true, ..glob::MatchOptions::new() };
-        let paths = glob::glob_with(pattern, options).map_err(|why| {
+        let paths = glob::glob_with(&glob, options).map_err(|why| {
             Error::invalid(format!("`{pattern}` is not a valid pattern: {}", why.msg))
         })?;
         let paths: Vec<PathBuf> = paths.collect::<Result<_, _>>().map_err(Error::caused_by)?;
-        let files: Vec<Self> = paths.into_iter().filter(|path| !path.is_dir()).map(file).collect();
-        if files.is_empty() {
-            return Err(Error::new(format!("no file matches `{pattern}`"))
-                .help("paths start at the current folder"));
-        }
-        Ok(files)
+        Ok(paths.into_iter().filter(|path| !path.is_dir()).map(Self::file).collect())
     }
 
-    /// Whether a read always comes back soon, which that of a pipe or a terminal may not. Blocks.
-    pub fn is_regular(&self) -> bool {
-        self.path.as_ref().is_some_and(|path| path.is_file())
+    /// Whether it is a pipe or a terminal, which can be read only once and may be slow. Blocks.
+    pub fn is_pipe(&self) -> bool {
+        self.path.as_ref().is_none_or(|path| path.metadata().is_ok_and(|it| !it.is_file()))
+    }
+
+    /// `None` if there is no such file. Blocks.
+    pub(super) fn stamp(&self) -> Result<Option<Stamp>> {
+        match self.path.as_ref().map(std::fs::metadata) {
+            None => Ok(Some((0, None))),
+            Some(Ok(metadata)) => Ok(Some((metadata.len(), metadata.modified().ok()))),
+            Some(Err(why)) if why.kind() == ErrorKind::NotFound => Ok(None),
+            Some(Err(why)) => Err(Error::io("open", &self.name, why)),
+        }
     }
 
     /// Its text, [`decoded`]. Blocks.
-    pub fn open(&self, encoding: Option<&'static Encoding>) -> Result<Box<dyn Read + Send>> {
-        let bytes: Box<dyn Read + Send> = match &self.path {
-            Some(path) if path.is_dir() => {
-                return Err(Error::new(format!("{} is a folder", self.name))
-                    .help(format!("to read its files, write `{}`", path.join("*.csv").display())));
-            }
-            Some(path) => Box::new(File::open(path).map_err(|why| {
-                let is_lost = why.kind() == std::io::ErrorKind::NotFound && path.is_relative();
-                let advice = is_lost.then_some("paths start at the current folder");
-                advice.into_iter().fold(Error::io("open", &self.name, why), Error::help)
-            })?),
-            None => Box::new(std::io::stdin()),
-        };
-        Ok(Box::new(decoded(bytes, encoding)))
+    pub(super) fn open(&self, encoding: Option<&'static Encoding>) -> Result<Box<dyn Read + Send>> {
+        Ok(match self.open_file()? {
+            Some(file) => Box::new(decoded(file, encoding)),
+            None => Box::new(decoded(io::stdin(), encoding)),
+        })
     }
+
+    /// Its text without the first `offset` bytes. Only UTF-8 has them where a seek finds them. Blocks.
+    pub(super) fn open_at(
+        &self,
+        offset: u64,
+        encoding: Option<&'static Encoding>,
+    ) -> Result<Box<dyn Read + Send>> {
+        let failure = |why| Error::io("read", &self.name, why);
+        if let Some((mut file, start)) = self.open_utf8(encoding)? {
+            file.seek(SeekFrom::Start(start + offset)).map_err(failure)?;
+            return Ok(Box::new(file));
+        }
+        let mut text = self.open(encoding)?;
+        io::copy(&mut (&mut text).take(offset), &mut io::sink()).map_err(failure)?;
+        Ok(text)
+    }
+
+    /// Blocks.
+    pub(super) fn is_transcoded(&self, encoding: Option<&'static Encoding>) -> Result<bool> {
+        Ok(self.open_utf8(encoding)?.is_none())
+    }
+
+    /// The file and where its text starts, if that needs no decoding.
+    fn open_utf8(&self, encoding: Option<&'static Encoding>) -> Result<Option<(File, u64)>> {
+        let Some(file) = self.open_file()? else { return Ok(None) };
+        let mut mark = Vec::new();
+        (&file).take(3).read_to_end(&mut mark).map_err(|why| Error::io("read", &self.name, why))?;
+        Ok(match Encoding::for_bom(&mark) {
+            Some((marked, len)) => (marked == encoding_rs::UTF_8).then_some((file, len as u64)),
+            None => encoding.is_none().then_some((file, 0)),
+        })
+    }
+
+    fn open_file(&self) -> Result<Option<File>> {
+        let Some(path) = &self.path else { return Ok(None) };
+        File::open(path).map(Some).map_err(|why| {
+            let is_lost = why.kind() == ErrorKind::NotFound && path.is_relative();
+            let advice = is_lost.then_some("paths start at the current folder");
+            advice.into_iter().fold(Error::io("open", &self.name, why), Error::help)
+        })
+    }
+}
+
+/// Refuses a path that asks for more than a local file of plain text.
+pub(crate) fn check_path(path: &str) -> Result<()> {
+    let is_scheme = |it: &str| it.len() > 1 && it.bytes().all(|byte| byte.is_ascii_alphanumeric());
+    let refuse = |what: String, advice: &str| Err(Error::invalid(what).help(advice));
+    match (path.split_once("://"), extension(path).as_str()) {
+        (Some((scheme, _)), _) if is_scheme(scheme) => refuse(
+            format!("`{scheme}://` paths are not supported"),
+            "name a local file, or `-` to use a pipe",
+        ),
+        _ if path.starts_with("~/") => {
+            refuse("`~` in a path is not supported".into(), "write `${env.HOME}`")
+        }
+        (_, extension @ ("gz" | "bz2" | "xz" | "zst" | "zip")) => refuse(
+            format!("compressed files (`.{extension}`) are not supported"),
+            "use `-` as the path, and pipe the text through a program for them",
+        ),
+        _ if path.is_empty() => {
+            refuse("the path is empty".into(), "name a file, or `-` to use a pipe")
+        }
+        _ => Ok(()),
+    }
+}
+
+pub(super) fn extension(path: &str) -> String {
+    path.rsplit_once('.').map(|(_, it)| it.to_lowercase()).unwrap_or_default()
 }
 
 /// Text as UTF-8. A byte-order mark names the encoding; without one or an `encoding`, the bytes

@@ -258,6 +258,12 @@ impl BoundStep {
         self.bound.diverts.iter().find(|(port, _)| *port == output).map(|(_, input)| *input)
     }
 
+    /// Whether it, or a step after it, would use an input field that none of them names.
+    fn takes_any_field(&self) -> bool {
+        let passes = self.bound.reads != Reads::Named || !self.bound.diverts.is_empty();
+        self.bound.reads == Reads::All || passes && self.binder.takes_any_field
+    }
+
     /// The input fields that it depends on, if later steps use only `needs` of its output and
     /// `diverted` of its input.
     fn pruned_inputs(&self, needs: &Needs, diverted: &Needs) -> Vec<SchemaRef> {
@@ -298,7 +304,12 @@ impl Plan<'_> {
                 Needs::Only(wanted.flatten().map(|field| field.name().clone()).collect())
             });
             let inputs = step.pruned_inputs(&needs, &diverted);
+            step.binder.takes_any_field = vertex.readers.iter().any(|hop| {
+                hop.output != vertex.errors_port()
+                    && steps[hop.to].as_ref().is_some_and(BoundStep::takes_any_field)
+            });
             if inputs != step.inputs()
+                || step.bound.meets_new_fields && !step.binder.takes_any_field
                 || !step.bound.schema.fields().iter().all(|it| needs.has(it.name()))
             {
                 (step.binder.inputs, step.binder.needs) = (inputs, needs);

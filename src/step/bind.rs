@@ -149,6 +149,8 @@ pub struct Binder {
     pub(crate) inputs: Vec<SchemaRef>,
     /// What later steps use of this one's output.
     pub(crate) needs: Needs,
+    /// Whether later steps would also use a field that none of them names, as a writer does.
+    pub(crate) takes_any_field: bool,
     /// For each input port, the fields that were asked for.
     pub(crate) uses: Vec<HashSet<String>>,
     /// Each input port's fields before pruning.
@@ -169,6 +171,7 @@ impl Binder {
             full_inputs: inputs.clone(),
             inputs,
             needs: Needs::All,
+            takes_any_field: true,
             memory: None,
         }
     }

@@ -26,6 +26,8 @@ pub struct Bound {
     pub(crate) file: Option<std::path::PathBuf>,
     /// Whether it reads standard input, which no other step of the run may.
     pub(crate) reads_standard_input: bool,
+    /// Whether it must be told if later steps [take any field](super::Binder::takes_any_field).
+    pub(crate) meets_new_fields: bool,
     /// Named output ports that have the fields of an input port, each with that port.
     pub(crate) diverts: Vec<(usize, usize)>,
     /// `None` if it has not said.
@@ -90,6 +92,7 @@ impl Bound {
             record: None,
             file: None,
             reads_standard_input: false,
+            meets_new_fields: false,
             diverts: Vec::new(),
             resumes: None,
             shape: String::new(),

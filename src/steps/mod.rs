@@ -14,7 +14,7 @@ mod time;
 mod watch;
 
 pub use fields::{Compute, Select, Sequence};
-pub use files::{Parts, ReadCsv, WriteCsv, WriteJson};
+pub use files::{Parts, ReadCsv, ReadJson, WriteCsv, WriteJson};
 pub use join::{Duplicates, Join, JoinMethod, JoinType, Lookup};
 pub use keyed::{GroupBy, Sort, Unique};
 pub use make::{Generate, Rows};

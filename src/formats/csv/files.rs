@@ -1,16 +1,18 @@
-//! Several files as one stream of chunks.
+//! What the files of one step must have in common.
 
-use std::collections::VecDeque;
 use std::sync::Arc;
 
 use arrow::datatypes::Schema;
 use encoding_rs::Encoding;
 
-use super::chunks::{Chunk, Chunker, Pool};
+use super::chunks::Records;
 use super::{Dialect, header};
 use crate::error::{Error, Location, Result};
-use crate::formats::Source;
+use crate::formats::Format;
+use crate::formats::chunks::{Chunk, Chunker, Framing};
 use crate::row::{Type, types};
+
+pub(crate) type FileChunk = crate::formats::FileChunk<File>;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Options {
@@ -21,59 +23,23 @@ pub(crate) struct Options {
     pub encoding: Option<&'static Encoding>,
 }
 
-/// Its methods block.
-pub(crate) struct Files {
+#[derive(Clone)]
+pub(crate) struct Csv {
     options: Options,
-    unopened: VecDeque<Source>,
-    open: Option<(Chunker, Arc<File>)>,
     /// The name of the first file that was not empty, and its columns. All others must match it.
     first: Option<(Arc<str>, Schema)>,
-    pool: Arc<Pool>,
 }
 
 /// What is known of a file once its header has been read.
-pub(super) struct File {
-    pub name: Arc<str>,
-    pub dialect: Dialect,
+pub(crate) struct File {
+    pub(super) dialect: Dialect,
     /// Where its records have each column of the first file.
-    pub cells: Vec<usize>,
+    pub(super) cells: Vec<usize>,
 }
 
-/// Whole records of one file.
-pub(crate) struct FileChunk {
-    pub(super) chunk: Chunk,
-    pub(super) file: Arc<File>,
-}
-
-impl FileChunk {
-    pub fn size(&self) -> usize {
-        self.chunk.text().len()
-    }
-}
-
-/// Turns offsets in a chunk into lines, in one pass. They must be asked for in order.
-pub(super) struct Lines<'a> {
-    chunk: &'a FileChunk,
-    offset: usize,
-    line: u64,
-}
-
-impl<'a> Lines<'a> {
-    pub fn new(chunk: &'a FileChunk) -> Self {
-        Self { chunk, offset: 0, line: chunk.chunk.line }
-    }
-
-    pub fn locate(&mut self, offset: usize) -> Location {
-        let (text, file) = (&self.chunk.chunk.text()[self.offset..offset], &self.chunk.file);
-        self.line += memchr::memchr_iter(file.dialect.line_end, text).count() as u64;
-        self.offset = offset;
-        Location { file: Arc::clone(&file.name), line: self.line, column: None }
-    }
-}
-
-impl Files {
-    pub fn new(sources: Vec<Source>, options: Options) -> Self {
-        Self { options, unopened: sources.into(), open: None, first: None, pool: Arc::default() }
+impl Csv {
+    pub fn new(options: Options) -> Self {
+        Self { options, first: None }
     }
 
     /// The columns of the first file that was not empty, once that has been opened.
@@ -82,43 +48,46 @@ impl Files {
         Some(columns.fields().iter().map(|column| column.name().clone()).collect())
     }
 
-    pub fn next(&mut self) -> Result<Option<FileChunk>> {
-        loop {
-            if let Some((chunker, file)) = &mut self.open
-                && let Some(chunk) = chunker.next(file.dialect)?
-            {
-                return Ok(Some(FileChunk { chunk, file: Arc::clone(file) }));
-            }
-            self.open = None;
-            let Some(source) = self.unopened.pop_front() else { return Ok(None) };
-            if let Some(first) = self.start(&source)? {
-                return Ok(Some(first));
-            }
-        }
+    /// Has every file match the declared columns instead.
+    pub fn expect(&mut self, declared: Vec<String>) {
+        let names =
+            if self.options.has_header { declared } else { header::numbered(declared.len()) };
+        self.first = Some(("`fields`".into(), columns(names)));
+    }
+}
+
+impl Format for Csv {
+    type File = File;
+
+    fn encoding(&self) -> Option<&'static Encoding> {
+        self.options.encoding
     }
 
-    /// Opens a file and returns what follows its header; `None` if it is empty.
-    fn start(&mut self, source: &Source) -> Result<Option<FileChunk>> {
-        let name = Arc::clone(&source.name);
+    fn start(&mut self, chunker: &mut Chunker) -> Result<Option<(File, Chunk)>> {
+        let name = Arc::clone(&chunker.name);
         let at_line = |line| {
             let file = Arc::clone(&name);
             move |error: Error| error.at(Location { file, line, column: None })
         };
-        let mut chunker = Chunker::new(source.open(self.options.encoding)?, &name, &self.pool);
-        let dialect = header::dialect(&mut chunker, &self.options).map_err(at_line(1))?;
-        let Some(mut chunk) = chunker.next(dialect)? else { return Ok(None) };
+        let dialect = header::dialect(chunker, &self.options).map_err(at_line(1))?;
+        let Some(dialect) = dialect else { return Ok(None) };
+        let Some(mut chunk) = chunker.next(Records::new(dialect))? else { return Ok(None) };
         let line = chunk.line;
-        let names =
-            header::names(&mut chunk, dialect, self.options.has_header).map_err(at_line(line))?;
-        let columns =
-            Schema::new(names.into_iter().map(|it| Type::String.field(it)).collect::<Vec<_>>());
+        let names = header::names(&mut chunk, dialect, self.options.has_header);
+        let columns = columns(names.map_err(at_line(line))?);
         let (first_name, first) =
             self.first.get_or_insert_with(|| (Arc::clone(&name), columns.clone()));
         let cells = match_columns(first, first_name, &columns).map_err(at_line(line))?;
-        let file = Arc::new(File { name, dialect, cells });
-        self.open = Some((chunker, Arc::clone(&file)));
-        Ok(Some(FileChunk { chunk, file }))
+        Ok(Some((File { dialect, cells }, chunk)))
     }
+
+    fn framing(file: &File) -> impl Framing {
+        Records::new(file.dialect)
+    }
+}
+
+fn columns(names: Vec<String>) -> Schema {
+    Schema::new(names.into_iter().map(|name| Type::String.field(name)).collect::<Vec<_>>())
 }
 
 /// Where `columns` has each of the `first` file's.

@@ -2,23 +2,24 @@
 
 use std::collections::HashSet;
 
-use super::chunks::{Chunk, Chunker};
 use super::split::{Flaw, Splitter};
 use super::{Dialect, Options, parse};
 use crate::error::{Error, Result};
+use crate::formats::chunks::{Chunk, Chunker};
 
 const DELIMITERS: [u8; 4] = *b",;\t|";
 const MOST_COLUMNS: usize = 16_384;
 
-/// Looks at the first line that is not blank, and passes over what comes before it.
-pub(super) fn dialect(chunker: &mut Chunker, options: &Options) -> Result<Dialect> {
+/// Looks at the first line that is not blank, and passes over what comes before it. `None` if
+/// that line is still being written.
+pub(super) fn dialect(chunker: &mut Chunker, options: &Options) -> Result<Option<Dialect>> {
     let quote = options.quote;
     let mut delimiter = options.delimiter;
     loop {
         // One byte after a `\r` tells whether it stands alone.
         let is_enough =
             |text: &[u8]| line_end(text, quote).is_some_and(|end| text[end..] != *b"\r");
-        let text = chunker.peek(is_enough)?;
+        let Some(text) = chunker.peek(is_enough)? else { return Ok(None) };
         let (line, rest) = text.split_at(line_end(text, quote).unwrap_or(text.len()));
         let (end_len, line_end) = match rest {
             [b'\r', b'\n', ..] => (2, b'\n'),
@@ -33,7 +34,7 @@ pub(super) fn dialect(chunker: &mut Chunker, options: &Options) -> Result<Dialec
             [] if end_len > 0 && options.has_header => {}
             _ => {
                 let delimiter = delimiter.map_or_else(|| most_frequent(line, quote), Ok)?;
-                return Ok(Dialect { delimiter, quote, line_end });
+                return Ok(Some(Dialect { delimiter, quote, line_end }));
             }
         }
         let len = line.len() + end_len;
@@ -71,6 +72,10 @@ fn most_frequent(line: &[u8], quote: u8) -> Result<u8> {
     }
 }
 
+pub(super) fn numbered(columns: usize) -> Vec<String> {
+    (1..=columns).map(|number| format!("field_{number}")).collect()
+}
+
 /// The names of the columns. A header is taken off the chunk; without one, they are numbered.
 pub(super) fn names(chunk: &mut Chunk, dialect: Dialect, has_header: bool) -> Result<Vec<String>> {
     let mut splitter = Splitter::default();
@@ -82,7 +87,7 @@ pub(super) fn names(chunk: &mut Chunk, dialect: Dialect, has_header: bool) -> Re
         return Err(Error::new(format!("the file has more than {MOST_COLUMNS} columns")));
     }
     if !has_header {
-        return Ok((1..=cells.len()).map(|number| format!("field_{number}")).collect());
+        return Ok(numbered(cells.len()));
     }
     if flaw != Flaw::Width {
         return Err(parse::explain(flaw, 0, 0));

@@ -12,8 +12,8 @@ mod scan;
 mod split;
 mod write;
 
-pub(crate) use files::{FileChunk, Files, Options};
-pub(crate) use parse::{ColumnPlan, Parser};
+pub(crate) use files::{Csv, FileChunk, Options};
+pub(crate) use parse::Parser;
 pub(crate) use sample::infer;
 pub(crate) use write::Writer;
 
@@ -30,28 +30,13 @@ struct Dialect {
     line_end: u8,
 }
 
-/// Refuses a path that asks for more than a local file of plain text.
+/// Refuses a path that asks for more than a local file of delimited text.
 pub(crate) fn check_path(path: &str) -> Result<()> {
-    let extension = path.rsplit_once('.').map(|(_, it)| it.to_lowercase()).unwrap_or_default();
-    let is_scheme = |it: &str| it.len() > 1 && it.bytes().all(|byte| byte.is_ascii_alphanumeric());
-    let refuse = |what: String, advice: &str| Err(Error::invalid(what).help(advice));
-    match (path.split_once("://"), extension.as_str()) {
-        (Some((scheme, _)), _) if is_scheme(scheme) => refuse(
-            format!("`{scheme}://` paths are not supported"),
-            "name a local file, or `-` to use a pipe",
-        ),
-        _ if path.starts_with("~/") => {
-            refuse("`~` in a path is not supported".into(), "write `${env.HOME}`")
-        }
-        (_, "gz" | "bz2" | "xz" | "zst" | "zip") => refuse(
-            format!("compressed files (`.{extension}`) are not supported"),
-            "use `-` as the path, and pipe the text through a program for them",
-        ),
-        (_, "xlsx" | "ods" | "parquet") => {
-            refuse(format!("a `.{extension}` file is not delimited text"), "use a CSV file")
-        }
-        _ if path.is_empty() => {
-            refuse("the path is empty".into(), "name a file, or `-` to use a pipe")
+    super::check_path(path)?;
+    match super::source::extension(path).as_str() {
+        extension @ ("xlsx" | "ods" | "parquet") => {
+            Err(Error::invalid(format!("a `.{extension}` file is not delimited text"))
+                .help("use a CSV file"))
         }
         _ => Ok(()),
     }

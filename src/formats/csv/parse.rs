@@ -9,20 +9,12 @@ use arrow::buffer::Buffer;
 use arrow::datatypes::SchemaRef;
 
 use super::FileChunk;
-use super::files::Lines;
 use super::split::{Flaw, Splitter, Table};
 use crate::error::{Error, Result};
-use crate::row::parse::{self, Spelling, Validity};
-use crate::row::{Type, Value, batch, convert};
-
-/// What to do with one column of the file.
-pub(crate) struct ColumnPlan {
-    pub name: String,
-    pub kind: Type,
-    /// A declared type is checked even if the column is not needed.
-    pub is_declared: bool,
-    pub is_needed: bool,
-}
+use crate::formats::ColumnPlan;
+use crate::formats::chunks::Lines;
+use crate::row::parse::{self, Validity};
+use crate::row::{Type, Value, batch};
 
 pub(crate) struct Parser {
     columns: Arc<[ColumnPlan]>,
@@ -99,26 +91,13 @@ impl ColumnPlan {
         is_last: bool,
         failures: &mut Vec<usize>,
     ) -> Option<ArrayRef> {
-        let spelling = if self.is_declared { Spelling::Lenient } else { Spelling::Exact };
+        let spelling = self.spelling();
         match self.kind {
             Type::String => self.is_needed.then(|| strings(table, offset, is_last)),
             kind => (self.is_needed || self.is_declared).then(|| {
                 let text = |row: usize| table.bare(table.rows[row] as usize + offset, is_last);
                 parse::column(kind, spelling, table.rows.len(), text, failures)
             }),
-        }
-    }
-
-    fn misfit(&self, text: &str) -> Error {
-        let error = convert::misfit(text, self.kind).in_field(&self.name);
-        if !self.is_declared {
-            return error.help(
-                "that type was inferred from the first rows; declare the right one under `fields`",
-            );
-        }
-        match error.advice() {
-            Some(_) => error,
-            None => error.help("mend the value, or add a step that reads this step's `errors`"),
         }
     }
 }

@@ -2,58 +2,29 @@
 
 use arrow::datatypes::FieldRef;
 
-use super::FileChunk;
-use super::files::Lines;
+use super::Csv;
 use super::split::Splitter;
-use crate::row::infer::Inference;
-use crate::row::{Type, format, types};
+use crate::formats::chunks::Lines;
+use crate::formats::sample::{Evidence, Sample};
+use crate::row::Type;
 
-#[derive(Clone, Default)]
-struct Evidence {
-    inference: Inference,
-    /// The value that made the column a string, and its place.
-    doubt: Option<String>,
-}
-
-/// A field for each column, of its declared type if it has one. `is_all` says whether `chunks`
-/// are the whole input.
-pub(crate) fn infer(
-    columns: &[(String, Option<Type>)],
-    chunks: &[FileChunk],
-    is_all: bool,
-) -> Vec<FieldRef> {
+/// A field for each column, of its declared type if it has one.
+pub(crate) fn infer(columns: &[(String, Option<Type>)], sample: &Sample<Csv>) -> Vec<FieldRef> {
     let mut evidence = vec![Evidence::default(); columns.len()];
     let mut splitter = Splitter::default();
-    for chunk in chunks {
+    for chunk in sample.chunks() {
         let table = splitter.split(&chunk.chunk, chunk.file.dialect, columns.len());
         for (evidence, &offset) in evidence.iter_mut().zip(&chunk.file.cells) {
             for cell in table.rows.iter().map(|first| *first as usize + offset) {
                 let text = table.bare(cell, offset + 1 == columns.len());
                 evidence.inference.observe(text);
-                if evidence.inference.kind() == Type::String {
-                    evidence.doubt.get_or_insert_with(|| {
-                        let place = Lines::new(chunk).locate(table.offset(cell));
-                        format!(
-                            "{place} has {}",
-                            format::quoted(&String::from_utf8_lossy(text.bytes()))
-                        )
-                    });
+                if evidence.is_string(text.bytes(), || Lines::new(chunk).locate(table.offset(cell)))
+                {
                     break;
                 }
             }
         }
     }
-    let field = |((name, declared), evidence): (&(String, Option<Type>), Evidence)| match (
-        *declared,
-        evidence.inference.kind(),
-        evidence.doubt,
-    ) {
-        (Some(kind), ..) => evidence.inference.field(name, kind),
-        (None, Type::Null, _) if !is_all => {
-            types::with_doubt(&Type::String.field(name), "it is empty in the first rows".into())
-        }
-        (None, Type::String, Some(doubt)) => types::with_doubt(&Type::String.field(name), doubt),
-        (None, kind, _) => evidence.inference.field(name, kind),
-    };
-    columns.iter().zip(evidence).map(field).collect()
+    let columns = columns.iter().zip(evidence);
+    columns.map(|((name, declared), it)| it.field(name, *declared, sample.is_all())).collect()
 }

@@ -4,8 +4,8 @@ use std::borrow::Cow;
 use std::ops::Range;
 
 use super::Dialect;
-use super::chunks::Chunk;
 use super::scan::{BLOCK, Masks, Scanner};
+use crate::formats::chunks::Chunk;
 use crate::row::parse::Text;
 
 /// Space that is used again for each chunk.

@@ -1,25 +1,18 @@
-use std::collections::VecDeque;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use arrow::datatypes::FieldRef;
 use async_trait::async_trait;
 use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
-use tokio::task::spawn_blocking;
 
-use super::reading::ReadStage;
+use super::opening::{Opening, no_columns, put_parsed};
 use crate::error::{Error, Result, every};
-use crate::formats::csv::{self, ColumnPlan, FileChunk, Files, Options, Parser};
-use crate::formats::{self, Source};
+use crate::formats::csv::{self, Csv, FileChunk, Options, Parser};
+use crate::formats::{self, Sample};
 use crate::row::{Type, types};
-use crate::step::{Binder, Bound, Flow, Input, Output, Ports, Step, StepConfig};
-use crate::sync::Lock;
-
-/// Types are inferred from this much of the input…
-const SAMPLE_SIZE: usize = 1 << 20;
-/// …or from this many chunks, since each small file takes a buffer of its own.
-const SAMPLE_CHUNKS: usize = 1000;
+use crate::step::{Binder, Bound, Flow, Input, Output, Ports, Setting, Step, StepConfig};
+use crate::steps::TimeSpan;
 
 /// Reads delimited text.
 ///
@@ -36,8 +29,8 @@ const SAMPLE_CHUNKS: usize = 1000;
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ReadCsv {
-    /// A file, a pattern such as `orders-*.csv`, or `-` for standard input. Files are read in the
-    /// order of their names, and their columns are matched by name.
+    /// A file, a folder, a pattern such as `orders-*.csv`, or `-` for standard input. Files are
+    /// read in the order of their names, and their columns are matched by name.
     path: String,
     /// The types of some or all columns. Without a header, the names of all, in order.
     #[serde(default)]
@@ -54,13 +47,11 @@ pub struct ReadCsv {
     quote: Option<String>,
     /// Such as `windows-1252`. By default UTF-8, or what a byte-order mark says.
     encoding: Option<String>,
-}
-
-/// The input as binding left it. A pipe cannot be read twice, so the run goes on from there.
-struct Opened {
-    fields: Vec<FieldRef>,
-    is_declared: Vec<bool>,
-    reader: Mutex<ReadStage>,
+    /// Whether to go on reading as files grow and new ones appear, until the run is stopped.
+    #[serde(default)]
+    follow: bool,
+    /// How long `follow` waits before it looks again. By default, `250ms`.
+    poll_every: Option<Setting<TimeSpan>>,
 }
 
 impl ReadCsv {
@@ -74,6 +65,8 @@ impl ReadCsv {
             delimiter: None,
             quote: None,
             encoding: None,
+            follow: false,
+            poll_every: None,
         }
     }
 
@@ -108,6 +101,18 @@ impl ReadCsv {
         Self { encoding: Some(name.into()), ..self }
     }
 
+    /// Goes on reading as files grow and new ones appear, until the run is stopped.
+    #[must_use]
+    pub fn follow(self) -> Self {
+        Self { follow: true, ..self }
+    }
+
+    /// Sets how long [`follow`](Self::follow) waits before it looks again.
+    #[must_use]
+    pub fn poll_every(self, wait: impl Into<Setting<TimeSpan>>) -> Self {
+        Self { poll_every: Some(wait.into()), ..self }
+    }
+
     fn options(&self, binder: &Binder) -> Result<Options> {
         let expanded =
             |option: &Option<String>| option.as_deref().map(|it| binder.expand(it)).transpose();
@@ -122,33 +127,20 @@ impl ReadCsv {
         Ok(Options { delimiter, quote, has_header: self.header, encoding })
     }
 
-    /// Blocks.
-    fn open(&self, path: &str, options: Options) -> Result<Opened> {
-        let sources = Source::find(path)?;
-        let is_regular = sources.iter().all(Source::is_regular);
-        let mut files = Files::new(sources, options);
-        let mut chunks = Vec::from_iter(files.next()?);
-        let columns = self.columns(path, files.names())?;
-        let is_declared: Vec<bool> =
-            columns.iter().map(|(_, declared)| declared.is_some()).collect();
-        let (mut is_all, mut failure, mut size) = (false, None, 0);
-        while is_declared.contains(&false) && !is_all && failure.is_none() && size < SAMPLE_SIZE {
-            size += chunks.last().map_or(0, FileChunk::size).max(SAMPLE_SIZE / SAMPLE_CHUNKS);
-            match files.next() {
-                Ok(Some(chunk)) => chunks.push(chunk),
-                Ok(None) => is_all = true,
-                // It belongs to the run, after the rows before it.
-                Err(error) => failure = Some(error),
-            }
+    /// Each column, and whether its type is declared. Blocks.
+    fn infer(&self, path: &str, sample: &mut Sample<Csv>) -> Result<Vec<(FieldRef, bool)>> {
+        let columns = self.columns(path, sample.files.format.names())?;
+        let is_all_declared = columns.iter().all(|(_, declared)| declared.is_some());
+        if !is_all_declared {
+            sample.fill();
         }
-        let fields = csv::infer(&columns, &chunks, is_all || failure.is_some());
-        let files = (!is_all && failure.is_none()).then_some(files);
-        let read = chunks.into_iter().map(Ok).chain(failure.map(Err)).collect();
-        Ok(Opened {
-            fields,
-            is_declared,
-            reader: Mutex::new(ReadStage::new(read, files, is_regular)),
-        })
+        let mut fields = csv::infer(&columns, sample);
+        // A run that starts before the first header is written must agree with one that resumes it.
+        if is_all_declared && self.follow {
+            fields.sort_by_cached_key(|field| self.fields.get_index_of(field.name()));
+            sample.files.format.expect(self.fields.keys().cloned().collect());
+        }
+        Ok(fields.into_iter().zip(columns.iter().map(|(_, declared)| declared.is_some())).collect())
     }
 
     /// Each column's name, and its type if that is declared.
@@ -159,11 +151,7 @@ impl ReadCsv {
     ) -> Result<Vec<(String, Option<Type>)>> {
         let declared = self.fields.iter().map(|(name, kind)| (name.clone(), Some(*kind)));
         match (found, self.fields.len()) {
-            (None, 0) => {
-                let name = if path == formats::STANDARD_STREAM { "standard input" } else { path };
-                Err(Error::new(format!("{name} is empty, so its columns are unknown"))
-                    .help("declare them under `fields`"))
-            }
+            (None, 0) => Err(no_columns(path)),
             (None, _) => Ok(declared.collect()),
             (Some(names), count) if !self.header && count == names.len() => Ok(declared.collect()),
             (Some(names), count @ 1..) if !self.header => Err(Error::invalid(format!(
@@ -189,39 +177,14 @@ impl StepConfig for ReadCsv {
     }
 
     async fn bind(&self, binder: &mut Binder) -> Result<Bound> {
-        let (config, options, path) =
-            (self.clone(), self.options(binder)?, binder.expand(&self.path)?);
-        csv::check_path(&path).map_err(|error| error.about(&self.path))?;
-        if path == formats::STANDARD_STREAM && binder.surroundings.purpose.is_check() {
-            return Err(Error::not_known_yet("a check leaves standard input unread"));
-        }
-        let opened = binder
-            .inspect(async { spawn_blocking(move || config.open(&path, options)).await? })
-            .await;
-        let opened = opened.map_err(|error| {
-            if error.subject().is_some() { error } else { error.about(&self.path) }
-        })?;
-
-        let plans = opened.fields.iter().zip(&opened.is_declared).map(|(field, &is_declared)| {
-            let (name, kind) = (field.name().clone(), Type::of(field.data_type())?);
-            Ok(ColumnPlan { is_needed: binder.is_needed(&name), name, kind, is_declared })
-        });
-        let plans: Arc<[ColumnPlan]> = plans.collect::<Result<_>>()?;
-        let schema = types::schema_of(
-            opened.fields.iter().filter(|it| binder.is_needed(it.name())).cloned(),
-        )?;
+        let (config, format) = (self.clone(), Csv::new(self.options(binder)?));
+        csv::check_path(&binder.expand(&self.path)?).map_err(|error| error.about(&self.path))?;
+        let opening = Opening::new(binder, &self.path, self.follow, self.poll_every.as_ref())?;
+        let (bound, plans) =
+            opening.bind(binder, format, move |path, sample| config.infer(path, sample)).await?;
         let texts = types::schema_of(plans.iter().map(|plan| Type::String.field(&plan.name)))?;
-        let take_reader = move || {
-            std::mem::replace(
-                &mut *opened.reader.locked(),
-                ReadStage::new(VecDeque::new(), None, true),
-            )
-        };
-        Ok(Bound::new(Arc::clone(&schema))
-            .stage(take_reader)
-            .concurrent_stage(move || ParseStage(Parser::new(&plans, &schema)))
-            .rejects(texts)
-            .single("it reads on all cores already"))
+        let schema = Arc::clone(&bound.schema);
+        Ok(bound.concurrent_stage(move || ParseStage(Parser::new(&plans, &schema))).rejects(texts))
     }
 }
 
@@ -230,12 +193,7 @@ struct ParseStage(Parser);
 impl Step for ParseStage {
     async fn process_row(&mut self, input: &mut Input, output: &mut Output) -> Result<Flow> {
         if let Some(chunk) = input.get_item::<FileChunk>() {
-            let rows = self.0.parse(&chunk, |texts, error| {
-                output.count_input(1);
-                output.put_error(texts, error)
-            })?;
-            output.count_input(rows.num_rows());
-            output.put_batch(rows)?;
+            put_parsed(output, |reject| self.0.parse(&chunk, reject))?;
         }
         Ok(Flow::NeedInput)
     }

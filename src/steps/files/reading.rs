@@ -3,68 +3,196 @@
 use std::collections::VecDeque;
 use std::pin::Pin;
 use std::task::Poll;
+use std::time::Duration;
 
 use futures::FutureExt;
 use futures::future::{MaybeDone, maybe_done};
+use indexmap::IndexMap;
+use serde::{Deserialize, Serialize};
 use tokio::task::{JoinHandle, spawn_blocking};
+use tokio::time::Instant;
 
+use super::opening::Opening;
+use super::splits::{Splits, WantsFile};
 use crate::error::Result;
-use crate::formats::csv::{FileChunk, Files};
-use crate::step::{Flow, Input, Outcome, Output, Step};
+use crate::formats::{Files, Format, Piece, Position, Sample, Source};
+use crate::step::{Context, Events, Flow, Input, Outcome, Output, Snapshot, Step};
 
-pub(super) struct ReadStage {
-    read: VecDeque<Result<FileChunk>>,
-    /// `None` while a blocking thread has them, and at their end.
-    files: Option<Files>,
-    reading: MaybeDone<JoinHandle<(Files, Result<Option<FileChunk>>)>>,
-    /// Whether a read always comes back soon, which that of a pipe may not.
-    is_regular: bool,
+/// What a copy keeps in a checkpoint.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Saved {
+    /// The step's `path`.
+    pub path: String,
+    /// Each file that the copy has got, and where the last chunk that it put out ends.
+    pub files: IndexMap<String, Position>,
 }
 
-impl ReadStage {
-    /// Gives what has been `read` already, then the rest of the `files`.
-    pub fn new(read: VecDeque<Result<FileChunk>>, files: Option<Files>, is_regular: bool) -> Self {
-        Self { read, files, reading: MaybeDone::Gone, is_regular }
+type Pieces<F> = Vec<Result<Piece<F>>>;
+
+pub(super) struct ReadStage<F: Format> {
+    saved: Saved,
+    read: VecDeque<Result<Piece<F>>>,
+    /// `None` while a blocking thread has them, and after a stop or a failure.
+    files: Option<Files<F>>,
+    reading: MaybeDone<JoinHandle<(Files<F>, Pieces<F>)>>,
+    /// Whether a read always comes back soon, which that of a pipe may not.
+    is_regular: bool,
+    splits: Option<Events<Splits<F>>>,
+    next: Next,
+    poll_every: Option<Duration>,
+    has_warned: bool,
+}
+
+/// What a copy does when it has read all that it has.
+enum Next {
+    Ask { looks_again: bool },
+    AwaitAnswer,
+    LookAgainAt(Instant),
+    End,
+}
+
+impl<F: Format> ReadStage<F> {
+    /// Reads the files that the step's [`Splits`] give it.
+    pub fn of_files(opening: &Opening, format: F) -> Self {
+        Self {
+            files: Some(Files::new(format, opening.poll_every.is_some())),
+            is_regular: true,
+            next: Next::Ask { looks_again: false },
+            ..Self::of_pipe(opening, None)
+        }
+    }
+
+    /// Gives what the `sample` has read, then the rest.
+    pub fn of_pipe(opening: &Opening, sample: Option<Sample<F>>) -> Self {
+        let mut stage = Self {
+            saved: Saved { path: opening.path.to_string(), files: IndexMap::new() },
+            read: VecDeque::new(),
+            files: None,
+            reading: MaybeDone::Gone,
+            is_regular: false,
+            splits: None,
+            next: Next::End,
+            poll_every: opening.poll_every,
+            has_warned: false,
+        };
+        if let Some(Sample { files, pieces, failure, .. }) = sample {
+            stage.take_back(files, pieces.into_iter().map(Ok).chain(failure.map(Err)).collect());
+        }
+        stage
+    }
+
+    /// Takes the answer to [`WantsFile`].
+    pub fn receive(&mut self, source: Option<Source>) {
+        self.next = match (source, self.poll_every) {
+            (Some(source), _) => {
+                self.add(source, Position::default());
+                Next::Ask { looks_again: false }
+            }
+            (None, Some(wait)) => Next::LookAgainAt(Instant::now() + wait),
+            (None, None) => Next::End,
+        };
+    }
+
+    fn add(&mut self, source: Source, position: Position) {
+        self.saved.files.insert(source.name.to_string(), position);
+        if let Some(files) = &mut self.files {
+            files.add(source, position);
+        }
+    }
+
+    fn take_back(&mut self, files: Files<F>, pieces: Pieces<F>) {
+        self.files = pieces.iter().all(Result::is_ok).then_some(files);
+        self.read.extend(pieces);
+    }
+
+    /// Sets the next piece of work going, and says what to do if nothing has been read.
+    fn read_ahead(&mut self) -> Flow {
+        let has_room = self.read.len() <= 1;
+        if let Some(mut files) = self.files.take_if(|files| has_room && files.has_more()) {
+            let is_regular = self.is_regular;
+            self.reading = maybe_done(spawn_blocking(move || {
+                let pieces = files.next_few(is_regular);
+                (files, pieces)
+            }));
+        }
+        let Some(files) = self.files.as_mut().filter(|files| !files.has_more()) else {
+            return if matches!(self.reading, MaybeDone::Gone) { Flow::Done } else { Flow::Wait };
+        };
+        match self.next {
+            Next::Ask { looks_again } => {
+                self.splits.iter().for_each(|splits| splits.send(WantsFile { looks_again }));
+                self.next = Next::AwaitAnswer;
+                Flow::Wait
+            }
+            Next::AwaitAnswer => Flow::Wait,
+            Next::LookAgainAt(time) if Instant::now() < time => Flow::Sleep(time),
+            Next::LookAgainAt(_) => {
+                files.look_again();
+                self.next = Next::Ask { looks_again: true };
+                Flow::Continue
+            }
+            Next::End => Flow::Done,
+        }
+    }
+
+    fn put(&mut self, piece: Piece<F>, output: &mut Output) {
+        if let Some(position) = self.saved.files.get_mut(&*piece.name) {
+            *position = piece.position;
+        }
+        if let Some(chunk) = piece.chunk {
+            let size = chunk.size();
+            output.put_item(chunk, size);
+        } else if !piece.position.is_end && !std::mem::replace(&mut self.has_warned, true) {
+            tracing::warn!("the last record of {} is read once it has a line end", piece.name);
+        }
     }
 }
 
-impl Step for ReadStage {
+impl<F: Format> Step for ReadStage<F> {
+    async fn init(&mut self, context: &mut Context) -> Result<()> {
+        if self.is_regular {
+            self.splits = Some(context.coordinator()?);
+        }
+        for saved in context.restored().dealt::<Saved>()? {
+            saved.files.into_iter().for_each(|(name, it)| self.add(Source::file(name), it));
+        }
+        Ok(())
+    }
+
     async fn process_row(&mut self, _: &mut Input, output: &mut Output) -> Result<Flow> {
         if let Some(finished) = Pin::new(&mut self.reading).take_output() {
-            let (files, next) = finished?;
-            self.files = matches!(next, Ok(Some(_))).then_some(files);
-            self.read.extend(next.transpose());
+            let (files, pieces) = finished?;
+            self.take_back(files, pieces);
         }
-        if let Some(mut files) = self.files.take_if(|_| self.read.len() <= 1) {
-            self.reading = maybe_done(spawn_blocking(move || {
-                let next = files.next();
-                (files, next)
-            }));
-        }
-        Ok(match self.read.pop_front().transpose()? {
-            Some(chunk) => {
-                let size = chunk.size();
-                output.put_item(chunk, size);
-                Flow::Continue
-            }
-            None if matches!(self.reading, MaybeDone::Gone) => Flow::Done,
-            None => Flow::Wait,
-        })
+        let otherwise = self.read_ahead();
+        let Some(piece) = self.read.pop_front() else { return Ok(otherwise) };
+        self.put(piece?, output);
+        Ok(Flow::Continue)
     }
 
     fn poll_ready(&mut self, cx: &mut std::task::Context<'_>) -> Poll<()> {
-        self.reading.poll_unpin(cx)
+        match &mut self.reading {
+            MaybeDone::Gone => Poll::Pending,
+            reading => reading.poll_unpin(cx),
+        }
     }
 
     /// What was taken from a pipe is nowhere else, so it still goes through.
     fn stop(&mut self) -> Flow {
-        if let MaybeDone::Future(reading) = std::mem::replace(&mut self.reading, MaybeDone::Gone)
-            && let Some(Ok((_, next))) = reading.now_or_never()
+        if let MaybeDone::Future(reading) = &mut self.reading
+            && let Some(finished) = reading.now_or_never()
         {
-            self.read.extend(next.transpose());
+            self.reading = MaybeDone::Done(finished);
         }
-        self.files = None;
+        if let Some(Ok((_, pieces))) = Pin::new(&mut self.reading).take_output() {
+            self.read.extend(pieces);
+        }
+        (self.files, self.reading) = (None, MaybeDone::Gone);
         Flow::Continue
+    }
+
+    async fn snapshot(&mut self, to: &mut Snapshot) -> Result<()> {
+        to.put(&self.saved)
     }
 
     async fn dispose(&mut self, _: &Outcome) -> Result<()> {

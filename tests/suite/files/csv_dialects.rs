@@ -96,7 +96,6 @@ async fn a_path_without_text_behind_it_is_refused() {
     let paths = [
         ("*.csv", "no file matches"),
         ("lost.csv", "cannot open"),
-        ("data", "is a folder"),
         ("a.csv.gz", "compressed files (`.gz`) are not supported"),
         ("a.xlsx", "not delimited text"),
     ];

@@ -3,13 +3,17 @@
 mod bad_values;
 mod csv_agreement;
 mod csv_dialects;
+mod following;
 mod inference;
+mod json_agreement;
+mod json_lines;
 mod json_output;
 mod limits;
 mod output;
 mod parameters;
 mod parts;
 mod registry;
+mod resuming;
 mod yaml_mistakes;
 
 #[cfg(feature = "cli")]

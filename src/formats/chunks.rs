@@ -1,0 +1,229 @@
+//! Cuts a stream of text into chunks of whole records.
+
+use std::io::{ErrorKind, Read};
+use std::sync::{Arc, Mutex, Weak};
+
+use super::position::{Position, Trail};
+use crate::error::{Error, Location, Result};
+use crate::sync::Lock;
+
+/// A chunk, its separators and its columns fit a core's own cache.
+pub(super) const CHUNK_SIZE: usize = 256 << 10;
+/// A small file does not pay for a large buffer.
+const FIRST_SIZE: usize = 16 << 10;
+/// Spare bytes after the text, so that its last values can be loaded a vector at a time too.
+const PADDING: usize = 64;
+const LONGEST_RECORD: usize = 64 << 20;
+
+/// Buffers to use again. A new one would have to be zeroed and paged in.
+pub(super) type Pool = Mutex<Vec<Vec<u8>>>;
+
+/// Finds where the records of one chunk end.
+pub(crate) trait Framing {
+    /// What to tell the user of a record that does not end.
+    const ADVICE: &str;
+
+    fn line_end(&self) -> u8;
+
+    /// The length of the whole records in `text`, and their lines. Each call is given the text of
+    /// the call before, and more.
+    fn whole_records(&mut self, text: &[u8]) -> Option<(usize, u64)>;
+
+    /// Whether the text so far ends inside quotes, where a line end would not end its record.
+    fn is_inside_quotes(&self) -> bool {
+        false
+    }
+}
+
+/// Whole records, the last of which has its line end.
+pub(crate) struct Chunk {
+    buffer: Vec<u8>,
+    start: usize,
+    end: usize,
+    name: Arc<str>,
+    line_end: u8,
+    /// The line of the file that it starts on.
+    pub line: u64,
+    /// How many lines it has.
+    pub lines: u64,
+    pool: Weak<Pool>,
+}
+
+impl Chunk {
+    pub fn text(&self) -> &[u8] {
+        &self.buffer[self.start..self.end]
+    }
+
+    /// The text and some spare bytes.
+    pub fn padded(&self) -> &[u8] {
+        &self.buffer[self.start..]
+    }
+
+    /// Drops the first `len` bytes, which are `lines` whole lines.
+    pub fn skip(&mut self, len: usize, lines: u64) {
+        self.start += len;
+        self.line += lines;
+        self.lines -= lines;
+    }
+}
+
+impl Drop for Chunk {
+    fn drop(&mut self) {
+        if let Some(pool) =
+            self.pool.upgrade().filter(|_| self.buffer.len() == CHUNK_SIZE + PADDING)
+        {
+            pool.locked().push(std::mem::take(&mut self.buffer));
+        }
+    }
+}
+
+/// Whole records of one file, and what the file's start says of them.
+pub(crate) struct FileChunk<File> {
+    pub(super) chunk: Chunk,
+    pub(super) file: Arc<File>,
+}
+
+impl<File> FileChunk<File> {
+    pub fn size(&self) -> usize {
+        self.chunk.text().len()
+    }
+}
+
+/// Turns offsets in a chunk into lines, in one pass. They must be asked for in order.
+pub(super) struct Lines<'a> {
+    chunk: &'a Chunk,
+    offset: usize,
+    line: u64,
+}
+
+impl<'a> Lines<'a> {
+    pub fn new<File>(chunk: &'a FileChunk<File>) -> Self {
+        Self { chunk: &chunk.chunk, offset: 0, line: chunk.chunk.line }
+    }
+
+    pub fn locate(&mut self, offset: usize) -> Location {
+        let text = &self.chunk.text()[self.offset..offset];
+        self.line += memchr::memchr_iter(self.chunk.line_end, text).count() as u64;
+        self.offset = offset;
+        Location { file: Arc::clone(&self.chunk.name), line: self.line, column: None }
+    }
+}
+
+/// Its methods block.
+pub(crate) struct Chunker {
+    source: Box<dyn Read + Send>,
+    pub(super) name: Arc<str>,
+    pool: Arc<Pool>,
+    buffer: Vec<u8>,
+    filled: usize,
+    /// What came before `buffer`.
+    trail: Trail,
+    /// Whether more may be written, so that a last record without its line end is not whole.
+    may_grow: bool,
+    is_at_end: bool,
+}
+
+impl Chunker {
+    pub(super) fn new(
+        source: Box<dyn Read + Send>,
+        trail: Trail,
+        name: &Arc<str>,
+        pool: &Arc<Pool>,
+        may_grow: bool,
+    ) -> Self {
+        let (name, pool) = (Arc::clone(name), Arc::clone(pool));
+        let buffer = pool.locked().pop().unwrap_or_else(|| vec![0; FIRST_SIZE + PADDING]);
+        Self { source, name, pool, buffer, filled: 0, trail, may_grow, is_at_end: false }
+    }
+
+    /// The start of the text, once `is_enough` holds for it or it has ended; `None` if there is
+    /// not enough yet of a text that may grow.
+    pub(super) fn peek(&mut self, is_enough: impl Fn(&[u8]) -> bool) -> Result<Option<&[u8]>> {
+        while !is_enough(&self.buffer[..self.filled]) {
+            match (self.is_at_end, self.may_grow) {
+                (false, _) => {
+                    self.read_more("check that the file is text, with a record a line")?
+                }
+                (true, true) => return Ok(None),
+                (true, false) => break,
+            }
+        }
+        Ok(Some(&self.buffer[..self.filled]))
+    }
+
+    /// Drops the first `len` bytes of what [`Self::peek`] gave, which are `lines` whole lines.
+    pub(super) fn skip(&mut self, len: usize, lines: u64) {
+        self.trail.pass(&self.buffer[..len], lines);
+        self.buffer.copy_within(len..self.filled, 0);
+        self.filled -= len;
+    }
+
+    /// From a pipe, a chunk is whatever whole records have come.
+    pub(super) fn next<F: Framing>(&mut self, mut framing: F) -> Result<Option<Chunk>> {
+        loop {
+            if let Some((len, lines)) = framing.whole_records(&self.buffer[..self.filled]) {
+                return Ok(Some(self.cut(len, lines, framing.line_end())));
+            }
+            if !self.is_at_end {
+                self.read_more(F::ADVICE)?;
+            } else if self.filled == 0 || self.may_grow {
+                return Ok(None);
+            } else if framing.is_inside_quotes() {
+                return Err(self.failure("a quote is opened and never closed").help(F::ADVICE));
+            } else {
+                let lines = memchr::memchr_iter(framing.line_end(), &self.buffer[..self.filled]);
+                let mut last = self.cut(self.filled, lines.count() as u64 + 1, framing.line_end());
+                // The line end is added after the cut, since it is no part of the file.
+                last.buffer.insert(last.end, framing.line_end());
+                last.end += 1;
+                return Ok(Some(last));
+            }
+        }
+    }
+
+    /// The end of the last chunk.
+    pub(super) fn position(&self) -> Position {
+        self.trail.position()
+    }
+
+    /// Whether it has read text that is in no chunk.
+    pub(super) fn has_rest(&self) -> bool {
+        self.filled > 0
+    }
+
+    pub(super) fn failure(&self, what: &str) -> Error {
+        let (file, line) = (Arc::clone(&self.name), self.trail.line());
+        Error::new(what).at(Location { file, line, column: None })
+    }
+
+    fn cut(&mut self, end: usize, lines: u64, line_end: u8) -> Chunk {
+        let (records, rest) = self.buffer[..self.filled].split_at(end);
+        let size = if self.filled + PADDING == self.buffer.len() { CHUNK_SIZE } else { FIRST_SIZE };
+        let mut next = self.pool.locked().pop().unwrap_or_else(|| vec![0; size + PADDING]);
+        next.resize(next.len().max(rest.len() + PADDING), 0);
+        next[..rest.len()].copy_from_slice(rest);
+        self.filled = rest.len();
+        let (name, pool) = (Arc::clone(&self.name), Arc::downgrade(&self.pool));
+        let line = self.trail.line();
+        self.trail.pass(records, lines);
+        let buffer = std::mem::replace(&mut self.buffer, next);
+        Chunk { buffer, start: 0, end, name, line_end, line, lines, pool }
+    }
+
+    fn read_more(&mut self, advice: &str) -> Result<()> {
+        if self.filled >= LONGEST_RECORD {
+            return Err(self.failure("the record is longer than 64 MiB").help(advice));
+        }
+        if self.filled + PADDING == self.buffer.len() {
+            self.buffer.resize((self.filled * 2).min(LONGEST_RECORD) + PADDING, 0);
+        }
+        let end = self.buffer.len() - PADDING;
+        match self.source.read(&mut self.buffer[self.filled..end]) {
+            Ok(0) => self.is_at_end = true,
+            Ok(count) => self.filled += count,
+            Err(why) if why.kind() == ErrorKind::Interrupted => {}
+            Err(why) => return Err(Error::io("read", &self.name, why)),
+        }
+        Ok(())
+    }
+}

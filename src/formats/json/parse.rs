@@ -1,0 +1,179 @@
+//! A chunk's values as columns, one column at a time.
+
+use std::borrow::Cow;
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, RecordBatch};
+use arrow::datatypes::SchemaRef;
+
+use super::FileChunk;
+use super::object::Object;
+use super::scan::Token;
+use super::split::{Splitter, Table};
+use crate::error::{Error, Result};
+use crate::formats::chunks::Lines;
+use crate::formats::{ColumnPlan, strings};
+use crate::row::format::quoted;
+use crate::row::parse::{self, Text};
+use crate::row::{Type, Value, batch};
+
+pub(crate) struct Parser {
+    splitter: Splitter,
+    /// The needed columns.
+    schema: SchemaRef,
+    columns: Columns,
+}
+
+struct Columns {
+    plans: Arc<[ColumnPlan]>,
+    positions: HashMap<Vec<u8>, usize>,
+    wants_every_key: bool,
+}
+
+impl Parser {
+    /// If it `wants_every_key`, a line with one that is not a column is rejected.
+    pub fn new(plans: &Arc<[ColumnPlan]>, schema: &SchemaRef, wants_every_key: bool) -> Self {
+        let keys = plans.iter().map(|plan| (plan.name.as_str(), is_parsed(plan)));
+        let positions = plans.iter().map(|plan| plan.name.clone().into_bytes()).zip(0..).collect();
+        Self {
+            splitter: Splitter::new(keys, wants_every_key),
+            schema: Arc::clone(schema),
+            columns: Columns { plans: Arc::clone(plans), positions, wants_every_key },
+        }
+    }
+
+    /// Takes a batch's worth of lines off the chunk, and returns the good rows. Each of the others
+    /// is given to `reject`, as the text of every column and then the whole line.
+    pub fn parse(
+        &mut self,
+        chunk: &mut FileChunk,
+        mut reject: impl FnMut(Vec<Value<'static>>, Error) -> Result<()>,
+    ) -> Result<RecordBatch> {
+        self.splitter.forget_strangers();
+        let (table, text) = (self.splitter.split(&chunk.chunk), chunk.chunk.padded());
+        let (mut arrays, mut misfit_rows) = (Vec::new(), Vec::new());
+        // For the start of each bad line, the columns whose values do not fit.
+        let mut bad: BTreeMap<usize, Vec<usize>> =
+            table.broken.iter().map(|start| (*start, Vec::new())).collect();
+        let parsed = self.columns.plans.iter().enumerate().filter(|(_, plan)| is_parsed(plan));
+        for (slot, (position, plan)) in parsed.enumerate() {
+            let mut failures = Vec::new();
+            let array = column(plan, &table, slot, text, &mut failures);
+            arrays.extend(plan.is_needed.then_some(array));
+            for row in &failures {
+                bad.entry(table.starts[*row] as usize).or_default().push(position);
+            }
+            misfit_rows.append(&mut failures);
+        }
+        let rows = batch::new(Arc::clone(&self.schema), arrays, table.starts.len())?;
+
+        let mut lines = Lines::new(chunk);
+        for (start, misfits) in bad {
+            let (texts, errors) = self.columns.explain(text, start, &misfits);
+            let place = lines.locate(start);
+            let errors = errors.into_iter().map(|error| error.at(place.clone()));
+            Error::all(errors).or_else(|error| reject(texts, error))?;
+        }
+        chunk.chunk.skip(table.len, table.lines as u64);
+        if misfit_rows.is_empty() {
+            return Ok(rows);
+        }
+        misfit_rows.sort_unstable();
+        misfit_rows.dedup();
+        batch::without(&rows, misfit_rows)
+    }
+}
+
+impl Columns {
+    /// The texts of a bad line, and its errors.
+    fn explain(
+        &self,
+        text: &[u8],
+        start: usize,
+        misfits: &[usize],
+    ) -> (Vec<Value<'static>>, Vec<Error>) {
+        let string = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
+        let object = Object::new(text, start);
+        let (mut tokens, mut stranger) = (vec![Token::default(); self.plans.len()], None);
+        for (key, token) in object.members.iter().rev() {
+            match self.positions.get(&**key) {
+                Some(position) => tokens[*position] = *token,
+                None => stranger = Some(key).filter(|_| self.wants_every_key),
+            }
+        }
+        let stranger = stranger.map(|key| {
+            let key = string(key);
+            Error::new(format!(
+                "the key {} is not in the first lines, so it is not a field",
+                quoted(&key)
+            ))
+            .in_field(key)
+            .with_code("layout")
+            .help("declare it under `fields`, or `select` the fields to keep")
+        });
+        let misfits = misfits.iter().map(|position| {
+            let (plan, token) = (&self.plans[*position], tokens[*position]);
+            match token.is_string(text) && !takes_strings(plan) {
+                true => plan.wrong_string(&string(&token.content(text))),
+                false => plan.misfit(&string(&token.content(text))),
+            }
+        });
+        let errors = object.flaw.or(stranger).into_iter().chain(misfits).collect();
+        let texts = tokens.iter().map(|it| (!it.is_null()).then(|| string(&it.content(text))));
+        (texts.chain([Some(string(object.line))]).map(Value::from).collect(), errors)
+    }
+}
+
+fn is_parsed(plan: &ColumnPlan) -> bool {
+    plan.is_needed || plan.is_declared && plan.kind != Type::String
+}
+
+/// Whether a JSON string can be a value of the column. `"12"` is an integer only on request.
+fn takes_strings(plan: &ColumnPlan) -> bool {
+    plan.is_declared || matches!(plan.kind, Type::String | Type::Date | Type::Timestamp)
+}
+
+fn column(
+    plan: &ColumnPlan,
+    table: &Table,
+    slot: usize,
+    text: &[u8],
+    failures: &mut Vec<usize>,
+) -> ArrayRef {
+    let (rows, kind, unquotes) = (table.starts.len(), plan.kind, takes_strings(plan));
+    let respell = |token: Token| match kind {
+        Type::String => token.content(text),
+        _ if !unquotes && token.is_string(text) => token.raw(text).into(),
+        _ => token.parsable(text),
+    };
+    let unusual = (0..rows).filter(|row| table.token(*row, slot).is_unusual());
+    let respelled: Vec<(usize, Cow<[u8]>)> =
+        unusual.map(|row| (row, respell(table.token(row, slot)))).collect();
+    // Empty text parses as null, which `""` is only if the type is declared.
+    let shortest_unquoted = if plan.is_declared || kind == Type::String { 2 } else { 3 };
+    let value = |row: usize| {
+        let token = table.token(row, slot);
+        if token.is_unusual() {
+            return respelling(&respelled, row);
+        }
+        let quote = usize::from(
+            unquotes && token.len() >= shortest_unquoted && text[token.start()] == b'"',
+        );
+        Text { rest: &text[token.start() + quote..], len: token.len() - 2 * quote }
+    };
+    if kind != Type::String {
+        return parse::column(kind, plan.spelling(), rows, value, failures);
+    }
+    // SAFETY: the lines of a table are UTF-8, tokens are cut at ASCII bytes, and what escapes stand
+    // for comes from a `String`.
+    #[expect(unsafe_code)]
+    unsafe {
+        strings::column(rows, |row| (!table.token(row, slot).is_null()).then(|| value(row)))
+    }
+}
+
+#[cold]
+fn respelling<'a>(respelled: &'a [(usize, Cow<[u8]>)], row: usize) -> Text<'a> {
+    Text::new(&respelled[respelled.partition_point(|(other, _)| *other < row)].1)
+}

@@ -1,0 +1,98 @@
+//! How far a file has been read, and whether it is still the same file.
+
+use std::io::Read;
+
+use encoding_rs::Encoding;
+use serde::{Deserialize, Serialize};
+use twox_hash::XxHash3_64;
+
+use super::Source;
+use crate::error::{Error, Result};
+
+/// How many bytes each hash covers. Checkpoints depend on it.
+const HASHED: usize = 1024;
+
+/// A place between two records. It is stored in checkpoints.
+#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Position {
+    /// In the text as UTF-8, without a byte-order mark.
+    offset: u64,
+    /// How many lines come before it.
+    lines: u64,
+    /// The hash of the first bytes.
+    head: u64,
+    /// The hash of the bytes before `offset`.
+    tail: u64,
+    /// Whether the file was seen to end here.
+    pub is_end: bool,
+}
+
+/// What it takes to make the [`Position`] after the text so far.
+#[derive(Default)]
+pub(super) struct Trail {
+    offset: u64,
+    lines: u64,
+    head: Vec<u8>,
+    tail: Vec<u8>,
+}
+
+impl Trail {
+    pub fn pass(&mut self, text: &[u8], lines: u64) {
+        self.offset += text.len() as u64;
+        self.lines += lines;
+        self.head.extend(&text[..text.len().min(HASHED - self.head.len())]);
+        self.tail.extend(&text[text.len().saturating_sub(HASHED)..]);
+        self.tail.drain(..self.tail.len().saturating_sub(HASHED));
+    }
+
+    /// The number of the line that comes next.
+    pub fn line(&self) -> u64 {
+        self.lines + 1
+    }
+
+    pub fn position(&self) -> Position {
+        let [head, tail] = [&self.head, &self.tail].map(|bytes| XxHash3_64::oneshot(bytes));
+        Position { offset: self.offset, lines: self.lines, head, tail, is_end: false }
+    }
+}
+
+impl Position {
+    pub(super) fn is_start(&self) -> bool {
+        self.offset == 0
+    }
+
+    /// The text from here on, if what comes before it is what was read. Blocks.
+    pub(super) fn reopen(
+        &self,
+        source: &Source,
+        encoding: Option<&'static Encoding>,
+    ) -> Result<(Box<dyn Read + Send>, Trail)> {
+        let take = |text: &mut dyn Read, len: u64| {
+            let mut bytes = Vec::with_capacity(len as usize);
+            let taken = text.take(len).read_to_end(&mut bytes);
+            taken.map(|_| bytes).map_err(|why| Error::io("read", &source.name, why))
+        };
+        let len = self.offset.min(HASHED as u64);
+        let head = take(&mut source.open(encoding)?, len)?;
+        let mut rest = source.open_at(self.offset - len, encoding)?;
+        let tail = take(&mut rest, len)?;
+        let trail = Trail { offset: self.offset, lines: self.lines, head, tail };
+        let how = if (trail.tail.len() as u64) < len {
+            "has become shorter"
+        } else if trail.position() != (Self { is_end: false, ..*self }) {
+            "has been changed or replaced"
+        } else if !matches!(trail.tail[..], [.., b'\n' | b'\r']) && !take(&mut rest, 1)?.is_empty()
+        {
+            "has had its last line extended"
+        } else {
+            return Ok((rest, trail));
+        };
+        Err(self.mismatch(source, how))
+    }
+
+    /// The error for a file that no longer has this position.
+    pub(super) fn mismatch(&self, source: &Source, how: &str) -> Error {
+        Error::new(format!("{} {how} since it was read up to line {}", source.name, self.lines))
+            .help("put the file back as it was, or start over (with checkpoints, `--fresh`)")
+    }
+}

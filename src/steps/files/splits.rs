@@ -1,0 +1,70 @@
+//! Hands a step's files to its copies, one at a time and in the order of their names.
+
+use std::collections::{HashSet, VecDeque};
+use std::marker::PhantomData;
+use std::sync::Arc;
+
+use tokio::task::spawn_blocking;
+
+use super::reading::{ReadStage, Saved};
+use crate::error::{Error, Result};
+use crate::formats::{Format, Source};
+use crate::step::{Coordinator, Copies, Restored};
+
+pub(super) struct Splits<F> {
+    path: Arc<str>,
+    left: VecDeque<Source>,
+    /// The files that a copy has got. Each stays with that copy.
+    given: HashSet<Arc<str>>,
+    format: PhantomData<fn(F)>,
+}
+
+/// A copy has read all that it has.
+pub(super) struct WantsFile {
+    /// Whether to look for new files if none is left.
+    pub looks_again: bool,
+}
+
+impl<F> Splits<F> {
+    pub fn new(path: &Arc<str>, found: &[Source]) -> Self {
+        let (path, left) = (Arc::clone(path), found.iter().cloned().collect());
+        Self { path, left, given: HashSet::new(), format: PhantomData }
+    }
+}
+
+impl<F: Format> Coordinator for Splits<F> {
+    type Event = WantsFile;
+
+    fn restore(&mut self, restored: &Restored) -> Result<()> {
+        for saved in restored.all::<Saved>()? {
+            // Files are known by their paths, so under another spelling they would be read twice.
+            if saved.path != *self.path {
+                let (was, is) = (&saved.path, &self.path);
+                return Err(Error::new(format!("the checkpoint is of `{was}`, not of `{is}`"))
+                    .help("use the same path, or start over with `--fresh`"));
+            }
+            self.given.extend(saved.files.into_keys().map(Arc::from));
+        }
+        self.left.retain(|source| !self.given.contains(&source.name));
+        Ok(())
+    }
+
+    async fn event(&mut self, copy: usize, wants: WantsFile, copies: &Copies) -> Result<()> {
+        if wants.looks_again && self.left.is_empty() {
+            let (path, given) = (Arc::clone(&self.path), std::mem::take(&mut self.given));
+            let look = move || {
+                let is_new = |it: &Source| !given.contains(&it.name) && !it.is_pipe();
+                let new = Source::find(&path)?.into_iter().filter(is_new).collect();
+                Ok::<_, Error>((new, given))
+            };
+            (self.left, self.given) = spawn_blocking(look).await??;
+        }
+        let next = self.left.pop_front();
+        self.given.extend(next.iter().map(|source| Arc::clone(&source.name)));
+        copies.execute(copy, move |stage: &mut ReadStage<F>, _| {
+            stage.receive(next);
+            Ok(())
+        });
+        Ok(())
+    }
+}
