@@ -4,8 +4,12 @@ use std::borrow::Cow;
 use std::collections::HashSet;
 
 use super::scan::{self, DEEPEST, Member, Token};
-use crate::error::Error;
+use crate::error::{Error, Result};
 use crate::row::format::quoted;
+
+const MEND: &str = "mend the line, or add a step that reads this step's `errors`";
+const LONE_RETURN: &str = "a carriage return alone does not end a line; convert the file to LF";
+const NOT_FINITE: &str = "JSON has no NaN or Infinity; have them written as null or as strings";
 
 pub(super) struct Object<'a> {
     /// Without its line end.
@@ -24,22 +28,37 @@ impl<'a> Object<'a> {
         object.flaw = if str::from_utf8(line).is_err() || line.starts_with(b"{\0") {
             let error = Error::new("the text is not UTF-8").with_code("encoding");
             Some(error.help("convert the file to UTF-8, as `iconv` does"))
-        } else if scan::line_end(text, start).or_else(|| object.scan(text, start)).is_none() {
-            Some(explain(line))
+        } else if scan::line_end(text, start).is_some() {
+            None
         } else {
-            object.repeated_key()
+            object.scan(text, start).err().or_else(|| object.repeated_key())
         };
         object
     }
 
-    fn scan(&mut self, text: &'a [u8], start: usize) -> Option<usize> {
-        let mut at = scan::line_start(text, start)?;
+    fn scan(&mut self, text: &'a [u8], start: usize) -> Result<()> {
+        let line = self.line;
+        let broken = || {
+            explain(line).help(if memchr::memmem::find(line, b"}\r{").is_some() {
+                LONE_RETURN
+            } else {
+                MEND
+            })
+        };
+        let mut at = scan::line_start(text, start).ok_or_else(broken)?;
         loop {
-            match scan::member(text, at, self.members.is_empty())? {
-                Member::End(end) => return scan::line_end(text, end),
+            match scan::member(text, at, self.members.is_empty()).ok_or_else(broken)? {
+                Member::End(end) => return scan::line_end(text, end).map(drop).ok_or_else(broken),
                 Member::Key(key, start) => {
-                    let (value, end) = scan::value(text, start)?;
-                    self.members.push((key.content(text), value));
+                    let key = key.content(text);
+                    let Some((value, end)) = scan::value(text, start) else {
+                        let is_float = [&b"NaN"[..], b"Inf", b"-Inf"]
+                            .iter()
+                            .any(|it| text[start..].starts_with(it));
+                        let error = explain(line).in_field(String::from_utf8_lossy(&key));
+                        return Err(error.help(if is_float { NOT_FINITE } else { MEND }));
+                    };
+                    self.members.push((key, value));
                     at = end;
                 }
             }
@@ -58,8 +77,6 @@ impl<'a> Object<'a> {
     }
 }
 
-const MEND: &str = "mend the line, or add a step that reads this step's `errors`";
-
 /// The error for a line that is not one valid object.
 fn explain(line: &[u8]) -> Error {
     let shown = quoted(&String::from_utf8_lossy(line));
@@ -73,5 +90,5 @@ fn explain(line: &[u8]) -> Error {
             reason => format!("{shown} is not valid JSON: {reason} at byte {}", why.column()),
         },
     };
-    Error::new(message).with_code("layout").help(MEND)
+    Error::new(message).with_code("layout")
 }

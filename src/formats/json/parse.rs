@@ -148,32 +148,62 @@ fn column(
         _ => token.parsable(text),
     };
     let unusual = (0..rows).filter(|row| table.token(*row, slot).is_unusual());
-    let respelled: Vec<(usize, Cow<[u8]>)> =
-        unusual.map(|row| (row, respell(table.token(row, slot)))).collect();
-    // Empty text parses as null, which `""` is only if the type is declared.
-    let shortest_unquoted = if plan.is_declared || kind == Type::String { 2 } else { 3 };
-    let value = |row: usize| {
-        let token = table.token(row, slot);
-        if token.is_unusual() {
-            return respelling(&respelled, row);
-        }
-        let quote = usize::from(
-            unquotes && token.len() >= shortest_unquoted && text[token.start()] == b'"',
-        );
-        Text { rest: &text[token.start() + quote..], len: token.len() - 2 * quote }
+    let respelled = unusual.map(|row| (row, respell(table.token(row, slot)))).collect();
+    let shortest_unquoted = match kind {
+        _ if !unquotes => usize::MAX,
+        // Empty text parses as null, which `""` is only if the type is declared.
+        Type::Date | Type::Timestamp if !plan.is_declared => 3,
+        _ => 2,
     };
+    let texts = Texts { text, respelled, shortest_unquoted };
     if kind != Type::String {
-        return parse::column(kind, plan.spelling(), rows, value, failures);
+        return parse::column(
+            kind,
+            plan.spelling(),
+            rows,
+            #[inline(always)]
+            |row| texts.get(row, table.token(row, slot)),
+            failures,
+        );
     }
+    let string = |row| {
+        let token = table.token(row, slot);
+        if token.is_null() { None } else { Some(texts.get(row, token)) }
+    };
     // SAFETY: the lines of a table are UTF-8, tokens are cut at ASCII bytes, and what escapes stand
     // for comes from a `String`.
     #[expect(unsafe_code)]
     unsafe {
-        strings::column(rows, |row| (!table.token(row, slot).is_null()).then(|| value(row)))
+        strings::column(rows, string)
     }
 }
 
-#[cold]
-fn respelling<'a>(respelled: &'a [(usize, Cow<[u8]>)], row: usize) -> Text<'a> {
-    Text::new(&respelled[respelled.partition_point(|(other, _)| *other < row)].1)
+/// One column's values as the parsers take them.
+struct Texts<'a> {
+    text: &'a [u8],
+    /// The rows whose tokens are unusual, in order.
+    respelled: Vec<(usize, Cow<'a, [u8]>)>,
+    /// A shorter string keeps its quotes, and so does not fit.
+    shortest_unquoted: usize,
+}
+
+impl Texts<'_> {
+    #[inline(always)]
+    fn get(&self, row: usize, token: Token) -> Text<'_> {
+        if token.is_unusual() {
+            return self.respelling(row);
+        }
+        let rest = &self.text[token.start()..];
+        match rest {
+            [b'"', rest @ ..] if token.len() >= self.shortest_unquoted => {
+                Text { rest, len: token.len() - 2 }
+            }
+            _ => Text { rest, len: token.len() },
+        }
+    }
+
+    #[cold]
+    fn respelling(&self, row: usize) -> Text<'_> {
+        Text::new(&self.respelled[self.respelled.partition_point(|(other, _)| *other < row)].1)
+    }
 }

@@ -31,7 +31,7 @@ pub(super) struct Opening {
 struct Opened<F: Format> {
     /// Each with whether its type is declared.
     columns: Vec<(FieldRef, bool)>,
-    sources: Vec<Source>,
+    sources: Arc<[Source]>,
     format: F,
     /// A pipe cannot be read twice, so the run goes on from its sample.
     piped: Option<Mutex<Option<Sample<F>>>>,
@@ -97,11 +97,11 @@ impl Opening {
                 .single("a pipe can have only one reader")
                 .not_resumable("what was read from standard input or a pipe cannot be read again")
         } else {
-            let (shape, opening, format) =
-                (self.shape(&plans), self.clone(), opened.format.clone());
+            let (shape, path) = (self.shape(&plans), Arc::clone(&self.path));
+            let found = Arc::clone(&opened.sources);
             bound
-                .stage(move || ReadStage::of_files(&opening, format.clone()))
-                .coordinator(move || Splits::<F>::new(&self.path, &opened.sources))
+                .stage(move || ReadStage::of_files(&self, opened.format.clone(), &opened.sources))
+                .coordinator(move || Splits::<F>::new(&path, &found))
                 .resumable_as(shape)
         };
         Ok((bound, plans))
@@ -122,7 +122,7 @@ impl Opening {
         let columns = infer(&self.path, &mut sample)?;
         let format = sample.files.format.clone();
         let piped = (!sample.is_regular).then(|| Mutex::new(Some(sample)));
-        Ok(Opened { columns, sources, format, piped })
+        Ok(Opened { columns, sources: sources.into(), format, piped })
     }
 
     /// The sample of a followed file grows, so there a column that plays no part does not count.

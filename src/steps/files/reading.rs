@@ -1,7 +1,8 @@
 //! The stage that reads chunks of files, in order, while later stages parse them.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 use std::pin::Pin;
+use std::sync::Arc;
 use std::task::Poll;
 use std::time::Duration;
 
@@ -19,18 +20,22 @@ use crate::formats::{Files, Format, Piece, Position, Sample, Source};
 use crate::step::{Context, Events, Flow, Input, Outcome, Output, Snapshot, Step};
 
 /// What a copy keeps in a checkpoint.
-#[derive(Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
 pub(super) struct Saved {
     /// The step's `path`.
     pub path: String,
     /// Each file that the copy has got, and where the last chunk that it put out ends.
     pub files: IndexMap<String, Position>,
+    /// In the first copy, the other files that the run began with, so that none can go unnoticed.
+    pub others: BTreeSet<String>,
 }
 
 type Pieces<F> = Vec<Result<Piece<F>>>;
 
 pub(super) struct ReadStage<F: Format> {
     saved: Saved,
+    /// The files that the run began with.
+    found: Arc<[Source]>,
     read: VecDeque<Result<Piece<F>>>,
     /// `None` while a blocking thread has them, and after a stop or a failure.
     files: Option<Files<F>>,
@@ -53,8 +58,9 @@ enum Next {
 
 impl<F: Format> ReadStage<F> {
     /// Reads the files that the step's [`Splits`] give it.
-    pub fn of_files(opening: &Opening, format: F) -> Self {
+    pub fn of_files(opening: &Opening, format: F, found: &Arc<[Source]>) -> Self {
         Self {
+            found: Arc::clone(found),
             files: Some(Files::new(format, opening.poll_every.is_some())),
             is_regular: true,
             next: Next::Ask { looks_again: false },
@@ -65,7 +71,8 @@ impl<F: Format> ReadStage<F> {
     /// Gives what the `sample` has read, then the rest.
     pub fn of_pipe(opening: &Opening, sample: Option<Sample<F>>) -> Self {
         let mut stage = Self {
-            saved: Saved { path: opening.path.to_string(), files: IndexMap::new() },
+            saved: Saved { path: opening.path.to_string(), ..Saved::default() },
+            found: Arc::default(),
             read: VecDeque::new(),
             files: None,
             reading: MaybeDone::Gone,
@@ -94,6 +101,7 @@ impl<F: Format> ReadStage<F> {
     }
 
     fn add(&mut self, source: Source, position: Position) {
+        self.saved.others.remove(&*source.name);
         self.saved.files.insert(source.name.to_string(), position);
         if let Some(files) = &mut self.files {
             files.add(source, position);
@@ -152,6 +160,9 @@ impl<F: Format> Step for ReadStage<F> {
     async fn init(&mut self, context: &mut Context) -> Result<()> {
         if self.is_regular {
             self.splits = Some(context.coordinator()?);
+        }
+        if context.copy() == 0 && context.is_checkpointed() {
+            self.saved.others = self.found.iter().map(|source| source.name.to_string()).collect();
         }
         for saved in context.restored().dealt::<Saved>()? {
             saved.files.into_iter().for_each(|(name, it)| self.add(Source::file(name), it));

@@ -36,6 +36,7 @@ impl<F: Format> Coordinator for Splits<F> {
     type Event = WantsFile;
 
     fn restore(&mut self, restored: &Restored) -> Result<()> {
+        let mut expected = Vec::new();
         for saved in restored.all::<Saved>()? {
             // Files are known by their paths, so under another spelling they would be read twice.
             if saved.path != *self.path {
@@ -44,6 +45,14 @@ impl<F: Format> Coordinator for Splits<F> {
                     .help("use the same path, or start over with `--fresh`"));
             }
             self.given.extend(saved.files.into_keys().map(Arc::from));
+            expected.extend(saved.others);
+        }
+        let found: HashSet<&str> = self.left.iter().map(|source| &*source.name).collect();
+        let is_lost = |name: &&str| !found.contains(name) && !self.given.contains(*name);
+        if let Some(lost) = expected.iter().map(String::as_str).find(is_lost) {
+            return Err(Error::new(format!("{lost} has gone before it was read")).help(
+                "put the file back, or an empty one in its place, or start over with `--fresh`",
+            ));
         }
         self.left.retain(|source| !self.given.contains(&source.name));
         Ok(())

@@ -151,3 +151,14 @@ fn the_step_reference_is_current() {
     let is_current = fs::read_to_string(&path).unwrap() == page;
     assert!(is_current, "docs/steps.md is stale; run `UPDATE_DOCS=1 cargo test step_reference`");
 }
+
+#[test]
+fn standard_input_has_one_reader() {
+    let folder = Folder::job(
+        "steps:
+          - read_json: { path: '-', fields: { n: integer } }
+          - read_csv: { path: '-', fields: { n: integer } }",
+    );
+    let ended = folder.samovar("run job.yaml").with_code(7);
+    assert_says(ended.stderr, &["`read_json` reads standard input too"]);
+}

@@ -70,6 +70,8 @@ async fn a_bad_line_is_named_even_if_its_fault_is_in_no_needed_field() {
         (r#"{"n":1,"s":"\ud800"}"#, "not valid JSON"),
         (r#"{"n":1,"s":"#, "ends too early"),
         (r#"{"n":1}{"n":2}"#, "trailing characters"),
+        (r#"{"n":NaN}"#, "no NaN"),
+        ("{\"n\":1}\r{\"n\":2}", "carriage return"),
         ("12", "not a JSON object"),
         (&deep, "more than 100 levels"),
     ];

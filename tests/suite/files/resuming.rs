@@ -58,7 +58,10 @@ async fn json_resumes_and_rescales() {
 
 /// Crashes in the middle of `b.jsonl`, makes a change, and resumes. Gives the number of rows.
 async fn resume_after(change: impl FnOnce(&Folder), pattern: &str) -> Result<usize, Error> {
-    let folder = Folder::new().with("a.jsonl", json(0..3)).with("b.jsonl", json(3..2000));
+    let folder = Folder::new()
+        .with("a.jsonl", json(0..3))
+        .with("b.jsonl", json(3..2000))
+        .with("c.jsonl", "");
     let (ledger, wire, storage) = (Ledger::default(), Tripwire::after(100), in_memory());
     let checkpoints = || on_demand(&storage, CheckpointMode::Aligned);
     let job = |pattern, wire| read_json(&folder, pattern, wire).step("ledger", ledger.sink());
@@ -84,6 +87,8 @@ async fn a_changed_file_is_named() {
         };
         assert_says(resume_after(change, "*.jsonl").await.unwrap_err(), &[cause]);
     }
+    let remove = |folder: &Folder| fs::remove_file(folder.path("c.jsonl")).unwrap();
+    assert_says(resume_after(remove, "*.jsonl").await.unwrap_err(), &["c.jsonl has gone"]);
     assert_says(resume_after(|_| {}, "./*.jsonl").await.unwrap_err(), &["the checkpoint is of"]);
 }
 
