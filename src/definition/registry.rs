@@ -12,7 +12,7 @@ use crate::step::StepConfig;
 use crate::steps::{
     Abort, Append, Compute, Filter, Generate, GroupBy, IntervalJoin, Iterate, Join, Limit, Log,
     Lookup, ReadCsv, ReadJson, Repeat, Rows, Select, Sequence, Sort, Switch, Throttle, Unique,
-    Watermark, WindowJoin, WriteCsv, WriteJson,
+    Watermark, Window, WindowJoin, WriteCsv, WriteJson,
 };
 
 /// The types of step that YAML files can name. By default, the built-in ones.
@@ -107,6 +107,11 @@ impl Default for Registry {
             .builtin::<Sort>("sort", "keys", "[country, revenue desc]")
             .builtin::<Unique>("unique", "keys", "[customer_id]")
             .builtin::<Watermark>("watermark", "time", "{ time: ts, unit: ms, delay: 2s }")
+            .builtin::<Window>(
+                "window",
+                None,
+                "{ tumbling: 1m, keys: [page], aggregates: { hits: count(*) } }",
+            )
             .builtin::<Limit>("limit", "rows", "10")
             .builtin::<Append>("append", "inputs", "[this_year, last_year]")
             .builtin::<Log>(

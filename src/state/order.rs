@@ -6,7 +6,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, BinaryArray, RecordBatch};
+use arrow::array::{Array, ArrayRef, AsArray, BinaryArray, RecordBatch, UInt32Array};
 use arrow::buffer::BooleanBuffer;
 use arrow::compute::{SortOptions, interleave};
 use arrow::datatypes::{DataType, Field, Float64Type, Schema, SchemaRef};
@@ -63,6 +63,13 @@ impl Order {
         Ok(self.converter.convert_columns(&columns)?.try_into_binary()?)
     }
 
+    /// Sorts a batch on this thread, so it should be small. Equal keys keep their order.
+    pub fn sort(&self, rows: &RecordBatch) -> Result<RecordBatch> {
+        let keys = self.keys(rows)?;
+        let keys: Vec<&[u8]> = (0..keys.len()).map(|row| keys.value(row)).collect();
+        batch::take(rows, &UInt32Array::from_iter_values(stable_order(&keys).map(|it| it as u32)))
+    }
+
     /// Which rows of a sorted batch have another key than the row before. `last` carries the last
     /// key from one batch to the next.
     pub fn key_starts(
@@ -80,7 +87,7 @@ impl Order {
     }
 
     /// Saved keys are never used again, since their encoding is Arrow's and may change.
-    pub(super) fn without_keys(&self, saved: RecordBatch) -> Result<RecordBatch> {
+    pub fn without_keys(&self, saved: RecordBatch) -> Result<RecordBatch> {
         let count = saved.schema_ref().index_of(KEY).unwrap_or(saved.num_columns());
         batch::restored(&self.plain, &saved.project(&Vec::from_iter(0..count))?)
     }

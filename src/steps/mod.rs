@@ -27,7 +27,7 @@ pub use rust::{
 pub use rust::{Keyed, Process, Timer, process};
 pub(crate) use rust::{batch_sink, record_sink};
 pub use time::{IntervalJoin, WindowJoin};
-pub use time::{TimeSpan, TimeUnit, Watermark};
+pub use time::{TimeSpan, TimeUnit, Top, Watermark, Window};
 pub use watch::{Abort, Log};
 
 /// Collects the names that a builder method is given.

@@ -4,3 +4,4 @@ mod engine;
 mod files;
 mod keyed_state;
 mod recovery;
+mod time;

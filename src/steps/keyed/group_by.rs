@@ -1,15 +1,18 @@
 use std::sync::Arc;
 
+use arrow::array::RecordBatch;
 use async_trait::async_trait;
 use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::grouping::{FinalStage, PartialStage, Plan};
-use super::sort::GatherStage;
-use crate::error::{Error, Result};
-use crate::expr::Aggregates;
-use crate::step::{Binder, Bound, Reads, Share, Sql, StepConfig};
+use super::sort::{GatherStage, put_next_piece};
+use super::{Grouping, Groups, Merger, Results, StateLog};
+use crate::error::Result;
+use crate::state::Reservation;
+use crate::step::{
+    Binder, Bound, Context, Flow, Input, Output, Reads, Share, Snapshot, Sql, Step, StepConfig,
+};
 use crate::steps::strings;
 
 /// Gives one row for each key: the keys, then the aggregates.
@@ -55,26 +58,137 @@ impl GroupBy {
 #[async_trait]
 impl StepConfig for GroupBy {
     async fn bind(&self, binder: &mut Binder) -> Result<Bound> {
-        if self.keys.is_empty() && self.aggregates.is_empty() {
-            return Err(Error::invalid("there are neither `keys` nor `aggregates`"));
-        }
-        let (keys, fields) = binder.keys(&self.keys)?;
-        let aggregates = binder
-            .compile(|scope| Aggregates::new(&self.aggregates, &fields, scope), Aggregates::uses)?;
-        let depends_on_order = aggregates.depends_on_order();
-        let plan = Plan::new(keys, fields.clone(), aggregates, binder.store())?;
-
-        let bound = Bound::new(Arc::clone(&plan.results)).reads(Reads::Named);
-        let bound = match fields.is_empty() {
+        let grouping = Grouping::bind(binder, &self.keys, &self.aggregates)?;
+        let bound = Bound::new(Arc::clone(&grouping.results))
+            .reads(Reads::Named)
+            .blocking()
+            .resumable_as(format!("group {}", grouping.shape));
+        let bound = match grouping.keys.is_empty() {
             true => bound.single("without keys, each would total only its share"),
-            false => bound.shares([Share::Keys(fields)]),
+            false => bound.shares([Share::Keys(grouping.key_fields.clone())]),
         };
         let partial = {
-            let plan = Arc::clone(&plan);
-            move || PartialStage::new(&plan)
+            let grouping = Arc::clone(&grouping);
+            move || PartialStage::new(&grouping)
         };
-        let bound =
-            if depends_on_order { bound.stage(partial) } else { bound.concurrent_stage(partial) };
-        Ok(bound.stage(move || FinalStage::new(&plan)).concurrent_stage(|| GatherStage))
+        let bound = match grouping.aggregates.depends_on_order() {
+            true => bound.stage(partial),
+            false => bound.concurrent_stage(partial),
+        };
+        Ok(bound.stage(move || FinalStage::new(&grouping)).concurrent_stage(|| GatherStage))
+    }
+}
+
+/// Totals the rows that one core gets, and hands on their states.
+struct PartialStage {
+    grouping: Arc<Grouping>,
+    groups: Option<Groups>,
+    reservation: Reservation,
+}
+
+impl PartialStage {
+    fn new(grouping: &Arc<Grouping>) -> Self {
+        let reservation = grouping.store.budget.table();
+        Self { grouping: Arc::clone(grouping), groups: None, reservation }
+    }
+}
+
+impl Step for PartialStage {
+    async fn process_row(&mut self, input: &mut Input, output: &mut Output) -> Result<Flow> {
+        let mut is_full = false;
+        if let Some(rows) = input.get_batch() {
+            let groups = Groups::get(&mut self.groups, &self.grouping)?;
+            groups.add(rows, output)?;
+            // With this many groups, few rows share one, and the final stage needs the room.
+            let size = groups.size();
+            is_full = size > self.grouping.store.budget.working_size() * 4
+                || !self.reservation.try_resize(size);
+        }
+        let is_due = is_full || input.is_flushing() || input.is_ended();
+        if let Some(groups) = self.groups.take_if(|_| is_due) {
+            if !groups.is_empty() {
+                output.put_batch(groups.into_states()?)?;
+            }
+            self.reservation.release();
+        }
+        Ok(Flow::NeedInput)
+    }
+
+    fn can_snapshot(&self) -> bool {
+        self.groups.is_none()
+    }
+}
+
+/// Merges the states. Whatever its phase, it saves the states of the groups not yet put out.
+struct FinalStage {
+    grouping: Arc<Grouping>,
+    merger: Merger,
+    /// With checkpoints, the same states as the merger has.
+    log: Option<StateLog>,
+    results: Option<Results>,
+}
+
+impl FinalStage {
+    fn new(grouping: &Arc<Grouping>) -> Self {
+        let merger = Merger::new(grouping, None);
+        Self { grouping: Arc::clone(grouping), merger, log: None, results: None }
+    }
+
+    async fn merge(&mut self, states: &RecordBatch) -> Result<()> {
+        if let Some(log) = &mut self.log {
+            log.compact(&self.grouping).await?;
+            log.add(states, &self.grouping).await?;
+        }
+        self.merger.push(states).await
+    }
+
+    async fn end_merging(&mut self) -> Result<Results> {
+        if self.grouping.keys.is_empty() && self.merger.is_empty() {
+            self.merger = Merger::new(&self.grouping, Some(Groups::of_nothing(&self.grouping)?));
+        }
+        match self.log.take() {
+            Some(_) => Ok(Results::Unfinished(Box::new(self.merger.sorted_groups().await?))),
+            None => self.merger.results().await,
+        }
+    }
+}
+
+impl Step for FinalStage {
+    async fn init(&mut self, context: &mut Context) -> Result<()> {
+        self.log = context.is_checkpointed().then(StateLog::default);
+        let restored = context.restored();
+        for block in restored.keyed_blocks("states") {
+            let states = restored.owned_rows(&block, &self.grouping.key_fields).await?;
+            if states.num_rows() > 0 {
+                self.merge(&self.grouping.restored(&states)?).await?;
+            }
+        }
+        Ok(())
+    }
+
+    async fn process_row(&mut self, input: &mut Input, output: &mut Output) -> Result<Flow> {
+        match (&mut self.results, input.get_batch()) {
+            (None, Some(states)) => self.merge(&states).await?,
+            (None, None) if !input.is_ended() => return Ok(Flow::NeedInput),
+            (None, None) => self.results = Some(self.end_merging().await?),
+            (Some(Results::Many(merge)), _) => return put_next_piece(merge, output).await,
+            (Some(results), _) => {
+                results.next().await?.map_or(Ok(()), |rows| output.put_batch(rows))?;
+                // A snapshot after the last row must find the step done: restored with no states,
+                // one without keys would give a row again.
+                if results.have_ended() {
+                    return Ok(Flow::Done);
+                }
+            }
+        }
+        Ok(Flow::Continue)
+    }
+
+    async fn snapshot(&mut self, to: &mut Snapshot) -> Result<()> {
+        to.put_blocks("states", self.log.iter().flat_map(|log| log.blocks.iter().cloned()));
+        if let Some(Results::Unfinished(groups)) = &mut self.results {
+            to.put_blocks("states", groups.blocks()?);
+        }
+        Ok(())
     }
 }

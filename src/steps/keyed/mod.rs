@@ -2,9 +2,13 @@
 
 mod group_by;
 mod grouping;
+mod merging;
 mod sort;
 mod unique;
 
 pub use group_by::GroupBy;
+pub(super) use grouping::{Grouping, Groups};
+pub(super) use merging::{Merger, Results, StateLog};
 pub use sort::Sort;
+pub(super) use sort::sort_key;
 pub use unique::Unique;

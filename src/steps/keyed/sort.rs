@@ -33,9 +33,13 @@ impl Sort {
     }
 }
 
-fn key(text: &str, binder: &mut Binder) -> Result<(usize, SortOptions)> {
+/// Reads a key such as `revenue desc`. `field` gives the position of a name.
+pub(crate) fn sort_key(
+    text: &str,
+    mut field: impl FnMut(&str) -> Result<usize>,
+) -> Result<(usize, SortOptions)> {
     // A field may really be called "product desc".
-    if let Ok(position) = binder.field(text) {
+    if let Ok(position) = field(text) {
         return Ok((position, Order::ASCENDING));
     }
     let mut name = text.trim();
@@ -46,7 +50,7 @@ fn key(text: &str, binder: &mut Binder) -> Result<(usize, SortOptions)> {
     };
     let nulls_first = !strip(" nulls last") && strip(" nulls first");
     let descending = !strip(" asc") && strip(" desc");
-    Ok((binder.field(name.trim_matches('"'))?, SortOptions { descending, nulls_first }))
+    Ok((field(name.trim_matches('"'))?, SortOptions { descending, nulls_first }))
 }
 
 #[async_trait]
@@ -55,8 +59,8 @@ impl StepConfig for Sort {
         if self.keys.is_empty() {
             return Err(Error::invalid("there is nothing to sort by").help("list some fields"));
         }
-        let order =
-            Order::new(&binder.input(), &every(self.keys.iter().map(|text| key(text, binder)))?)?;
+        let keys = every(self.keys.iter().map(|text| sort_key(text, |name| binder.field(name))))?;
+        let order = Order::new(&binder.input(), &keys)?;
         let store = binder.store();
         Ok(Bound::new(binder.input())
             .reads(Reads::NamedAndPassesTheRest)

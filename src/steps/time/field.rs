@@ -3,7 +3,10 @@
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, RecordBatch};
+use arrow::array::{
+    Array, ArrayRef, AsArray, Date32Array, Int64Array, NullArray, RecordBatch,
+    TimestampMicrosecondArray, UInt32Array,
+};
 use arrow::buffer::ScalarBuffer;
 use arrow::datatypes::{Date32Type, Field, FieldRef, Int64Type, TimestampMicrosecondType};
 use schemars::JsonSchema;
@@ -57,9 +60,8 @@ pub(super) struct TimeField {
 /// The event times of a batch, all in the years 1 to 9999.
 pub(super) struct Times {
     pub micros: ScalarBuffer<i64>,
-    /// Without rows, this is above `greatest`.
+    /// Without rows, `i64::MAX`.
     pub least: i64,
-    pub greatest: i64,
 }
 
 impl TimeField {
@@ -113,24 +115,46 @@ impl TimeField {
 
     /// Fails if any row's time is null or out of range.
     pub fn times(&self, rows: &RecordBatch) -> Result<Times> {
-        let column = rows.column(self.position);
-        if column.logical_null_count() > 0 {
-            return Err(self.rejection("the event time is null".into(), "filter such rows out"));
-        }
-        let values = self.values(column);
-        let (least, greatest) = extremes(&values);
-        let (least, greatest) =
-            (least.saturating_mul(self.unit), greatest.saturating_mul(self.unit));
-        if least < *MICROS.start() || greatest > *MICROS.end() {
-            let value = Value::at(column, 0).quoted();
-            let why = format!("the event time {value} is not in the years 1 to 9999");
-            return Err(self.rejection(why, "check the `unit`, or filter such rows out"));
-        }
+        let (least, _) = self.range(rows)?;
+        let values = self.values(rows.column(self.position));
         let micros = match self.unit {
             1 => values,
             unit => values.iter().map(|value| value * unit).collect(),
         };
-        Ok(Times { micros, least, greatest })
+        Ok(Times { micros, least })
+    }
+
+    /// Only the least and the greatest of the [`times`](Self::times).
+    pub fn range(&self, rows: &RecordBatch) -> Result<(i64, i64)> {
+        let column = rows.column(self.position);
+        if column.logical_null_count() > 0 {
+            return Err(self.rejection("the event time is null".into(), "filter such rows out"));
+        }
+        let (least, greatest) = extremes(&self.values(column));
+        let range = (least.saturating_mul(self.unit), greatest.saturating_mul(self.unit));
+        if range.0 < *MICROS.start() || range.1 > *MICROS.end() {
+            let value = Value::at(column, 0).quoted();
+            let why = format!("the event time {value} is not in the years 1 to 9999");
+            return Err(self.rejection(why, "check the `unit`, or filter such rows out"));
+        }
+        Ok(range)
+    }
+
+    /// A column of this field's type. Each time must be a whole number of its units.
+    pub fn column(&self, micros: impl ExactSizeIterator<Item = i64>) -> ArrayRef {
+        let values = micros.map(|micros| micros / self.unit);
+        match self.kind {
+            Type::Integer => Arc::new(Int64Array::from_iter_values(values)),
+            Type::Timestamp => Arc::new(TimestampMicrosecondArray::from_iter_values(values)),
+            Type::Date => Arc::new(Date32Array::from_iter_values(values.map(|it| it as i32))),
+            _ => Arc::new(NullArray::new(values.len())),
+        }
+    }
+
+    /// Like [`column`](Self::column), for `rows` times that are all the same.
+    pub fn repeated(&self, micros: i64, rows: usize) -> Result<ArrayRef> {
+        let first = UInt32Array::from_value(0, rows);
+        Ok(arrow::compute::take(&self.column([micros].into_iter()), &first, None)?)
     }
 
     fn values(&self, column: &ArrayRef) -> ScalarBuffer<i64> {

@@ -7,9 +7,11 @@ mod join_state;
 mod join_step;
 mod span;
 mod watermark;
+mod window;
 
 pub(super) use expiring::Expiring;
 pub use field::TimeUnit;
 pub use join::{IntervalJoin, WindowJoin};
 pub use span::TimeSpan;
 pub use watermark::Watermark;
+pub use window::{Top, Window};

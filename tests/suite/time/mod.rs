@@ -1,0 +1,7 @@
+//! Event time: watermarks and windows.
+
+mod events;
+mod recovery;
+mod sessions;
+mod watermarks;
+mod windows;
