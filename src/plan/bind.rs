@@ -104,9 +104,16 @@ impl<'a> Binding<'a> {
             Err(error) => return Err(error.and(problems)),
         };
         let checkpoints = settings.checkpoints.as_ref().map(|it| (it.storage.clone(), it.mode));
-        let (store, shared) = (store.clone(), Default::default());
-        let surroundings =
-            Arc::new(Surroundings { variables, now, purpose, store, checkpoints, shared });
+        let (store, (shared, standard_input)) = (store.clone(), Default::default());
+        let surroundings = Arc::new(Surroundings {
+            variables,
+            now,
+            purpose,
+            store,
+            checkpoints,
+            shared,
+            standard_input,
+        });
         let mut binding = Self {
             transformation,
             graph,
@@ -159,20 +166,11 @@ impl<'a> Binding<'a> {
         Some((&self.transformation.steps[hop.from].name, Arc::clone(schema)))
     }
 
-    /// Steps that write one file, or that both read standard input.
+    /// Steps that write one file.
     fn clashes(&self) -> Vec<Error> {
-        let (mut writers, mut reader) = (HashMap::new(), None);
+        let mut writers = HashMap::new();
         let clash = |(step, bound): (&'a Declaration, &Option<BoundStep>)| {
             let bound = &bound.as_ref()?.bound;
-            if bound.reads_standard_input {
-                let error = Error::invalid(format!(
-                    "`{}` reads standard input too",
-                    reader.replace(&step.name)?
-                ));
-                return Some(
-                    step.blame(error.help("read it once, and have both use that step with `from`")),
-                );
-            }
             let error = Error::invalid(format!(
                 "`{}` writes the same file",
                 writers.insert(bound.file.clone()?, &step.name)?

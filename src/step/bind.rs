@@ -4,7 +4,7 @@ use std::any::Any;
 use std::collections::{HashMap, HashSet};
 use std::fmt::Display;
 use std::str::FromStr;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use arrow::datatypes::{FieldRef, SchemaRef};
 use async_trait::async_trait;
@@ -107,6 +107,8 @@ pub(crate) struct Surroundings {
     pub checkpoints: Option<(Storage, CheckpointMode)>,
     /// What steps share with each other, by the name of one of them.
     pub shared: Mutex<HashMap<String, Arc<dyn Any + Send + Sync>>>,
+    /// The one step that reads standard input.
+    pub standard_input: OnceLock<Arc<str>>,
 }
 
 /// Why the steps are being bound.

@@ -24,8 +24,6 @@ pub struct Bound {
     pub(crate) record: Option<TypeId>,
     /// The file that it writes, which no other step of the run may.
     pub(crate) file: Option<std::path::PathBuf>,
-    /// Whether it reads standard input, which no other step of the run may.
-    pub(crate) reads_standard_input: bool,
     /// Whether it must be told if later steps [take any field](super::Binder::takes_any_field).
     pub(crate) meets_new_fields: bool,
     /// Named output ports that have the fields of an input port, each with that port.
@@ -91,7 +89,6 @@ impl Bound {
             rejects: None,
             record: None,
             file: None,
-            reads_standard_input: false,
             meets_new_fields: false,
             diverts: Vec::new(),
             resumes: None,

@@ -66,9 +66,8 @@ impl Opening {
         format: F,
         infer: impl FnOnce(&str, &mut Sample<F>) -> Result<Vec<(FieldRef, bool)>> + Send + 'static,
     ) -> Result<(Bound, Arc<[ColumnPlan]>)> {
-        let reads_standard_input = *self.path == *STANDARD_STREAM;
-        if reads_standard_input && binder.surroundings.purpose.is_check() {
-            return Err(Error::not_known_yet("a check leaves standard input unread"));
+        if *self.path == *STANDARD_STREAM {
+            claim_standard_input(binder)?;
         }
         let opening = self.clone();
         let opened = binder
@@ -86,7 +85,7 @@ impl Opening {
         let plans: Arc<[ColumnPlan]> = plans.collect::<Result<_>>()?;
         let fields = opened.columns.iter().map(|(field, _)| Arc::clone(field));
         let schema = types::schema_of(fields.filter(|field| binder.is_needed(field.name())))?;
-        let bound = Bound { reads_standard_input, ..Bound::new(schema) };
+        let bound = Bound::new(schema);
         let bound = if opened.piped.is_some() {
             let stage = move || {
                 let sample = opened.piped.as_ref().and_then(|it| it.locked().take());
@@ -131,6 +130,19 @@ impl Opening {
         let columns = plans.iter().filter(counts).map(|it| format!("{}: {}", it.name, it.kind));
         format!("files of {}", Vec::from_iter(columns).join(", "))
     }
+}
+
+/// A second reader must be refused before its sample takes text away, or waits for some.
+fn claim_standard_input(binder: &Binder) -> Result<()> {
+    let reader = binder.surroundings.standard_input.get_or_init(|| Arc::clone(&binder.name));
+    if *reader != binder.name {
+        return Err(Error::invalid(format!("`{reader}` reads standard input too"))
+            .help("read it once, and have both use that step with `from`"));
+    }
+    if binder.surroundings.purpose.is_check() {
+        return Err(Error::not_known_yet("a check leaves standard input unread"));
+    }
+    Ok(())
 }
 
 /// The error for an input that has no record to take columns from.

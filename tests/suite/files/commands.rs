@@ -154,11 +154,8 @@ fn the_step_reference_is_current() {
 
 #[test]
 fn standard_input_has_one_reader() {
-    let folder = Folder::job(
-        "steps:
-          - read_json: { path: '-', fields: { n: integer } }
-          - read_csv: { path: '-', fields: { n: integer } }",
-    );
+    let folder =
+        Folder::job("steps: [read_json: { path: '-', fields: { n: integer } }, read_csv: '-']");
     let ended = folder.samovar("run job.yaml").with_code(7);
     assert_says(ended.stderr, &["`read_json` reads standard input too"]);
 }
