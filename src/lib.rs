@@ -28,6 +28,7 @@
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod cli;
+mod cpu;
 mod definition;
 mod error;
 mod expr;
@@ -56,7 +57,7 @@ pub use runtime::{
     StepListener, StepReport, StepStatus, TransformationListener,
 };
 pub use state::keyed::{Clock, Key, State, StateBackend};
-pub use state::{CheckpointId, CheckpointMode, Storage, StoredCheckpoint};
+pub use state::{CheckpointId, CheckpointMode, Storage, StoredCheckpoint, StoredStep};
 pub use step::{Context, ErrorHop, Flow, Input, Outcome, Output, Record, Step};
 
 /// The examples in the README and the manual are tests too.

@@ -2,7 +2,9 @@
 
 use std::io::Write;
 
-use arrow::array::{Array, AsArray, BinaryViewArray, BooleanArray, StringViewArray};
+use arrow::array::{
+    Array, AsArray, BinaryViewArray, BooleanArray, ByteView, MAX_INLINE_VIEW_LEN, StringViewArray,
+};
 use arrow::buffer::NullBuffer;
 use arrow::datatypes::{
     Date32Type, Decimal128Type, Field, Float64Type, Int64Type, TimestampMicrosecondType,
@@ -54,13 +56,35 @@ impl<'a> Column<'a> {
         Ok(Self { cells, nulls: array.nulls() })
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn is_null(&self, row: usize) -> bool {
         self.nulls.map_or(matches!(self.cells, Cells::Null), |nulls| nulls.is_null(row))
     }
 
+    /// Pulls long strings into the cache. After a look-up or a sort they lie far apart, and this
+    /// way the processor waits for many at once.
+    pub fn warm(&self) {
+        if let Cells::String(strings) = self.cells
+            && !strings.data_buffers().is_empty()
+        {
+            let long = strings
+                .views()
+                .iter()
+                .map(|view| ByteView::from(*view))
+                .filter(|it| it.length > MAX_INLINE_VIEW_LEN);
+            let first = |view: ByteView| {
+                strings
+                    .data_buffers()
+                    .get(view.buffer_index as usize)?
+                    .get(view.offset as usize)
+                    .copied()
+            };
+            std::hint::black_box(long.filter_map(first).fold(0, |all, byte| all | byte));
+        }
+    }
+
     /// Appends a cell that is not null.
-    #[inline]
+    #[inline(always)]
     pub fn write(&self, row: usize, to: &mut Vec<u8>) {
         match self.cells {
             Cells::String(strings) => to.extend_from_slice(strings.value(row).as_bytes()),
@@ -76,14 +100,45 @@ impl<'a> Column<'a> {
     }
 }
 
-#[inline]
+/// Appends the first `len` of some bytes. Copying a fixed number needs no call to `memcpy`.
+#[inline(always)]
+pub(crate) fn append_first<const N: usize>(bytes: &[u8; N], len: usize, to: &mut Vec<u8>) {
+    let end = to.len() + len;
+    to.extend_from_slice(bytes);
+    to.truncate(end);
+}
+
+#[inline(always)]
 pub(crate) fn integer(value: i64, to: &mut Vec<u8>) {
-    to.extend_from_slice(itoa::Buffer::new().format(value).as_bytes());
+    let Ok(value @ 0..100_000_000) = u64::try_from(value) else {
+        return to.extend_from_slice(itoa::Buffer::new().format(value).as_bytes());
+    };
+    // Each step splits every group of digits in two, all in one word.
+    let quads = (value / 10_000) | ((value % 10_000) << 32);
+    let high = ((quads * 10_486) >> 20) & 0x0000_007f_0000_007f;
+    let pairs = high | ((quads - high * 100) << 16);
+    let high = ((pairs * 103) >> 10) & 0x000f_000f_000f_000f;
+    let digits = high | ((pairs - high * 10) << 8);
+    let zeros = (digits | 1 << 56).trailing_zeros() as usize / 8;
+    append_first(&((digits | 0x3030_3030_3030_3030) >> (8 * zeros)).to_le_bytes(), 8 - zeros, to);
 }
 
 /// The shortest text that reads back as `value`, padded with zeros to `decimals`.
-#[inline]
+#[inline(always)]
 pub(crate) fn number(value: f64, decimals: usize, to: &mut Vec<u8>) {
+    // Most numbers are amounts of money. Up to 15 digits that read back are the shortest.
+    let cents = (value * 100.0 + 0.5) as i64;
+    if !(1..10_i64.pow(15)).contains(&cents) || cents as f64 / 100.0 != value || decimals > 2 {
+        return any_number(value, decimals, to);
+    }
+    integer(cents / 100, to);
+    let [tenths, hundredths] = two_digits((cents % 100) as u32);
+    let needed = usize::from(cents % 100 != 0) + usize::from(hundredths != b'0');
+    let shown = needed.max(decimals);
+    append_first(&[b'.', tenths, hundredths, 0], shown + usize::from(shown > 0), to);
+}
+
+fn any_number(value: f64, decimals: usize, to: &mut Vec<u8>) {
     let mut buffer = zmij::Buffer::new();
     let text = buffer.format(value).as_bytes();
     match decimals {
@@ -118,12 +173,12 @@ pub(crate) fn boolean(value: bool, to: &mut Vec<u8>) {
     to.extend_from_slice(if value { b"true" } else { b"false" });
 }
 
-#[inline]
+#[inline(always)]
 fn two_digits(value: u32) -> [u8; 2] {
     [b'0' + (value / 10) as u8, b'0' + (value % 10) as u8]
 }
 
-#[inline]
+#[inline(always)]
 pub(crate) fn date(days: i32, to: &mut Vec<u8>) {
     match NaiveDate::from_epoch_days(days) {
         Some(date) if (0..=9999).contains(&date.year()) => {
@@ -139,7 +194,7 @@ pub(crate) fn date(days: i32, to: &mut Vec<u8>) {
 }
 
 /// The date, `separator`, the time, and milliseconds or microseconds if there are any.
-#[inline]
+#[inline(always)]
 pub(crate) fn timestamp(micros: i64, separator: u8, to: &mut Vec<u8>) {
     date(micros.div_euclid(MICROS_PER_DAY) as i32, to);
     let of_day = micros.rem_euclid(MICROS_PER_DAY) as u64;

@@ -12,6 +12,7 @@ use arrow::datatypes::{
 use chrono::NaiveDate;
 
 use super::Type;
+use crate::cpu::with_best_instructions;
 
 pub(crate) const MICROS_PER_DAY: i64 = 86_400_000_000;
 const POWERS_OF_TEN: [f64; 8] = [1.0, 10.0, 100.0, 1e3, 1e4, 1e5, 1e6, 1e7];
@@ -39,17 +40,17 @@ impl<'a> Text<'a> {
         Self { rest: bytes, len: bytes.len() }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn bytes(self) -> &'a [u8] {
         &self.rest[..self.len]
     }
 
-    #[inline]
+    #[inline(always)]
     fn skip(self, count: usize) -> Self {
         Self { rest: &self.rest[count..], len: self.len - count }
     }
 
-    #[inline]
+    #[inline(always)]
     fn word(self) -> Option<u64> {
         self.rest.first_chunk().map(|bytes| u64::from_le_bytes(*bytes))
     }
@@ -66,14 +67,29 @@ pub(crate) fn column<'a>(
 ) -> ArrayRef {
     let texts = Texts { spelling, len, text, failures };
     match kind {
-        Type::Integer => texts.primitive::<Int64Type>(kind, |text| integer(text, spelling)),
-        Type::Number => texts.primitive::<Float64Type>(kind, |text| number(text, spelling)),
+        Type::Integer => texts.primitive::<Int64Type>(
+            kind,
+            #[inline(always)]
+            |text| integer(text, spelling),
+        ),
+        Type::Number => texts.primitive::<Float64Type>(
+            kind,
+            #[inline(always)]
+            |text| number(text, spelling),
+        ),
         Type::Decimal { precision, scale } => {
             texts.primitive::<Decimal128Type>(kind, |text| decimal(text.bytes(), precision, scale))
         }
-        Type::Date => texts.primitive::<Date32Type>(kind, |text| date(text.bytes(), spelling)),
-        Type::Timestamp => texts
-            .primitive::<TimestampMicrosecondType>(kind, |text| timestamp(text.bytes(), spelling)),
+        Type::Date => texts.primitive::<Date32Type>(
+            kind,
+            #[inline(always)]
+            |text| date(text.bytes(), spelling),
+        ),
+        Type::Timestamp => texts.primitive::<TimestampMicrosecondType>(
+            kind,
+            #[inline(always)]
+            |text| timestamp(text.bytes(), spelling),
+        ),
         Type::Boolean => {
             let (values, nulls) = texts.parse(|text| boolean(text.bytes(), spelling));
             Arc::new(BooleanArray::new(values.into(), nulls))
@@ -107,29 +123,39 @@ impl<'a, F: Fn(usize) -> Text<'a>> Texts<'_, F> {
     }
 
     #[inline(never)]
-    fn parse<T: Default>(self, parse: impl Fn(Text) -> Option<T>) -> (Vec<T>, Option<NullBuffer>) {
+    fn parse<T: Clone + Default>(
+        self,
+        parse: impl Fn(Text) -> Option<T>,
+    ) -> (Vec<T>, Option<NullBuffer>) {
         let mut valid = Validity::new(self.len);
-        let value = |row| {
-            let text = (self.text)(row);
-            if text.len > 0 {
-                if let Some(value) = parse(text) {
-                    return value;
+        let mut values = vec![T::default(); self.len];
+        with_best_instructions(
+            #[inline(always)]
+            || {
+                for (row, slot) in values.iter_mut().enumerate() {
+                    let text = (self.text)(row);
+                    let value = match text.len {
+                        0 => None,
+                        _ if let Some(value) = parse(text) => Some(value),
+                        _ => second_try(text, self.spelling, &parse).unwrap_or_else(|()| {
+                            self.failures.push(row);
+                            None
+                        }),
+                    };
+                    match value {
+                        Some(value) => *slot = value,
+                        None => valid.set_null(row),
+                    }
                 }
-                match second_try(text, self.spelling, &parse) {
-                    Ok(Some(value)) => return value,
-                    Ok(None) => {}
-                    Err(()) => self.failures.push(row),
-                }
-            }
-            valid.set_null(row);
-            T::default()
-        };
-        ((0..self.len).map(value).collect(), valid.finish())
+            },
+        );
+        (values, valid.finish())
     }
 }
 
 /// A declared type may have spaces around its value.
 #[cold]
+#[inline(never)]
 fn second_try<T>(
     text: Text,
     spelling: Spelling,
@@ -153,7 +179,7 @@ impl Validity {
         Self { words: vec![u64::MAX; len.div_ceil(64)], len }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn set_null(&mut self, row: usize) {
         self.words[row / 64] &= (!(1u64 << (row % 64))).to_le();
     }
@@ -165,7 +191,7 @@ impl Validity {
 }
 
 /// The value of the first `len` (1 to 8) bytes of `word`, if they are all digits.
-#[inline]
+#[inline(always)]
 fn eight_digits(word: u64, len: usize) -> Option<u64> {
     let digits = (word ^ (EACH_BYTE * 0x30)) << (64 - 8 * len);
     if (digits | digits.wrapping_add(EACH_BYTE * 0x76)) & (EACH_BYTE * 0x80) != 0 {
@@ -176,13 +202,13 @@ fn eight_digits(word: u64, len: usize) -> Option<u64> {
     Some(quads.wrapping_mul(10_000 << 32 | 1) >> 32)
 }
 
-#[inline]
+#[inline(always)]
 pub(crate) fn integer(text: Text, spelling: Spelling) -> Option<i64> {
     short_integer(text).or_else(|| any_integer(text.bytes(), spelling))
 }
 
 /// Up to sixteen digits, with no sign or leading zero.
-#[inline]
+#[inline(always)]
 fn short_integer(text: Text) -> Option<i64> {
     let word = text.word()?;
     let value = match text.len {
@@ -197,6 +223,7 @@ fn short_integer(text: Text) -> Option<i64> {
     Some(value as i64)
 }
 
+#[inline(never)]
 fn any_integer(bytes: &[u8], spelling: Spelling) -> Option<i64> {
     match (spelling, bytes) {
         (Spelling::Exact, [b'+', ..] | [b'0', _, ..] | [b'-', b'0', ..]) => None,
@@ -205,14 +232,14 @@ fn any_integer(bytes: &[u8], spelling: Spelling) -> Option<i64> {
     }
 }
 
-#[inline]
+#[inline(always)]
 pub(crate) fn number(text: Text, spelling: Spelling) -> Option<f64> {
     short_number(text).or_else(|| any_number(text.bytes(), spelling))
 }
 
 /// Up to eight bytes of digits and a point. Both the digits and the power of ten are exact as
 /// floats, so their quotient is correctly rounded.
-#[inline]
+#[inline(always)]
 fn short_number(text: Text) -> Option<f64> {
     let word = text.word().filter(|_| (1..=8).contains(&text.len))?;
     let zero_at_points = word ^ (EACH_BYTE * u64::from(b'.'));
@@ -229,6 +256,7 @@ fn short_number(text: Text) -> Option<f64> {
     Some(digits as i64 as f64 / POWERS_OF_TEN[text.len - 1 - point])
 }
 
+#[inline(never)]
 fn any_number(bytes: &[u8], spelling: Spelling) -> Option<f64> {
     let value: f64 = str::from_utf8(bytes).ok()?.parse().ok()?;
     let Some(parts) = Parts::of(bytes) else {
@@ -338,14 +366,14 @@ pub(crate) fn boolean(bytes: &[u8], spelling: Spelling) -> Option<bool> {
     found.map(|index| index % 2 == 1)
 }
 
-#[inline]
+#[inline(always)]
 fn two_digits(high: u8, low: u8) -> Option<u32> {
     let (high, low) = (high.wrapping_sub(b'0'), low.wrapping_sub(b'0'));
     ((high < 10) & (low < 10)).then(|| u32::from(high) * 10 + u32::from(low))
 }
 
 /// Days since 1970.
-#[inline]
+#[inline(always)]
 pub(crate) fn date(bytes: &[u8], spelling: Spelling) -> Option<i32> {
     match bytes.try_into() {
         Ok(day) => days(day),
@@ -357,16 +385,24 @@ pub(crate) fn date(bytes: &[u8], spelling: Spelling) -> Option<i32> {
     }
 }
 
-#[inline]
+#[inline(always)]
 fn days(bytes: &[u8; 10]) -> Option<i32> {
     let &[y1, y2, y3, y4, b'-', m1, m2, b'-', d1, d2] = bytes else { return None };
     let year = two_digits(y1, y2)? * 100 + two_digits(y3, y4)?;
-    let date = NaiveDate::from_ymd_opt(year as i32, two_digits(m1, m2)?, two_digits(d1, d2)?)?;
-    (year > 0).then(|| date.to_epoch_days())
+    let (month, day) = (two_digits(m1, m2)?, two_digits(d1, d2)?);
+    // chrono is asked only about the last days of a month; its call is most of a date's cost.
+    let is_plain = (month.wrapping_sub(1) < 12) & (day.wrapping_sub(1) < 28);
+    if year == 0 || !is_plain && NaiveDate::from_ymd_opt(year as i32, month, day).is_none() {
+        return None;
+    }
+    // In a year that starts in March, the leap day comes last and the months follow a pattern.
+    let (year, month) = (year - u32::from(month < 3), (month + 9) % 12);
+    let days = year * 365 + year / 4 - year / 100 + year / 400 + (153 * month + 2) / 5 + day;
+    Some(days as i32 - 719_469)
 }
 
 /// Microseconds since 1970. A time with an offset is moved to UTC.
-#[inline]
+#[inline(always)]
 pub(crate) fn timestamp(bytes: &[u8], spelling: Spelling) -> Option<i64> {
     let (day, rest) = bytes.split_first_chunk()?;
     let midnight = i64::from(days(day)?) * MICROS_PER_DAY;

@@ -4,7 +4,7 @@
 //! inline, as Arrow's views hold them, and long ones are replaced by the view of their one stored
 //! copy. So hashing and comparing a key never follows a pointer.
 
-use std::hash::{BuildHasher, Hasher};
+use std::hash::BuildHasher;
 use std::sync::Arc;
 
 use arrow::array::{
@@ -20,15 +20,14 @@ use foldhash::fast::RandomState;
 use hashbrown::HashTable;
 use hashbrown::hash_table::Entry;
 
+use super::index::{self, Index};
 use super::order::canonical_number;
 use crate::error::{Error, Result};
 use crate::row::Type;
 
 pub(crate) struct KeyTable {
     layout: Layout,
-    /// The words of key `n` start at `n * layout.width`.
-    words: Vec<u64>,
-    numbers: HashTable<u32>,
+    index: Index,
     texts: Texts,
     hasher: RandomState,
 }
@@ -44,7 +43,7 @@ struct Layout {
 
 impl KeyTable {
     /// What [`Self::find`] gives for a key that is not in the table.
-    pub const ABSENT: usize = usize::MAX;
+    pub const ABSENT: usize = index::ABSENT;
 
     /// The fields must come from a schema that has been bound, and so have one of our types.
     pub fn new(fields: &[FieldRef]) -> Self {
@@ -59,81 +58,43 @@ impl KeyTable {
             };
         }
         layout.width = layout.nulls + fields.len().div_ceil(64).max(1);
-        let (words, numbers, texts, hasher) = Default::default();
-        Self { layout, words, numbers, texts, hasher }
+        Self {
+            index: Index::new(layout.width),
+            layout,
+            texts: Texts::default(),
+            hasher: RandomState::default(),
+        }
     }
 
     pub fn len(&self) -> usize {
-        self.numbers.len()
+        self.index.len()
     }
 
     /// What to reserve for it: the next batch may double its buffers before it can be stopped.
     pub fn size_when_grown(&self) -> usize {
-        2 * (self.words.len() * 8 + self.numbers.allocation_size() + self.texts.size())
+        2 * (self.index.size() + self.texts.size())
     }
 
     /// The number of each row's key; new keys are added. Nulls are equal to each other.
     pub fn insert(&mut self, columns: &[ArrayRef], rows: usize) -> Result<Vec<usize>> {
-        if self.len() + rows > u32::MAX as usize {
-            return Err(Error::new("a table cannot hold over four billion keys")
+        if self.len() + rows > i32::MAX as usize {
+            return Err(Error::new("a table cannot hold over two billion keys")
                 .help("lower the memory limit"));
         }
         let keys = self.layout.encode(columns, rows, |text| self.texts.insert(text, &self.hasher));
-        // With the width known when compiling, the loops over a key's words unroll.
-        Ok(match self.layout.width {
-            2 => self.insert_words(&keys, 2),
-            3 => self.insert_words(&keys, 3),
-            4 => self.insert_words(&keys, 4),
-            5 => self.insert_words(&keys, 5),
-            width => self.insert_words(&keys, width),
-        })
+        Ok(self.index.insert(&keys))
     }
 
     /// The number of each row's key, or [`Self::ABSENT`].
     pub fn find(&self, columns: &[ArrayRef], rows: usize) -> Vec<usize> {
         let keys = self.layout.encode(columns, rows, |text| self.texts.find(text, &self.hasher));
-        match self.layout.width {
-            2 => self.find_words(&keys, 2),
-            3 => self.find_words(&keys, 3),
-            width => self.find_words(&keys, width),
-        }
-    }
-
-    #[inline(always)]
-    fn insert_words(&mut self, keys: &[u64], width: usize) -> Vec<usize> {
-        let Self { words, numbers, hasher, .. } = self;
-        let mut found = Vec::with_capacity(keys.len() / width);
-        for key in keys.chunks_exact(width) {
-            let stored = |number: &u32| &words[*number as usize * width..][..width];
-            let hash_of_key = hash(hasher, key);
-            found.push(match numbers.find(hash_of_key, |it| equal(stored(it), key)) {
-                Some(number) => *number as usize,
-                None => {
-                    let next = numbers.len();
-                    numbers.insert_unique(hash_of_key, next as u32, |it| hash(hasher, stored(it)));
-                    words.extend_from_slice(key);
-                    next
-                }
-            });
-        }
-        found
-    }
-
-    #[inline(always)]
-    fn find_words(&self, keys: &[u64], width: usize) -> Vec<usize> {
-        let mut found = Vec::with_capacity(keys.len() / width);
-        for key in keys.chunks_exact(width) {
-            let is_it = |it: &u32| equal(&self.words[*it as usize * width..][..width], key);
-            let number = self.numbers.find(hash(&self.hasher, key), is_it);
-            found.push(number.map_or(Self::ABSENT, |number| *number as usize));
-        }
-        found
+        self.index.find(&keys)
     }
 
     /// The keys in the order of their numbers.
     pub fn into_columns(self) -> Result<Vec<ArrayRef>> {
         let buffers: Vec<Buffer> = self.texts.buffers.into_iter().map(Buffer::from_vec).collect();
-        let keys = || self.words.chunks_exact(self.layout.width);
+        let keys = || self.index.keys();
         let columns = self.layout.fields.iter().enumerate().map(|(field, &(kind, word))| {
             let (null_word, null_bit) = self.layout.null_bit(field);
             let nulls: NullBuffer = keys().map(|key| key[null_word] & null_bit == 0).collect();
@@ -173,18 +134,6 @@ fn primitive<T: ArrowPrimitiveType>(
     nulls: Option<NullBuffer>,
 ) -> ArrayRef {
     Arc::new(PrimitiveArray::<T>::new(values.collect(), nulls).with_data_type(kind.data_type()))
-}
-
-#[inline(always)]
-fn hash(state: &RandomState, key: &[u64]) -> u64 {
-    let mut hasher = state.build_hasher();
-    key.iter().for_each(|word| hasher.write_u64(*word));
-    hasher.finish()
-}
-
-#[inline(always)]
-fn equal(a: &[u64], b: &[u64]) -> bool {
-    a.iter().zip(b).fold(0, |differ, (a, b)| differ | (a ^ b)) == 0
 }
 
 impl Layout {

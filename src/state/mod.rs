@@ -2,6 +2,7 @@
 
 mod block;
 mod checkpoint;
+mod index;
 pub(crate) mod key_groups;
 pub(crate) mod keyed;
 mod keys;
@@ -15,7 +16,7 @@ pub(crate) use block::{Block, Store};
 pub(crate) use checkpoint::{
     Archive, Checkpoint, InputState, StageState, StepState, Unread, decode, encode,
 };
-pub use checkpoint::{CheckpointId, CheckpointMode, Storage, StoredCheckpoint};
+pub use checkpoint::{CheckpointId, CheckpointMode, Storage, StoredCheckpoint, StoredStep};
 pub(crate) use keys::KeyTable;
 pub(crate) use memory::{Budget, Reservation};
 pub(crate) use numbering::Numbering;

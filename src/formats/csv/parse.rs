@@ -95,8 +95,14 @@ impl ColumnPlan {
         match self.kind {
             Type::String => self.is_needed.then(|| strings(table, offset, is_last)),
             kind => (self.is_needed || self.is_declared).then(|| {
-                let text = |row: usize| table.bare(table.rows[row] as usize + offset, is_last);
-                parse::column(kind, spelling, table.rows.len(), text, failures)
+                parse::column(
+                    kind,
+                    spelling,
+                    table.rows.len(),
+                    #[inline(always)]
+                    move |row| table.bare(table.rows[row] as usize + offset, is_last),
+                    failures,
+                )
             }),
         }
     }

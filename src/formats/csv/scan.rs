@@ -66,6 +66,7 @@ impl Scanner {
     }
 
     /// Scans the last bytes of a text, which are fewer than a block.
+    #[inline(always)]
     pub fn tail(&mut self, bytes: &[u8]) -> Masks {
         let mut block = [0; BLOCK];
         block[..bytes.len()].copy_from_slice(bytes);

@@ -4,7 +4,8 @@ use std::borrow::Cow;
 use std::ops::Range;
 
 use super::Dialect;
-use super::scan::{BLOCK, Masks, Scanner};
+use super::scan::{BLOCK, Scanner};
+use crate::cpu::with_best_instructions;
 use crate::formats::chunks::Chunk;
 use crate::row::parse::Text;
 
@@ -38,7 +39,10 @@ impl Splitter {
     /// A sound record has `width` cells. Blank lines are passed over, unless `width` is 1.
     pub fn split<'a>(&'a mut self, chunk: &'a Chunk, dialect: Dialect, width: usize) -> Table<'a> {
         let text = chunk.text();
-        let (cells, records, misquoted) = self.find_cells(text, dialect);
+        let (cells, records, misquoted) = with_best_instructions(
+            #[inline(always)]
+            || self.find_cells(text, dialect),
+        );
         let starts = &self.starts[..=cells];
         let mut table =
             Table { text: chunk.padded(), dialect, starts, rows: &[], broken: Vec::new() };
@@ -72,19 +76,22 @@ impl Splitter {
     }
 
     /// Fills `starts`. Returns the number of cells and of records, and where quotes are wrong.
+    #[inline(always)]
     fn find_cells(&mut self, text: &[u8], dialect: Dialect) -> (usize, usize, Vec<usize>) {
         if self.starts.len() < text.len() + 2 * BLOCK {
             self.starts = vec![0; (text.len() + 2 * BLOCK).next_power_of_two()];
         }
         let (mut cells, mut records, mut misquoted) = (0, 0, Vec::new());
-        let mut note = |offset: usize, masks: Masks| {
+        let (mut scanner, starts) = (Scanner::new(dialect), &mut self.starts[1..]);
+        let (blocks, tail) = text.as_chunks::<BLOCK>();
+        for index in 0..=blocks.len() {
+            let masks = match blocks.get(index) {
+                Some(block) => scanner.block(block),
+                None => scanner.tail(tail),
+            };
+            let offset = index * BLOCK;
             let count = masks.separators.count_ones() as usize;
-            positions(
-                masks.separators,
-                count,
-                offset as u32 + 1,
-                &mut self.starts[cells + 1..][..BLOCK],
-            );
+            positions(masks.separators, count, offset as u32 + 1, &mut starts[cells..][..BLOCK]);
             cells += count;
             records += masks.record_ends.count_ones() as usize;
             if masks.misquoted != 0 {
@@ -94,13 +101,7 @@ impl Splitter {
                         .map(|bit| offset + bit),
                 );
             }
-        };
-        let mut scanner = Scanner::new(dialect);
-        let (blocks, tail) = text.as_chunks::<BLOCK>();
-        for (index, block) in blocks.iter().enumerate() {
-            note(index * BLOCK, scanner.block(block));
         }
-        note(text.len() - tail.len(), scanner.tail(tail));
         (cells, records, misquoted)
     }
 }

@@ -1,10 +1,11 @@
 //! Batches as delimited text.
 
-use arrow::array::RecordBatch;
+use arrow::array::{ByteView, MAX_INLINE_VIEW_LEN, RecordBatch, StringViewArray};
 use arrow::datatypes::Schema;
+use wide::u8x16;
 
 use crate::error::Result;
-use crate::row::format::{Cells, Column};
+use crate::row::format::{Cells, Column, append_first};
 
 /// A spreadsheet takes text that starts with one of these for a formula.
 const FORMULA_STARTS: &[u8] = b"=+-@\t\r";
@@ -45,23 +46,55 @@ impl Writer {
         let columns =
             columns.map(|(field, array)| Column::new(field, array)).collect::<Result<Vec<_>>>()?;
         let values_may_hold_delimiter = b" +-.:".contains(&self.delimiter);
+        columns.iter().for_each(Column::warm);
         for row in 0..batch.num_rows() {
             for column in &columns {
                 match column.cells {
                     _ if column.is_null(row) => {}
-                    Cells::String(strings) => self.text(strings.value(row).as_bytes(), to),
+                    Cells::String(strings) => self.string(strings, row, to),
                     _ if values_may_hold_delimiter => self.checked_value(column, row, to),
                     _ => column.write(row, to),
                 }
                 to.push(self.delimiter);
             }
             to.pop();
-            to.extend_from_slice(self.line_end);
+            match self.line_end {
+                &[end] => to.push(end),
+                ends => to.extend_from_slice(ends),
+            }
         }
         Ok(())
     }
 
-    #[inline]
+    /// Short strings are checked and copied a whole vector at a time.
+    #[inline(always)]
+    fn string(&self, strings: &StringViewArray, row: usize, to: &mut Vec<u8>) {
+        let view = strings.views()[row];
+        let len = view as u32 as usize;
+        if len <= MAX_INLINE_VIEW_LEN as usize {
+            let bytes = (view >> 32).to_le_bytes();
+            if len > 0 && self.specials(&bytes) == 0 && !self.escapes_formulas {
+                return append_first(&bytes, len, to);
+            }
+        } else if let ByteView { buffer_index, offset, length: ..=32, .. } = view.into()
+            && let Some(bytes) =
+                strings.data_buffers()[buffer_index as usize][offset as usize..].first_chunk::<32>()
+            && let [low, high] = bytes.as_chunks().0
+            && (self.specials(low) | self.specials(high) << 16) << (32 - len) == 0
+            && !self.escapes_formulas
+        {
+            return append_first(bytes, len, to);
+        }
+        self.text(strings.value(row).as_bytes(), to);
+    }
+
+    /// A bit for each byte that calls for quotes.
+    #[inline(always)]
+    fn specials(&self, bytes: &[u8; 16]) -> u32 {
+        let is = |byte| u8x16::from_array(*bytes).simd_eq(u8x16::splat(byte));
+        (is(self.delimiter) | is(b'"') | is(b'\r') | is(b'\n')).to_bitmask()
+    }
+
     fn text(&self, text: &[u8], to: &mut Vec<u8>) {
         if self.escapes_formulas && text.first().is_some_and(|first| FORMULA_STARTS.contains(first))
         {
