@@ -65,4 +65,5 @@ pub use step::{Context, ErrorHop, Flow, Input, Outcome, Output, Record, Step};
 #[doc = include_str!("../README.md")]
 #[doc = include_str!("../docs/library.md")]
 #[doc = include_str!("../docs/keyed-state.md")]
+#[doc = include_str!("../docs/checkpoints.md")]
 struct Manual;

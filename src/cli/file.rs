@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 use clap::Args;
 use sysinfo::System;
 
-use super::{secrets, signals};
+use super::secrets;
+use super::signals::Stops;
 use crate::definition::{Registry, Transformation, parse_size};
 use crate::error::{Error, Result};
 
@@ -64,9 +65,9 @@ impl Values {
 }
 
 impl RunFile {
-    pub fn load(&self) -> Result<Transformation> {
+    pub fn load(&self, stops: &Stops) -> Result<Transformation> {
         let mut transformation =
-            self.values.load(&self.file)?.cancelled_by(signals::cancellation()?);
+            self.values.load(&self.file)?.cancelled_by(stops.interrupted.clone());
         let settings = &mut transformation.settings;
         settings.memory_limit =
             self.memory_limit.or(settings.memory_limit).or_else(half_the_memory);

@@ -1,6 +1,7 @@
 //! The binary. Data goes to standard output, and everything else to standard error.
 
 mod check;
+mod checkpoints;
 mod diagnostics;
 mod file;
 mod graph;
@@ -36,13 +37,15 @@ const EXIT_CODES: &str = "Exit codes: 0 success, 1 failed while running, 2 wrong
 #[derive(Subcommand)]
 enum Command {
     /// Run a transformation
-    Run(run::Options),
+    Run(Box<run::Options>),
     /// Find every mistake in files, without running them
     Check(check::Options),
     /// Show the rows that leave a step; runs only what feeds it, and writes nothing
     Preview(preview::Options),
     /// Draw the steps and hops
     Graph(graph::Options),
+    /// List the checkpoints and savepoints in a folder, and check every byte of them
+    Checkpoints(checkpoints::ListOptions),
     /// List the types of step, or describe one
     Steps {
         /// Such as `read_csv`
@@ -83,10 +86,11 @@ pub fn main() -> ExitCode {
 impl Command {
     async fn execute(self, console: &Console) -> Result<()> {
         match self {
-            Self::Run(options) => run::run(options, console).await,
+            Self::Run(options) => run::run(*options, console).await,
             Self::Check(options) => check::check(options, console).await,
             Self::Preview(options) => preview::preview(options, console).await,
             Self::Graph(options) => print(graph::draw(&options)?).map(drop),
+            Self::Checkpoints(options) => checkpoints::list(options).await,
             Self::Steps { name, all } => print(steps(name, all)?).map(drop),
             Self::Schema => print(format!("{:#}\n", Registry::default().json_schema())).map(drop),
         }
@@ -101,7 +105,7 @@ fn steps(name: Option<String>, all: bool) -> Result<String> {
         None if all => {
             Ok(names.map(|name| registry.reference(name)).collect::<Result<Vec<_>>>()?.join("\n"))
         }
-        None => names.map(|name| Ok(format!("{name:<12}{}\n", registry.summary(name)?))).collect(),
+        None => names.map(|name| Ok(format!("{name:<15}{}\n", registry.summary(name)?))).collect(),
     }
 }
 

@@ -39,7 +39,7 @@ enum Format {
 const TABLE_ROWS: usize = 10_000;
 
 pub(super) async fn preview(options: Options, console: &Console) -> Result<()> {
-    let transformation = options.file.load()?;
+    let transformation = options.file.load(&super::signals::Stops::listen(false)?)?;
     let last = transformation.steps.last().map(|step| &*step.name);
     let (schema, mut batches) =
         transformation.preview(options.step.as_deref().or(last).unwrap_or_default()).await?;

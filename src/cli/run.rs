@@ -8,11 +8,12 @@ use clap::Args;
 
 use super::file::RunFile;
 use super::logging::Console;
-use super::{secrets, table};
+use super::signals::Stops;
+use super::{checkpoints, secrets, table};
 use crate::definition::Transformation;
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::formats::Destination;
-use crate::runtime::Report;
+use crate::runtime::{Report, Status};
 use crate::step::Purpose;
 
 /// A run that ends sooner shows no progress.
@@ -29,6 +30,8 @@ pub(super) struct Options {
     /// How often the report gets a snapshot of the counters
     #[arg(long, value_name = "TIME", default_value = "1s", value_parser = humantime::parse_duration)]
     snapshot_every: Duration,
+    #[command(flatten)]
+    checkpoints: checkpoints::RunOptions,
 }
 
 pub(super) async fn run(options: Options, console: &Console) -> Result<()> {
@@ -42,12 +45,15 @@ pub(super) async fn run(options: Options, console: &Console) -> Result<()> {
     let last_report = Arc::new(OnceLock::new());
     let result = async {
         let keep = Arc::clone(&last_report);
+        let checkpoints = options.checkpoints.checkpoints();
+        let stops = Stops::listen(checkpoints.is_some())?;
         let mut transformation =
-            options.file.load()?.on_finished(move |report| _ = keep.set(report.clone()));
+            options.file.load(&stops)?.on_finished(move |report| _ = keep.set(report.clone()));
         if destination.is_some() {
             transformation = transformation.snapshot_every(options.snapshot_every);
         }
-        watch(&transformation, console).await
+        transformation.settings.checkpoints = checkpoints;
+        watch(&transformation, &options, &stops, console).await
     };
     let result = result.await;
     if let Some(report) = last_report.get() {
@@ -65,8 +71,13 @@ pub(super) async fn run(options: Options, console: &Console) -> Result<()> {
     result.and(destination.commit(json.into_bytes()))
 }
 
-/// Runs it, and shows its progress on a terminal.
-async fn watch(transformation: &Transformation, console: &Console) -> Result<()> {
+/// Runs it, shows its progress on a terminal, and stops it with a savepoint on SIGTERM.
+async fn watch(
+    transformation: &Transformation,
+    options: &Options,
+    stops: &Stops,
+    console: &Console,
+) -> Result<()> {
     let mut writes_output = false;
     let run = transformation
         .prepare(Purpose::Run, |plan| writes_output = plan.writes_standard_output())
@@ -83,8 +94,25 @@ async fn watch(transformation: &Transformation, console: &Console) -> Result<()>
     };
     let result = tokio::select! {
         result = run.wait_until_finished() => result,
+        () = stops.terminated.cancelled() => {
+            let stopped = options.checkpoints.stop(&run).await;
+            console.progress.finish_and_clear();
+            match stopped {
+                Ok(savepoint) => console.note(format_args!("savepoint: {}", savepoint.display())),
+                Err(error) => {
+                    tracing::warn!("there is no savepoint: {error}");
+                    run.kill_all_no_wait();
+                }
+            }
+            run.wait_until_finished().await
+        }
         never = show_progress => never,
     };
     console.progress.finish_and_clear();
-    result.map(drop)
+    match result?.status {
+        Status::Suspended => Err(Error::new("the run was stopped before its end")
+            .with_kind(ErrorKind::Cancelled)
+            .help("the same command resumes it")),
+        _ => Ok(()),
+    }
 }

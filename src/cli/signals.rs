@@ -6,18 +6,31 @@ use crate::error::Result;
 
 pub(super) const INTERRUPTED: u8 = 130;
 
-/// A token that the first signal cancels. A second one ends the process at once.
-pub(super) fn cancellation() -> Result<CancellationToken> {
-    let mut signals = Signals::listen()?;
-    let token = CancellationToken::new();
-    let cancelled = token.clone();
-    tokio::spawn(async move {
-        signals.next().await;
-        cancelled.cancel();
-        signals.next().await;
-        std::process::exit(INTERRUPTED.into());
-    });
-    Ok(token)
+/// The first signal cancels one of these. A second one ends the process at once.
+pub(super) struct Stops {
+    pub interrupted: CancellationToken,
+    pub terminated: CancellationToken,
+}
+
+impl Stops {
+    /// Unless `tells_apart`, SIGTERM counts as Ctrl-C.
+    pub fn listen(tells_apart: bool) -> Result<Self> {
+        let mut signals = Signals::listen()?;
+        let stops =
+            Self { interrupted: CancellationToken::new(), terminated: CancellationToken::new() };
+        let (interrupted, terminated) = (stops.interrupted.clone(), stops.terminated.clone());
+        tokio::spawn(async move {
+            let is_termination = signals.next().await;
+            if is_termination && tells_apart {
+                terminated.cancel()
+            } else {
+                interrupted.cancel()
+            }
+            signals.next().await;
+            std::process::exit(INTERRUPTED.into());
+        });
+        Ok(stops)
+    }
 }
 
 #[cfg(unix)]
@@ -30,11 +43,12 @@ impl Signals {
         Ok(Self([signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?]))
     }
 
-    async fn next(&mut self) {
+    /// Whether it is SIGTERM.
+    async fn next(&mut self) -> bool {
         let [interrupt, terminate] = &mut self.0;
         tokio::select! {
-            _ = interrupt.recv() => {}
-            _ = terminate.recv() => {}
+            _ = interrupt.recv() => false,
+            _ = terminate.recv() => true,
         }
     }
 }
@@ -48,7 +62,8 @@ impl Signals {
         Ok(Self(tokio::signal::windows::ctrl_c()?))
     }
 
-    async fn next(&mut self) {
+    async fn next(&mut self) -> bool {
         self.0.recv().await;
+        false
     }
 }

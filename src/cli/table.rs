@@ -1,5 +1,6 @@
 //! Tables for a terminal.
 
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use arrow::array::RecordBatch;
@@ -9,6 +10,7 @@ use comfy_table::{CellAlignment, Table, presets};
 use crate::error::Result;
 use crate::row::{Row, Type, Value};
 use crate::runtime::{Counters, Report, StepReport};
+use crate::state::StoredCheckpoint;
 
 const WIDEST_CELL: usize = 200;
 
@@ -68,12 +70,82 @@ pub(super) fn counters(report: &Report) -> String {
         "step", "status", "input", "output", "read", "written", "updated", "errors", "queued",
         "busy", "blocked",
     ];
-    let mut table = Table::new();
-    table.load_style(presets::NOTHING).set_header(header).add_rows(report.steps.iter().map(line));
-    align_right(&mut table, |column| column >= 2);
-    table.column_iter_mut().for_each(|column| _ = column.set_padding((0, 2)));
+    let has_watermarks = report.steps.iter().any(|step| step.watermark.is_some());
+    let watermark =
+        |step: &StepReport| step.watermark.map(|it| it.naive_utc().to_string()).unwrap_or_default();
+    let lines = report
+        .steps
+        .iter()
+        .map(|step| line(step).chain(has_watermarks.then(|| watermark(step))).collect());
+    let table =
+        plain(header.into_iter().chain(has_watermarks.then_some("watermark")), lines, |column| {
+            column >= 2
+        });
     let status = format!("{:?}", report.status).to_lowercase();
-    format!("{}\n{}: {status}, {}", table.trim_fmt(), printable(&report.name), time(report.elapsed))
+    let mut text =
+        format!("{table}\n{}: {status}, {}", printable(&report.name), time(report.elapsed));
+    if let Some(checkpoints) = &report.checkpoints {
+        text.extend(checkpoints.restored_from.map(|id| format!(", resumed from checkpoint {id}")));
+        text.extend(checkpoints.latest.map(|id| format!(", latest checkpoint {id}")));
+        text.extend(
+            (checkpoints.restarts > 0).then(|| format!(", restarts: {}", checkpoints.restarts)),
+        );
+    }
+    text
+}
+
+/// A line for each, with the path that `--from` takes.
+pub(super) fn checkpoints(checkpoints: &[(PathBuf, StoredCheckpoint)]) -> String {
+    let lines = checkpoints.iter().map(|(path, checkpoint)| {
+        let mode =
+            clap::ValueEnum::to_possible_value(&checkpoint.mode).map(|it| it.get_name().to_owned());
+        vec![
+            checkpoint.id.to_string(),
+            checkpoint.taken_at.format("%Y-%m-%d %H:%M:%S").to_string(),
+            printable(&checkpoint.transformation),
+            if checkpoint.is_final { "final".to_owned() } else { mode.unwrap_or_default() },
+            size(checkpoint.steps.values().map(|step| step.bytes).sum()),
+            printable(&path.display().to_string()),
+        ]
+    });
+    plain(["id", "taken (UTC)", "transformation", "kind", "state", "path"], lines, |column| {
+        column == 0 || column == 4
+    })
+}
+
+/// What a checkpoint holds of each step.
+pub(super) fn saved_steps(path: &Path, checkpoint: &StoredCheckpoint) -> String {
+    let lines = checkpoint.steps.iter().map(|(name, step)| {
+        let status = if step.is_finished { "finished" } else { "running" };
+        vec![
+            printable(name),
+            status.to_owned(),
+            step.copies.to_string(),
+            size(step.bytes),
+            printable(&step.shape),
+        ]
+    });
+    let table = plain(["step", "status", "copies", "state", "saved for"], lines, |column| {
+        column == 2 || column == 3
+    });
+    format!("{}:\n{table}", printable(&path.display().to_string()))
+}
+
+/// A table without rules.
+fn plain<'a>(
+    header: impl IntoIterator<Item = &'a str>,
+    lines: impl Iterator<Item = Vec<String>>,
+    is_numeric: impl Fn(usize) -> bool,
+) -> String {
+    let mut table = Table::new();
+    table.load_style(presets::NOTHING).set_header(header).add_rows(lines);
+    align_right(&mut table, is_numeric);
+    table.column_iter_mut().for_each(|column| _ = column.set_padding((0, 2)));
+    table.trim_fmt()
+}
+
+fn size(bytes: u64) -> String {
+    bytesize::ByteSize(bytes).to_string()
 }
 
 fn align_right(table: &mut Table, is_numeric: impl Fn(usize) -> bool) {

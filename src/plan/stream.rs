@@ -13,7 +13,7 @@ use tokio_stream::wrappers::ReceiverStream;
 use crate::definition::Transformation;
 use crate::error::{Error, Result};
 use crate::runtime::Run;
-use crate::step::{Purpose, Record};
+use crate::step::{Purpose, Record, StepConfig};
 use crate::steps::{batch_sink, record_sink};
 
 /// The name of the step that is added to hand the rows over.
@@ -44,7 +44,7 @@ impl Transformation {
     /// Starts a run, and gives the rows of its last step as `T`s.
     pub async fn stream<T: Record>(&self) -> Result<RowStream<T>> {
         let (sender, receiver) = mpsc::channel(1);
-        let run = self.clone().step(SINK, record_sink::<T>(sender)).execute().await?;
+        let run = self.read_by(record_sink::<T>(sender))?.execute().await?;
         Ok(RowStream::new(run, ReceiverStream::new(receiver).flat_map(stream::iter)))
     }
 
@@ -58,6 +58,15 @@ impl Transformation {
         self.stream().await?.try_collect().await
     }
 
+    fn read_by(&self, sink: impl StepConfig) -> Result<Self> {
+        if self.settings.checkpoints.as_ref().is_some_and(|checkpoints| checkpoints.restarts > 0) {
+            return Err(Error::invalid(
+                "a run that is read as a stream cannot have restarts, which would give rows twice",
+            ));
+        }
+        Ok(self.clone().step(SINK, sink))
+    }
+
     /// Reads the step or port `from`, or else the last step.
     pub(super) async fn batches_of(
         &self,
@@ -65,7 +74,7 @@ impl Transformation {
         purpose: Purpose,
     ) -> Result<(SchemaRef, RowStream<RecordBatch>)> {
         let ((schema_sender, schema), (sender, receiver)) = (oneshot::channel(), mpsc::channel(1));
-        let read = self.clone().step(SINK, batch_sink(schema_sender, sender));
+        let read = self.read_by(batch_sink(schema_sender, sender))?;
         let read = from.into_iter().fold(read, |read, from| read.from([from]));
         let run = read.prepare(purpose, |_| ()).await?.start();
         Ok((

@@ -33,7 +33,7 @@ pub struct Checkpoints {
     pub(super) timeout: Duration,
     pub(super) kept: usize,
     pub(super) tolerated_failures: u32,
-    pub(super) restarts: u32,
+    pub(crate) restarts: u32,
     pub(super) backoff: Duration,
     pub(super) is_fresh: bool,
     pub(super) savepoint: Option<Storage>,

@@ -9,4 +9,4 @@ mod storage;
 pub(crate) use archive::Archive;
 pub(crate) use saved::{Checkpoint, InputState, StageState, StepState, Unread, decode, encode};
 pub use saved::{CheckpointId, CheckpointMode};
-pub use storage::{Storage, StoredCheckpoint};
+pub use storage::{Storage, StoredCheckpoint, StoredStep};

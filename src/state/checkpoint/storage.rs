@@ -49,8 +49,30 @@ pub struct StoredCheckpoint {
     pub is_final: bool,
     /// When it was taken.
     pub taken_at: DateTime<Utc>,
-    /// For each step, its number of copies and the bytes of its state.
-    pub steps: BTreeMap<String, (usize, u64)>,
+    /// Each step, by its name.
+    pub steps: BTreeMap<String, StoredStep>,
+}
+
+/// What a [`StoredCheckpoint`] holds of one step.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct StoredStep {
+    /// How many copies it had.
+    pub copies: usize,
+    /// Whether all of them had ended.
+    pub is_finished: bool,
+    /// The size of its state, with the rows that it had not processed.
+    pub bytes: u64,
+    /// The [settings](crate::step::Bound::resumable_as) that its state is for.
+    pub shape: String,
+}
+
+impl StoredCheckpoint {
+    /// The name of its manifest. In a folder, a run can [start from](crate::Checkpoints::start_from)
+    /// that path.
+    pub fn file_name(&self) -> String {
+        format::manifest_name(self.id)
+    }
 }
 
 impl<P: Into<PathBuf>> From<P> for Storage {
@@ -216,7 +238,15 @@ impl Files {
         let steps = manifest.steps.iter().map(|(name, step)| {
             let values = step.stages().filter_map(|stage| Some(stage.value.as_ref()?.len() as u64));
             let rows = step.stages().flat_map(|stage| stage.blocks()).map(|part| part.len);
-            (name.clone(), (step.copies.len(), values.chain(rows).sum()))
+            (
+                name.clone(),
+                StoredStep {
+                    copies: step.copies.len(),
+                    is_finished: step.stages().all(|it| it.is_finished),
+                    bytes: values.chain(rows).sum(),
+                    shape: step.shape.clone(),
+                },
+            )
         });
         let (steps, Manifest { transformation, mode, is_final, taken_at, .. }) =
             (steps.collect(), manifest);

@@ -10,6 +10,7 @@ mod joins;
 mod keyed;
 mod lifecycle;
 mod listeners;
+mod loops;
 mod mailbox;
 mod pruning;
 mod rejoin;

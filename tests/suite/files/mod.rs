@@ -33,29 +33,29 @@ use proptest::test_runner::{Config, RngSeed};
 use samovar::{Error, Result, Transformation};
 
 /// A temporary folder for one test.
-struct Folder(tempfile::TempDir);
+pub struct Folder(tempfile::TempDir);
 
 impl Folder {
-    fn new() -> Self {
+    pub fn new() -> Self {
         Self(tempfile::tempdir().unwrap())
     }
 
-    fn with(self, name: &str, content: impl AsRef<[u8]>) -> Self {
+    pub fn with(self, name: &str, content: impl AsRef<[u8]>) -> Self {
         fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
         fs::write(self.path(name), content).unwrap();
         self
     }
 
-    fn path(&self, name: &str) -> PathBuf {
+    pub fn path(&self, name: &str) -> PathBuf {
         self.0.path().join(name)
     }
 
-    fn read(&self, name: &str) -> String {
+    pub fn read(&self, name: &str) -> String {
         fs::read_to_string(self.path(name)).unwrap()
     }
 
     /// Everything in it, hidden or not.
-    fn names(&self) -> Vec<String> {
+    pub fn names(&self) -> Vec<String> {
         let entries = fs::read_dir(&self.0).unwrap();
         let mut names: Vec<_> =
             entries.map(|it| it.unwrap().file_name().into_string().unwrap()).collect();
@@ -64,7 +64,7 @@ impl Folder {
     }
 
     /// A transformation in which `${here}` is this folder.
-    fn load(&self, yaml: &str) -> Result<Transformation> {
+    pub fn load(&self, yaml: &str) -> Result<Transformation> {
         Ok(Transformation::parse(yaml)?.set_var("here", self.0.path().display()))
     }
 

@@ -1,6 +1,15 @@
 //! Checkpoints: crashing a run and resuming it.
 
+mod coordinating;
 mod file_parts;
 mod file_sink;
+mod induced;
+mod savepoints;
 mod steps;
+mod storage;
 pub mod support;
+
+#[cfg(all(feature = "cli", unix))]
+mod command_line;
+#[cfg(all(feature = "cli", unix))]
+mod kills;
