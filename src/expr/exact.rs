@@ -60,12 +60,7 @@ impl Convert {
         if self.or_null {
             return convert::convert(field, &array, self.to, &mut Vec::new());
         }
-        convert::convert_all(field, &array, self.to).map_err(|error| match array.data_type() {
-            DataType::Timestamp(..) => {
-                error.help("nothing is cut unasked: use date_trunc('day', …) first, or to_date()")
-            }
-            _ => error,
-        })
+        convert::convert_all(field, &array, self.to)
     }
 }
 

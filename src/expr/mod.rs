@@ -6,6 +6,7 @@
 mod aggregate;
 mod catalog;
 mod exact;
+mod fill;
 mod logical;
 mod rules;
 mod scalar;

@@ -91,6 +91,11 @@ fn expand_function(node: Logical, context: &SimplifyContext) -> Rewritten<Logica
     let Logical::ScalarFunction(ScalarFunction { func, args }) = node else {
         return Ok(Transformed::no(node));
     };
+    if func.name() == "coalesce"
+        && let Some(quicker) = super::fill::call(&args, context.schema())
+    {
+        return Ok(Transformed::yes(quicker));
+    }
     let expanded = match func.simplify(args, context)? {
         ExprSimplifyResult::Original(args) => func.call(args),
         // What it became may need expanding too, as `nvl` becomes `coalesce`.
@@ -131,7 +136,7 @@ fn microseconds(node: Logical, fields: &DFSchema) -> Rewritten<Logical> {
 /// Runs before coercion, which adds casts of its own that must stay as they are.
 fn as_written(node: Logical, fields: &DFSchemaRef) -> Rewritten<Logical> {
     use Operator::{BitwiseShiftLeft as Left, BitwiseShiftRight as Right};
-    use Type::{Boolean, Date, Decimal, Integer, Number, Timestamp};
+    use Type::{Boolean, Decimal, Integer, Number};
     if let Logical::BinaryExpr(BinaryExpr { left, op: op @ (Left | Right), right }) = node {
         let sides = [left.get_type(fields)?, right.get_type(fields)?];
         if !sides.iter().all(|side| side.is_integer() || side.is_null()) {
@@ -148,7 +153,7 @@ fn as_written(node: Logical, fields: &DFSchemaRef) -> Rewritten<Logical> {
     let may_lose_digits = match (from, to) {
         (Decimal { scale: had, .. }, Decimal { scale, .. }) => scale < had,
         (Number | Decimal { .. }, Integer | Decimal { .. } | Boolean) => true,
-        (Integer, Boolean) | (Timestamp, Date) => true,
+        (Integer, Boolean) => true,
         _ => false,
     };
     Ok(if may_lose_digits { Transformed::yes(cast.exact(to)) } else { Transformed::no(node) })

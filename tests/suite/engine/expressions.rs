@@ -79,7 +79,7 @@ async fn a_cast_is_exact_or_fails() {
         ("cast(cast('2.555' as decimal(10, 3)) as decimal(10, 2))", None),
         ("cast(cast('2.5' as decimal(10, 1)) as bigint)", None),
         ("cast(case when n = 2 then 1 else 2.5 end as bigint)", None),
-        ("cast(timestamp '2026-01-31 10:00:00' as date)", None),
+        ("cast(timestamp '2026-01-31 10:00:00' as date)", Some("2026-01-31")),
         ("cast(n + 1 as boolean)", None),
         ("try_cast(n * 2.5 as bigint)", Some("null")),
         ("cast(n * 2.0 as bigint)", Some("2")),
