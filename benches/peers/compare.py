@@ -16,7 +16,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from workloads import ORDERED, SQL
+from workloads import ORDERED, SQL, STREAMING
 
 HERE = Path(__file__).parent
 
@@ -52,7 +52,11 @@ def measure(command: Command, *, is_peer: bool) -> Measurement:
 def samovar_command(args: argparse.Namespace, job: str, data: Path, output: Path) -> Command:
     params = ["--param", f"data={data}", "--param", f"output={output}"]
     limit = ["--memory-limit", args.memory_limit] if args.memory_limit else []
-    return [args.samovar, "run", args.jobs / f"{job}.yaml", *params, *limit]
+    command: Command = [args.samovar, "run", args.jobs / f"{job}.yaml", *params, *limit]
+    if job in STREAMING:
+        folder = output.parent / "checkpoints"
+        command += ["--checkpoint-dir", folder, "--checkpoint-every", "1s", "--fresh"]
+    return command
 
 
 def check_rows(job: str, expected: Path, actual: Path) -> None:

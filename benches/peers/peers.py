@@ -11,7 +11,7 @@ from collections.abc import Callable
 from importlib.metadata import distribution
 from pathlib import Path
 
-from workloads import CUSTOMERS, EVENTS, ORDERS, SQL
+from workloads import CUSTOMERS, EVENTS, ORDERS, SQL, STREAMING
 
 Job = Callable[[], object]
 
@@ -133,7 +133,7 @@ def flink_job(job: str, data: Path, out: Path) -> Job:
         ),
         table("result_rows", "", parts, "'format'='csv'") + f" AS {query}",
     ]
-    mode = "streaming" if job == "window" else "batch"
+    mode = "streaming" if job in STREAMING else "batch"
 
     def run() -> None:
         command = ["java", "-Xmx6g", "-XX:+UseParallelGC", "-cp", f"{jars}:{classes}", "RunSql"]
