@@ -72,14 +72,13 @@ impl<'a> Column<'a> {
                 .iter()
                 .map(|view| ByteView::from(*view))
                 .filter(|it| it.length > MAX_INLINE_VIEW_LEN);
-            let first = |view: ByteView| {
-                strings
-                    .data_buffers()
-                    .get(view.buffer_index as usize)?
-                    .get(view.offset as usize)
-                    .copied()
+            let touch = |view: ByteView| {
+                let buffer = strings.data_buffers().get(view.buffer_index as usize)?;
+                // A writer reads 32 bytes at once, which may reach into the next cache line.
+                let bytes = buffer.get(view.offset as usize..)?.first_chunk::<32>()?;
+                Some(bytes[0] | bytes[31])
             };
-            std::hint::black_box(long.filter_map(first).fold(0, |all, byte| all | byte));
+            std::hint::black_box(long.filter_map(touch).fold(0, |all, byte| all | byte));
         }
     }
 

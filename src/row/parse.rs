@@ -70,12 +70,12 @@ pub(crate) fn column<'a>(
         Type::Integer => texts.primitive::<Int64Type>(
             kind,
             #[inline(always)]
-            |text| integer(text, spelling),
+            move |text| integer(text, spelling),
         ),
         Type::Number => texts.primitive::<Float64Type>(
             kind,
             #[inline(always)]
-            |text| number(text, spelling),
+            move |text| number(text, spelling),
         ),
         Type::Decimal { precision, scale } => {
             texts.primitive::<Decimal128Type>(kind, |text| decimal(text.bytes(), precision, scale))
@@ -83,12 +83,12 @@ pub(crate) fn column<'a>(
         Type::Date => texts.primitive::<Date32Type>(
             kind,
             #[inline(always)]
-            |text| date(text.bytes(), spelling),
+            move |text| date(text.bytes(), spelling),
         ),
         Type::Timestamp => texts.primitive::<TimestampMicrosecondType>(
             kind,
             #[inline(always)]
-            |text| timestamp(text.bytes(), spelling),
+            move |text| timestamp(text.bytes(), spelling),
         ),
         Type::Boolean => {
             let (values, nulls) = texts.parse(|text| boolean(text.bytes(), spelling));
@@ -129,22 +129,24 @@ impl<'a, F: Fn(usize) -> Text<'a>> Texts<'_, F> {
     ) -> (Vec<T>, Option<NullBuffer>) {
         let mut valid = Validity::new(self.len);
         let mut values = vec![T::default(); self.len];
+        let (Self { spelling, text, failures, .. }, slots, nulls) =
+            (self, values.as_mut_slice(), &mut valid);
         with_best_instructions(
             #[inline(always)]
-            || {
-                for (row, slot) in values.iter_mut().enumerate() {
-                    let text = (self.text)(row);
+            move || {
+                for (row, slot) in slots.iter_mut().enumerate() {
+                    let text = text(row);
                     let value = match text.len {
                         0 => None,
                         _ if let Some(value) = parse(text) => Some(value),
-                        _ => second_try(text, self.spelling, &parse).unwrap_or_else(|()| {
-                            self.failures.push(row);
+                        _ => second_try(text, spelling, &parse).unwrap_or_else(|()| {
+                            failures.push(row);
                             None
                         }),
                     };
                     match value {
                         Some(value) => *slot = value,
-                        None => valid.set_null(row),
+                        None => nulls.set_null(row),
                     }
                 }
             },

@@ -116,7 +116,9 @@ impl Chain {
 
     async fn end(&mut self, position: usize, execution: &Execution) -> Result<()> {
         let node = &mut self.nodes[position];
-        let has_finished = node.running().is_some_and(|operator| operator.is_finished());
+        // A source that is cut short still says what it has read, for its step's other copies.
+        let has_state =
+            node.running().is_some_and(|it| it.is_finished() || it.input.ports().is_empty());
         if let Some(operator) = node.running() {
             operator.retire().await;
         }
@@ -125,7 +127,7 @@ impl Chain {
             self.gate.close();
         }
         if !node.writes {
-            if has_finished && execution.is_checkpointed() {
+            if has_state && execution.is_checkpointed() {
                 let snapshot = node.snapshot(CheckpointId::END, Vec::new()).await?;
                 try_join_all(snapshot.finishing).await?;
                 node.final_state = snapshot.state;

@@ -2,6 +2,7 @@
 
 use super::Dialect;
 use super::scan::{BLOCK, Masks, Scanner};
+use crate::cpu::with_best_instructions;
 use crate::formats::chunks::Framing;
 
 pub(super) struct Records {
@@ -39,10 +40,16 @@ impl Framing for Records {
     fn whole_records(&mut self, text: &[u8]) -> Option<(usize, u64)> {
         let mut progress = self.whole_blocks;
         let (blocks, tail) = text[progress.scanned..].as_chunks::<BLOCK>();
-        for block in blocks {
-            let masks = progress.scanner.block(block);
-            progress.note(&masks);
-        }
+        progress = with_best_instructions(
+            #[inline(always)]
+            move || {
+                for block in blocks {
+                    let masks = progress.scanner.block(block);
+                    progress.note(&masks);
+                }
+                progress
+            },
+        );
         self.whole_blocks = progress;
         let masks = progress.scanner.tail(tail);
         progress.note(&masks);

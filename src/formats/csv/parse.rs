@@ -4,16 +4,16 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, MAX_INLINE_VIEW_LEN, RecordBatch, StringViewArray, make_view};
-use arrow::buffer::Buffer;
+use arrow::array::{ArrayRef, RecordBatch};
 use arrow::datatypes::SchemaRef;
 
 use super::FileChunk;
-use super::split::{Flaw, Splitter, Table};
+use super::split::{Cells, Flaw, Splitter, Table};
 use crate::error::{Error, Result};
 use crate::formats::ColumnPlan;
 use crate::formats::chunks::Lines;
-use crate::row::parse::{self, Validity};
+use crate::formats::strings;
+use crate::row::parse::{self};
 use crate::row::{Type, Value, batch};
 
 pub(crate) struct Parser {
@@ -91,16 +91,16 @@ impl ColumnPlan {
         is_last: bool,
         failures: &mut Vec<usize>,
     ) -> Option<ArrayRef> {
-        let spelling = self.spelling();
+        let (spelling, cells) = (self.spelling(), table.column(offset, is_last));
         match self.kind {
-            Type::String => self.is_needed.then(|| strings(table, offset, is_last)),
+            Type::String => self.is_needed.then(|| strings(cells, table.rows.len())),
             kind => (self.is_needed || self.is_declared).then(|| {
                 parse::column(
                     kind,
                     spelling,
                     table.rows.len(),
                     #[inline(always)]
-                    move |row| table.bare(table.rows[row] as usize + offset, is_last),
+                    move |row| cells.bare(row),
                     failures,
                 )
             }),
@@ -134,41 +134,14 @@ pub(super) fn explain(flaw: Flaw, count: usize, width: usize) -> Error {
     }
 }
 
-/// Short strings are held inline; long ones are copied, so that the chunk can be used again.
-fn strings(table: &Table, offset: usize, is_last: bool) -> ArrayRef {
-    const INLINE: usize = MAX_INLINE_VIEW_LEN as usize;
-    const MASKS: [u128; INLINE + 1] = {
-        let (mut masks, mut len) = ([0; INLINE + 1], 1);
-        while len <= INLINE {
-            masks[len] = (1 << (8 * len)) - 1;
-            len += 1;
-        }
-        masks
-    };
-    let mut long = Vec::new();
-    let mut valid = Validity::new(table.rows.len());
-    let view = |(row, first): (usize, &u32)| {
-        let cell = *first as usize + offset;
-        let raw = table.raw(cell, is_last);
-        if let (1..=INLINE, false, Some(bytes)) =
-            (raw.len, table.is_quoted(raw), raw.rest.first_chunk())
-        {
-            return (u128::from_le_bytes(*bytes) & MASKS[raw.len]) << 32 | raw.len as u128;
-        }
-        let Some(text) = table.value(cell, is_last) else {
-            valid.set_null(row);
-            return 0;
-        };
-        let view = make_view(&text, 0, long.len() as u32);
-        if text.len() > INLINE {
-            long.extend_from_slice(&text);
-        }
-        view
-    };
-    let views: Vec<u128> = table.rows.iter().enumerate().map(view).collect();
-    let buffers = (!long.is_empty()).then(|| Buffer::from_vec(long)).into_iter().collect();
-    // SAFETY: each view is inline and padded with zeros, or points at its text in `long`. The text
-    // is UTF-8: the records of `rows` are, and cells are cut and unquoted only at ASCII bytes.
+fn strings(cells: Cells, rows: usize) -> ArrayRef {
+    // SAFETY: the records of `rows` are UTF-8, and cells are cut and unquoted only at ASCII bytes.
     #[expect(unsafe_code)]
-    Arc::new(unsafe { StringViewArray::new_unchecked(views.into(), buffers, valid.finish()) })
+    unsafe {
+        strings::column(
+            rows,
+            #[inline(always)]
+            move |row| cells.string(row),
+        )
+    }
 }

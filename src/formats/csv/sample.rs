@@ -15,8 +15,9 @@ pub(crate) fn infer(columns: &[(String, Option<Type>)], sample: &Sample<Csv>) ->
     for chunk in sample.chunks() {
         let table = splitter.split(&chunk.chunk, chunk.file.dialect, columns.len());
         for (evidence, &offset) in evidence.iter_mut().zip(&chunk.file.cells) {
-            for cell in table.rows.iter().map(|first| *first as usize + offset) {
-                let text = table.bare(cell, offset + 1 == columns.len());
+            let cells = table.column(offset, offset + 1 == columns.len());
+            for (row, first) in table.rows.iter().enumerate() {
+                let (text, cell) = (cells.bare(row), *first as usize + offset);
                 evidence.inference.observe(text);
                 if evidence.is_string(text.bytes(), || Lines::new(chunk).locate(table.offset(cell)))
                 {

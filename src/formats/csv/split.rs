@@ -7,6 +7,7 @@ use super::Dialect;
 use super::scan::{BLOCK, Scanner};
 use crate::cpu::with_best_instructions;
 use crate::formats::chunks::Chunk;
+use crate::formats::strings::Cell;
 use crate::row::parse::Text;
 
 /// Space that is used again for each chunk.
@@ -132,29 +133,14 @@ impl<'a> Table<'a> {
         self.starts[cell] as usize
     }
 
-    /// A cell as the file has it. `is_last` says whether it ends its record.
-    #[inline(always)]
-    pub fn raw(&self, cell: usize, is_last: bool) -> Text<'a> {
-        let bounds = &self.starts[cell..cell + 2];
-        let rest = &self.text[bounds[0] as usize..];
-        let len = (bounds[1] - bounds[0] - 1) as usize;
-        Text { rest, len: len - usize::from(is_last && rest[..len].ends_with(b"\r")) }
+    /// The cells at `offset` in each sound record. `is_last` says whether they end their records.
+    pub fn column(&self, offset: usize, is_last: bool) -> Cells<'a> {
+        let starts = self.starts.get(offset..).unwrap_or_default();
+        Cells { text: self.text, starts, rows: self.rows, quote: self.dialect.quote, is_last }
     }
 
-    #[inline(always)]
-    pub fn is_quoted(&self, raw: Text) -> bool {
-        raw.rest[0] == self.dialect.quote
-    }
-
-    /// A cell without the quotes around it. Quotes inside it are still doubled.
-    #[inline(always)]
-    pub fn bare(&self, cell: usize, is_last: bool) -> Text<'a> {
-        match self.raw(cell, is_last) {
-            raw if self.is_quoted(raw) => {
-                Text { rest: &raw.rest[1..], len: raw.len.saturating_sub(2) }
-            }
-            raw => raw,
-        }
+    fn raw(&self, cell: usize, is_last: bool) -> Text<'a> {
+        self.column(0, is_last).raw_at(cell)
     }
 
     /// What a cell says; `None` if it is empty and not quoted.
@@ -173,6 +159,50 @@ impl<'a> Table<'a> {
     pub fn rest_of(&self, first: usize, record_end: usize) -> &'a [u8] {
         let last = record_end - 1;
         &self.text[self.offset(first)..self.offset(last) + self.raw(last, true).len]
+    }
+}
+
+/// One column of a [`Table`]. It is small enough to stay in registers throughout a loop.
+#[derive(Clone, Copy)]
+pub(super) struct Cells<'a> {
+    text: &'a [u8],
+    starts: &'a [u32],
+    rows: &'a [u32],
+    quote: u8,
+    is_last: bool,
+}
+
+impl<'a> Cells<'a> {
+    /// A row's cell without the quotes around it. Quotes inside it are still doubled.
+    #[inline(always)]
+    pub fn bare(self, row: usize) -> Text<'a> {
+        match self.raw_at(self.rows[row] as usize) {
+            raw if raw.rest[0] == self.quote => {
+                Text { rest: &raw.rest[1..], len: raw.len.saturating_sub(2) }
+            }
+            raw => raw,
+        }
+    }
+
+    /// What a row's cell says; null if it is empty and not quoted.
+    #[inline(always)]
+    pub fn string(self, row: usize) -> Cell<'a> {
+        match self.raw_at(self.rows[row] as usize) {
+            raw if raw.len == 0 => Cell::Null,
+            raw if raw.rest[0] != self.quote => Cell::InChunk(raw),
+            _ => match undoubled(self.bare(row).bytes(), self.quote) {
+                Cow::Owned(text) => Cell::Rewritten(text),
+                Cow::Borrowed(_) => Cell::InChunk(self.bare(row)),
+            },
+        }
+    }
+
+    #[inline(always)]
+    fn raw_at(self, cell: usize) -> Text<'a> {
+        let bounds = &self.starts[cell..cell + 2];
+        let rest = &self.text[bounds[0] as usize..];
+        let len = (bounds[1] - bounds[0] - 1) as usize;
+        Text { rest, len: len - usize::from(self.is_last && rest[..len].ends_with(b"\r")) }
     }
 }
 

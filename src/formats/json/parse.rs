@@ -168,7 +168,11 @@ fn column(
     }
     let string = |row| {
         let token = table.token(row, slot);
-        if token.is_null() { None } else { Some(texts.get(row, token)) }
+        if token.is_null() {
+            strings::Cell::Null
+        } else {
+            strings::Cell::InChunk(texts.get(row, token))
+        }
     };
     // SAFETY: the lines of a table are UTF-8, tokens are cut at ASCII bytes, and what escapes stand
     // for comes from a `String`.

@@ -10,6 +10,7 @@ use foldhash::fast::RandomState;
 use wide::u8x32;
 
 use super::scan::{self, Member, Token};
+use crate::cpu::with_best_instructions;
 use crate::formats::chunks::Chunk;
 
 /// A batch has at most this many values, however short its lines and however many its columns.
@@ -98,6 +99,14 @@ impl Splitter {
     }
 
     pub fn split(&mut self, chunk: &Chunk) -> Table<'_> {
+        with_best_instructions(
+            #[inline(always)]
+            move || self.split_lines(chunk),
+        )
+    }
+
+    #[inline(always)]
+    fn split_lines(&mut self, chunk: &Chunk) -> Table<'_> {
         let (text, width) = (chunk.padded(), self.width);
         let lines = (chunk.lines as usize).min(MOST_TOKENS.div_ceil(width));
         let is_utf8 = simdutf8::basic::from_utf8(chunk.text()).is_ok();
