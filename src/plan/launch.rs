@@ -46,7 +46,7 @@ impl Transformation {
             .as_ref()
             .map_or_else(CancellationToken::new, CancellationToken::child_token);
         let store = self.store();
-        let (mut checkpointer, restored) = match &self.settings.checkpoints {
+        let (checkpointer, restored) = match &self.settings.checkpoints {
             Some(options) => {
                 let (checkpointer, restored) =
                     Checkpointer::open(options, &store).await.map_err(Error::before_start)?;
@@ -59,9 +59,7 @@ impl Transformation {
         look(&plan);
         let restoration =
             Restoration::new(&plan, restored.as_ref()).await.map_err(Error::before_start)?;
-        if let Some(checkpointer) = &mut checkpointer {
-            checkpointer.adopt(restored.as_ref()).await.map_err(Error::before_start)?;
-        }
+
         let launch =
             wiring::launch(&plan, &restoration, &cancel, &span).map_err(Error::before_start)?;
         drop((plan, restoration, restored));

@@ -44,7 +44,7 @@ impl Plan<'_> {
                     ));
                     problems.push(declared[step].blame(
                         error.help(
-                            "it waits for event time or for the end of its input; move it out",
+                            "it waits for event time or for its input to end, or ends by itself; move it out",
                         ),
                     ));
                 }

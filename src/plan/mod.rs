@@ -5,6 +5,7 @@
 mod bind;
 mod bridges;
 mod graph;
+mod idleness;
 mod launch;
 mod layout;
 mod loops;

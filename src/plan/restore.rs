@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::bind::{BoundStep, Plan};
+use super::graph::Hop;
 use crate::error::{Error, Result};
 use crate::row::Time;
 use crate::state::{Checkpoint, CheckpointId, InputState, StageState, StepState, Store, Unread};
@@ -29,23 +30,34 @@ impl Restoration {
         let mut steps: Vec<_> = matched.iter().map(|_| Vec::new()).collect();
         // Whether rows may now reach other copies than before.
         let mut is_rerouted = vec![false; matched.len()];
-        // Whether it is, or reads, a source that starts afresh.
-        let mut gets_new_rows = vec![false; matched.len()];
+        // For a step that starts afresh, whether any rows can reach it.
+        let mut is_fed = vec![false; matched.len()];
         for &position in &plan.graph.order {
             let (step, declared) = (&plan.steps[position], &plan.transformation.steps[position]);
-            let feeders = || plan.graph.steps[position].inputs.iter().flatten().map(|hop| hop.from);
+            let hops = || plan.graph.steps[position].inputs.iter().flatten();
             let is_rescaled = matched[position].is_none_or(|old| old.copies.len() != step.copies);
-            is_rerouted[position] = is_rescaled || feeders().any(|it| is_rerouted[it]);
-            gets_new_rows[position] = matched[position].is_none() && feeders().next().is_none()
-                || feeders().any(|it| gets_new_rows[it]);
-            let Some(old) = matched[position] else { continue };
-            if gets_new_rows[position] && old.stages().all(|stage| stage.is_finished) {
+            is_rerouted[position] = is_rescaled || hops().any(|hop| is_rerouted[hop.from]);
+            let has_rows = |hop: &&Hop| match matched[hop.from] {
+                Some(old) => {
+                    old.copies.iter().any(|it| !it[plan.stage_of(hop.from, hop.output)].is_finished)
+                }
+                None => is_fed[hop.from],
+            };
+            let Some(old) = matched[position] else {
+                is_fed[position] = hops().next().is_none() || hops().any(|hop| has_rows(&hop));
+                continue;
+            };
+            let had_ended = |hop: &&Hop| {
+                old.copies.iter().all(|stages| stages[0].ended_ports.get(hop.input) == Some(&true))
+            };
+            if let Some(hop) = hops().filter(had_ended).find(has_rows) {
+                let (id, new) = (checkpoint.id, &plan.transformation.steps[hop.from].name);
                 let error = Error::new(format!(
-                    "the step had finished at checkpoint {}, but now reads a new source",
-                    checkpoint.id
+                    "its input had ended at checkpoint {id}, but now `{new}` has rows for it"
                 ));
-                return Err(declared
-                    .blame(error.help("give it another name, or start over with `--fresh`")));
+                return Err(declared.blame(
+                    error.help("give the step another name, or start over with `--fresh`"),
+                ));
             }
             for number in 0..step.bound.stages.len() {
                 let saved: Arc<[StageState]> =

@@ -14,7 +14,7 @@ use crate::definition::Transformation;
 use crate::error::{Error, Result};
 use crate::runtime::Run;
 use crate::step::{Purpose, Record, StepConfig};
-use crate::steps::{batch_sink, record_sink};
+use crate::steps::{Delivery, batch_sink, record_sink};
 
 /// The name of the step that is added to hand the rows over.
 const SINK: &str = "(stream)";
@@ -45,7 +45,7 @@ impl Transformation {
     pub async fn stream<T: Record>(&self) -> Result<RowStream<T>> {
         let (sender, receiver) = mpsc::channel(1);
         let run = self.read_by(record_sink::<T>(sender))?.execute().await?;
-        Ok(RowStream::new(run, ReceiverStream::new(receiver).flat_map(stream::iter)))
+        Ok(RowStream::new(run, receiver, Vec::into_iter))
     }
 
     /// Starts a run, and gives the fields of its last step and the rows as Arrow batches.
@@ -79,13 +79,26 @@ impl Transformation {
         let run = read.prepare(purpose, |_| ()).await?.start();
         Ok((
             schema.await.map_err(Error::caused_by)?,
-            RowStream::new(run, ReceiverStream::new(receiver)),
+            RowStream::new(run, receiver, std::iter::once),
         ))
     }
 }
 
 impl<T: Send + 'static> RowStream<T> {
-    fn new(run: Run, items: impl Stream<Item = T> + Send + 'static) -> Self {
+    fn new<R: Send + 'static, I>(
+        run: Run,
+        deliveries: mpsc::Receiver<Delivery<R>>,
+        items_of: fn(R) -> I,
+    ) -> Self
+    where
+        I: Iterator<Item = T> + Send + 'static,
+    {
+        // The receipt goes with the iterator, when the item after its last is asked for.
+        let items = ReceiverStream::new(deliveries).flat_map(move |Delivery { rows, receipt }| {
+            stream::iter(items_of(rows).inspect(move |_| {
+                let _kept = &receipt;
+            }))
+        });
         let waiter = run.clone();
         let failure =
             async move { stream::iter(waiter.wait_until_finished().await.err().map(Err)) };

@@ -10,6 +10,7 @@ use tracing::Span;
 use super::bind::Plan;
 use super::bridges;
 use super::graph::Hop;
+use super::idleness::Idleness;
 use super::layout::{Layout, NodeLayout, Place};
 use super::restore::Restoration;
 use crate::error::{Error, Result};
@@ -31,6 +32,7 @@ struct Wiring<'a> {
     /// By step and stage, each with the way to it.
     coordinations: HashMap<(usize, usize), (Coordination, mpsc::UnboundedSender<Message>)>,
     layout: Layout,
+    idleness: Idleness,
     /// For each step, the outputs of each stage.
     outputs: Vec<Vec<Arc<OutputSpec>>>,
     /// For each step, its copies.
@@ -40,8 +42,8 @@ struct Wiring<'a> {
     /// For each task, its nodes.
     nodes: Vec<Vec<Node>>,
     mailboxes: Vec<Mailbox>,
-    /// Each with its tasks, and the input port that it leads to.
-    channels: Vec<((usize, usize), usize, Receiver)>,
+    /// Each with its tasks and its hop.
+    channels: Vec<((usize, usize), Hop, Receiver)>,
 }
 
 /// Everything that one attempt at a run needs.
@@ -60,6 +62,7 @@ pub(super) fn launch(
         environment: Arc::new(Environment { variables, kill: kill.clone(), is_checkpointed }),
         coordinations: HashMap::new(),
         layout: Layout::new(plan, restoration),
+        idleness: Idleness::new(plan),
         outputs: steps.clone().map(|step| outputs(plan, step)).collect(),
         copies: steps.clone().map(|step| copies(plan, step, span)).collect(),
         first_tasks: Vec::new(),
@@ -162,10 +165,10 @@ impl Wiring<'_> {
         let can_deadlock = bridges::on_cycles(self.nodes.len(), &edges);
         let mut gates: Vec<Gate> =
             self.nodes.iter().map(|_| Gate::new(&self.plan.surroundings.store)).collect();
-        for (((_, reader), port, receiver), can_deadlock) in
+        for (((_, reader), hop, receiver), can_deadlock) in
             self.channels.drain(..).zip(can_deadlock)
         {
-            gates[reader].add(port, receiver, can_deadlock);
+            gates[reader].add(hop.input, receiver, self.idleness.group(&[hop]), can_deadlock);
         }
         let chains = gates
             .into_iter()
@@ -180,7 +183,7 @@ impl Wiring<'_> {
     fn node(&self, node: &NodeLayout, copy: usize, errands: Arc<Errands>) -> Result<Node> {
         let blueprint = |&(step, stage): &(usize, usize)| Blueprint {
             stage: self.plan.steps[step].bound.stages[stage].clone(),
-            inputs: inputs(self.plan, step, stage),
+            inputs: inputs(self.plan, &self.idleness, step, stage),
             output: Arc::clone(&self.outputs[step][stage]),
             copy: Arc::clone(&self.copies[step][copy]),
             is_first: stage == 0,
@@ -264,7 +267,7 @@ impl Wiring<'_> {
         self.copies[hop.from][from.1].state.locked().outputs.push(Arc::clone(&sender.depth));
         self.copies[hop.to][to.1].state.locked().inputs.push(Arc::clone(&sender.depth));
         let task = |(place, copy): (Place, usize)| self.first_tasks[place.chain] + copy;
-        self.channels.push(((task(from), task(to)), hop.input, receiver));
+        self.channels.push(((task(from), task(to)), *hop, receiver));
         Link::Channel(sender)
     }
 
@@ -302,7 +305,7 @@ fn copies(plan: &Plan, position: usize, run: &Span) -> Vec<Arc<StepCopy>> {
     (0..step.copies).map(copy).collect()
 }
 
-fn inputs(plan: &Plan, position: usize, stage: usize) -> Vec<InputSpec> {
+fn inputs(plan: &Plan, idleness: &Idleness, position: usize, stage: usize) -> Vec<InputSpec> {
     let step = &plan.steps[position];
     // A closure consumes its record, so only a batch has the row to reject afterwards.
     let record = step.bound.record.filter(|_| step.errors.is_none());
@@ -310,7 +313,12 @@ fn inputs(plan: &Plan, position: usize, stage: usize) -> Vec<InputSpec> {
         0 => step
             .inputs()
             .iter()
-            .map(|schema| InputSpec { schema: Some(Arc::clone(schema)), record })
+            .zip(&plan.graph.steps[position].inputs)
+            .map(|(schema, hops)| InputSpec {
+                schema: Some(Arc::clone(schema)),
+                record,
+                group: idleness.group(hops),
+            })
             .collect(),
         _ => vec![InputSpec::default()],
     }

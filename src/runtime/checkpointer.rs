@@ -49,7 +49,16 @@ pub(super) enum Then {
     Finish,
 }
 
+/// What a run starts from.
+enum Start {
+    /// The latest checkpoint in its storage.
+    Own,
+    Savepoint(Checkpoint),
+    Afresh,
+}
+
 pub(crate) struct Checkpointer {
+    start: Start,
     pub(super) options: Checkpoints,
     archive: Archive,
     pub started_at: DateTime<Utc>,
@@ -107,7 +116,13 @@ impl Checkpointer {
                 Some(Checkpoint { id, origin: Some(saved.taken_at), ..saved })
             }
         };
+        let start = match &restored {
+            Some(own) if Some(own.id) == archive.latest() => Start::Own,
+            Some(savepoint) => Start::Savepoint(savepoint.clone()),
+            None => Start::Afresh,
+        };
         let checkpointer = Self {
+            start,
             options: options.clone(),
             archive,
             started_at: restored.as_ref().map_or_else(Utc::now, |it| it.started_at),
@@ -120,15 +135,15 @@ impl Checkpointer {
     }
 
     /// Leaves in the storage only what the run starts from, now that it is certain to start.
-    pub async fn adopt(&mut self, restored: Option<&Checkpoint>) -> Result<()> {
-        match restored {
-            Some(own) if Some(own.id) == self.archive.latest() => Ok(()),
-            Some(savepoint) => {
+    pub(super) async fn adopt(&mut self) -> Result<()> {
+        match &std::mem::replace(&mut self.start, Start::Own) {
+            Start::Own => Ok(()),
+            Start::Savepoint(savepoint) => {
                 self.archive.set_finished(false).await?;
                 self.archive.write(savepoint).await?;
                 self.archive.retain(1).await
             }
-            None => {
+            Start::Afresh => {
                 self.archive.retain(0).await?;
                 self.archive.set_finished(false).await
             }

@@ -67,8 +67,15 @@ impl Gate {
         Self { inlets, ports, alignment, next: 0, store: store.clone() }
     }
 
-    pub fn add(&mut self, port: usize, receiver: Receiver, can_deadlock: bool) {
-        let new = || Port { watermarks: Watermarks::new(0), inlets: 0, open: 0 };
+    /// Channels of one `group` are idle together.
+    pub fn add(
+        &mut self,
+        port: usize,
+        receiver: Receiver,
+        group: Option<usize>,
+        can_deadlock: bool,
+    ) {
+        let new = || Port { watermarks: Watermarks::new([]), inlets: 0, open: 0 };
         self.ports.resize_with(self.ports.len().max(port + 1), new);
         let Port { watermarks, inlets, open } = &mut self.ports[port];
         let (number, receiver, backlog) = (*inlets, Some(receiver), VecDeque::new());
@@ -82,7 +89,7 @@ impl Gate {
             can_deadlock,
         });
         (*inlets, *open) = (number + 1, number + 1);
-        watermarks.add_input();
+        watermarks.add_input(group);
         self.alignment.add_channel();
     }
 

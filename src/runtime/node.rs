@@ -9,7 +9,7 @@ use super::operator::Operator;
 use super::{Execution, Router, StepCopy};
 use crate::error::Result;
 use crate::state::{CheckpointId, InputState, StageState};
-use crate::step::{Outcome, Progress, Snapshot};
+use crate::step::{InputPort, Outcome, Progress, Snapshot};
 
 pub(crate) struct Node {
     /// `None` once it has been disposed.
@@ -130,6 +130,8 @@ impl Node {
             return Ok(snapshot);
         };
         operator.snapshot(&mut snapshot).await?;
+        snapshot.state.ended_ports =
+            operator.input.ports().iter().map(InputPort::is_ended).collect();
         for (port, unread) in self.unread.iter().enumerate().filter(|_| !is_finished) {
             let given_back = snapshot
                 .unread
@@ -152,7 +154,8 @@ impl Node {
         &self,
         state: StageState,
     ) -> impl Iterator<Item = (&NodeStage, StageState)> {
-        let states = [state].into_iter().chain(std::iter::repeat_with(StageState::default));
+        let inner = StageState { ended_ports: state.ended_ports.clone(), ..StageState::default() };
+        let states = [state].into_iter().chain(std::iter::repeat(inner));
         self.stages.iter().zip(states).map(|(stage, state)| {
             let turns = self.router.turns(stage.ports.clone());
             (

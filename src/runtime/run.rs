@@ -119,6 +119,9 @@ impl Run {
             return Err(Error::new("the run takes no checkpoints")
                 .help("set `Transformation::checkpoints`"));
         }
+        if then == Then::GoOn && self.execution.is_paused() {
+            return Err(Error::new("the run is paused").help("resume it first"));
+        }
         let (reply, answer) = oneshot::channel();
         // If it is refused, the reply is dropped with it.
         _ = self.requests.send(Request { copy_to, then, reply });

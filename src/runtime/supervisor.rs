@@ -103,9 +103,14 @@ impl Supervisor {
         let (execution, Launch { attempt, tasks, coordinations, restored, .. }) =
             (&*self.execution, &mut self.launch);
         execution.begin_attempt(attempt, *restored);
+        let recovery = &mut self.recovery;
         let init = async {
             let mut results: Vec<_> = coordinations.iter_mut().map(Coordination::init).collect();
             results.extend(join_all(tasks.iter_mut().map(|task| task.chain.init())).await);
+            if let Some(recovery) = recovery.as_mut().filter(|_| results.iter().all(Result::is_ok))
+            {
+                results.push(recovery.checkpointer.adopt().await);
+            }
             // The crash may have come between the checkpoint and its commit.
             if let Some(id) = restored.filter(|_| results.iter().all(Result::is_ok)) {
                 results = join_all(tasks.iter_mut().map(|task| task.chain.commit(id))).await;

@@ -33,6 +33,8 @@ pub struct Bound {
     pub(crate) shape: String,
     /// Whether it lets no watermark pass.
     pub(crate) is_blocking: bool,
+    /// Whether its watermarks and idleness are its own, rather than those of its input.
+    pub(crate) makes_watermarks: bool,
     pub(crate) looping: Looping,
 }
 
@@ -94,6 +96,7 @@ impl Bound {
             resumes: None,
             shape: String::new(),
             is_blocking: false,
+            makes_watermarks: false,
             looping: Looping::May,
         }
     }
@@ -190,6 +193,13 @@ impl Bound {
     #[must_use]
     pub fn blocking(self) -> Self {
         Self { is_blocking: true, ..self.outside_loops() }
+    }
+
+    /// Says that each of its copies [puts watermarks](super::Output::put_watermark) of its own, and
+    /// may be idle by itself. A source is taken to.
+    #[must_use]
+    pub fn makes_watermarks(self) -> Self {
+        Self { makes_watermarks: true, ..self.outside_loops() }
     }
 
     /// Says that it waits for event time or for the end of an input, which inside a

@@ -40,6 +40,8 @@ pub(crate) struct InputSpec {
     pub schema: Option<SchemaRef>,
     /// The [`Record`] type that the step takes without a trip through Arrow.
     pub record: Option<TypeId>,
+    /// Ports of one group are idle together.
+    pub group: Option<usize>,
 }
 
 impl Input {
@@ -54,7 +56,7 @@ impl Input {
         };
         Self {
             ports: specs.iter().map(port).collect(),
-            watermarks: Watermarks::new(specs.len()),
+            watermarks: Watermarks::new(specs.iter().map(|spec| spec.group)),
             is_flushing: false,
         }
     }

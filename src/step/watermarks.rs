@@ -23,19 +23,20 @@ struct Source {
     watermark: Time,
     is_idle: bool,
     has_ended: bool,
-}
-
-impl Source {
-    const NEW: Self = Self { watermark: Time::MIN, is_idle: false, has_ended: false };
+    /// The inputs of one group are idle only while all of them are.
+    group: Option<usize>,
 }
 
 impl Watermarks {
-    pub fn new(inputs: usize) -> Self {
-        Self { inputs: vec![Source::NEW; inputs], least: Time::MIN, is_idle: false }
+    /// One input for each of `groups`.
+    pub fn new(groups: impl IntoIterator<Item = Option<usize>>) -> Self {
+        let mut watermarks = Self { inputs: Vec::new(), least: Time::MIN, is_idle: false };
+        groups.into_iter().for_each(|group| watermarks.add_input(group));
+        watermarks
     }
 
-    pub fn add_input(&mut self) {
-        self.inputs.push(Source::NEW);
+    pub fn add_input(&mut self, group: Option<usize>) {
+        self.inputs.push(Source { watermark: Time::MIN, is_idle: false, has_ended: false, group });
     }
 
     pub fn least(&self) -> Time {
@@ -68,9 +69,11 @@ impl Watermarks {
 
     fn combine(&mut self) -> Option<Progress> {
         let before = self.progress();
-        let mut open = self.inputs.iter().filter(|source| !source.has_ended).peekable();
-        open.peek()?;
-        let least = open.filter(|source| !source.is_idle).map(|source| source.watermark).min();
+        let open = || self.inputs.iter().filter(|source| !source.has_ended);
+        open().next()?;
+        let is_awake = |group| open().any(|source| source.group == Some(group) && !source.is_idle);
+        let active = open().filter(|source| !source.is_idle || source.group.is_some_and(is_awake));
+        let least = active.map(|source| source.watermark).min();
         self.is_idle = least.is_none();
         self.least = self.least.max(least.unwrap_or(Time::MIN));
         Some(self.progress()).filter(|now| *now != before)
@@ -91,7 +94,7 @@ mod tests {
         fn it_never_falls_and_rises_only_to_what_every_active_input_has_reached(
             events in prop::collection::vec((0..3usize, prop::option::weighted(0.8, 0..100i64)), 0..60),
         ) {
-            let mut watermarks = Watermarks::new(3);
+            let mut watermarks = Watermarks::new([None; 3]);
             let (mut reached, mut is_idle, mut last) = ([Time::MIN; 3], [false; 3], Time::MIN);
             for (input, time) in events {
                 let time = time.map(Time::from_micros);
@@ -105,8 +108,17 @@ mod tests {
     }
 
     #[test]
+    fn the_first_of_a_group_to_wake_does_not_leave_the_others_behind() {
+        let mut watermarks = Watermarks::new([Some(7); 2]);
+        (0..2).for_each(|input| _ = watermarks.update(input, Progress::Idle));
+        let later = Progress::Watermark(Time::from_millis(5));
+        assert_eq!(watermarks.update(0, later), Some(Progress::Watermark(Time::MIN)));
+        assert_eq!(watermarks.update(1, later), Some(later));
+    }
+
+    #[test]
     fn an_ended_input_does_not_carry_an_idle_one_to_the_end_of_time() {
-        let mut watermarks = Watermarks::new(2);
+        let mut watermarks = Watermarks::new([None; 2]);
         watermarks.update(0, Progress::Idle);
         assert_eq!(watermarks.end(1), Some(Progress::Idle));
         assert_eq!(watermarks.least(), Time::MIN);

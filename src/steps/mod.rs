@@ -24,8 +24,8 @@ pub use rust::{
     Custom, Feed, MapAsync, channel, custom, filter, flat_map, for_each, from_batches, from_iter,
     from_position, from_stream, map, map_async, try_from_stream, try_map, try_map_async,
 };
+pub(crate) use rust::{Delivery, batch_sink, record_sink};
 pub use rust::{Keyed, Process, Timer, process};
-pub(crate) use rust::{batch_sink, record_sink};
 pub use time::{IntervalJoin, WindowJoin};
 pub use time::{TimeSpan, TimeUnit, Top, Watermark, Window};
 pub use watch::{Abort, Log};

@@ -22,7 +22,7 @@ const DATA_FILE_SIZE: usize = 16 << 20;
 pub(crate) struct Archive {
     files: Files,
     /// The system lets go of it however the process ends.
-    _lock: Option<File>,
+    lock: Option<File>,
     token: u64,
     data_files: u64,
     /// The blocks of the latest checkpoint, by their ids.
@@ -52,7 +52,7 @@ impl Archive {
             stored: HashMap::new(),
             data_files: 0,
             files,
-            _lock: lock,
+            lock,
             token,
         })
     }
@@ -72,11 +72,12 @@ impl Archive {
 
     /// Never falls back to an older one, whose output may have been committed over already.
     pub async fn read_latest(&mut self, store: &Store) -> Result<Option<Checkpoint>> {
+        self.check_owner().await?;
         // A write that seemed to fail may have landed.
         self.kept = self.files.checkpoints().await?.into_iter().map(|id| (id, None)).collect();
         let Some(id) = self.latest() else { return Ok(None) };
         let (checkpoint, stored) = self.files.read(id, store).await.map_err(|error| {
-            let advice = "restore the file, start from an older checkpoint with `--from` and `--fresh`, or start over with `--fresh`";
+            let advice = "restore the file, go back to an older checkpoint by running once with `--from` and `--fresh`, or start over with `--fresh`";
             error.prefixed(format_args!("checkpoint {id}")).or_help(advice)
         })?;
         self.stored = stored;
@@ -116,6 +117,8 @@ impl Archive {
             _ = self.files.delete(&name).await;
             return Err(error);
         }
+        // Another run that has started meanwhile may not have seen it, so it must not be committed.
+        self.check_owner().await?;
         self.kept.push_back((checkpoint.id, Some(data_files(&manifest))));
         self.stored = stored;
         Ok(written as u64)
@@ -149,7 +152,7 @@ impl Archive {
     }
 
     async fn check_owner(&self) -> Result<()> {
-        if self._lock.is_none() && self.files.get(OWNER).await? != self.token.to_string() {
+        if self.lock.is_none() && self.files.get(OWNER).await? != self.token.to_string() {
             return Err(Error::new(format!("another run has taken over {}", self.storage())));
         }
         Ok(())

@@ -71,6 +71,8 @@ pub(crate) struct StepState<B = Block> {
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct StageState<B = Block> {
     pub is_finished: bool,
+    /// For each input port, whether it had ended.
+    pub ended_ports: Vec<bool>,
     /// What the step put, as MessagePack.
     pub value: Option<ByteBuf>,
     pub rows: BTreeMap<String, Vec<B>>,
@@ -98,7 +100,15 @@ pub(crate) enum Unread<B = Block> {
 impl<B> Default for StageState<B> {
     fn default() -> Self {
         let (rows, inputs, turns, tally) = Default::default();
-        Self { is_finished: false, value: None, rows, inputs, turns, tally }
+        Self {
+            is_finished: false,
+            ended_ports: Vec::new(),
+            value: None,
+            rows,
+            inputs,
+            turns,
+            tally,
+        }
     }
 }
 
@@ -122,6 +132,7 @@ impl<B> StageState<B> {
         };
         StageState {
             is_finished: self.is_finished,
+            ended_ports: self.ended_ports.clone(),
             value: self.value.clone(),
             rows: self
                 .rows

@@ -25,6 +25,7 @@ pub(super) fn add_stages(bound: Bound, matching: Arc<Matching>, store: Store) ->
         matching: Arc::clone(&matching),
         store: store.clone(),
         unsent: None,
+        is_blocking: false,
         log: None,
     };
     bound.stage(build).concurrent_stage(|| ProbeStage(None))
@@ -40,6 +41,8 @@ struct BuildStage {
     phase: Option<Phase>,
     /// Numbered output that was joined on disk, in order.
     unsent: Option<Merge>,
+    /// Whether it has held input rows back, also before a restore.
+    is_blocking: bool,
     /// `None` without checkpoints.
     log: Option<Log>,
 }
@@ -72,6 +75,7 @@ impl Step for BuildStage {
                 )
                 .await?;
         }
+        self.is_blocking = restored.all()?.contains(&true);
         self.log = context.is_checkpointed().then_some(log);
         let unsent = restored.blocks("unsent");
         if !unsent.is_empty() {
@@ -85,6 +89,9 @@ impl Step for BuildStage {
     }
 
     async fn process_row(&mut self, input: &mut Input, output: &mut Output) -> Result<Flow> {
+        if self.is_blocking {
+            output.start_blocking()?;
+        }
         if self.emit(output).await? {
             return Ok(Flow::Continue);
         }
@@ -101,7 +108,7 @@ impl Step for BuildStage {
             self.store.append(&mut log.rows[side], rows.clone()).await?;
         }
         let phase = match (self.phase.take(), rows) {
-            (Some(Phase::Building(table)), Some(rows)) => self.build(table, &rows, output).await?,
+            (Some(Phase::Building(table)), Some(rows)) => self.build(table, &rows).await?,
             (Some(Phase::Building(table)), None) => self.start_probing(table).await?,
             (Some(Phase::Probing(table)), Some(rows)) => {
                 self.note_matches(&table, &rows).await?;
@@ -135,23 +142,18 @@ impl Step for BuildStage {
                 .into_iter()
                 .for_each(|side| to.put_unread_blocks(side, rows[side].iter().cloned()));
         }
-        Ok(())
+        if self.is_blocking { to.put(&true) } else { Ok(()) }
     }
 }
 
 impl BuildStage {
-    async fn build(
-        &mut self,
-        mut table: Table,
-        rows: &RecordBatch,
-        output: &mut Output,
-    ) -> Result<Phase> {
+    async fn build(&mut self, mut table: Table, rows: &RecordBatch) -> Result<Phase> {
         // A merge knows nothing of earlier matches. The table fitted when those were made.
         let was_probed = self.log.as_ref().is_some_and(|log| !log.matched.is_empty());
         if table.add(&self.matching.shape(RIGHT, rows)?)? || was_probed {
             return Ok(Phase::Building(table));
         }
-        output.start_blocking()?;
+        self.is_blocking = true;
         let numbered = self.matching.numbered();
         let side = |side: usize| -> Result<_> {
             let sorter = Sorter::new(&numbered.by_key(side)?, &self.store);

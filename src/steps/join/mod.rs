@@ -22,6 +22,7 @@ pub(super) use matching::Matching;
 pub(super) use pairs::Pairs;
 
 use crate::error::{Error, Result};
+use crate::state::CheckpointMode;
 use crate::step::{Binder, Bound, Ports, Reads, Share, StepConfig};
 
 pub(super) const LEFT: usize = 0;
@@ -187,6 +188,12 @@ impl Join {
             JoinMethod::Merge => {
                 let order = matching.by_key(LEFT)?;
                 let bound = bound.outside_loops().single("a merge reads both sides in order");
+                let bound = match binder.checkpoint_mode() {
+                    Some(CheckpointMode::AtLeastOnce) => bound.not_resumable(
+                        "in at-least-once mode rows come again, out of order; use `method: hash`",
+                    ),
+                    _ => bound,
+                };
                 bound.stage(move || merge::MergeStep(merge::Merger::new(&matching, &order, &store)))
             }
         })

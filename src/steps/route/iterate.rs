@@ -18,7 +18,7 @@ use serde::Deserialize;
 use crate::error::{Error, Result};
 use crate::row::conform::Conformer;
 use crate::row::{Time, types};
-use crate::state::{Block, Store};
+use crate::state::{Block, CheckpointId, Store};
 use crate::step::{
     Binder, Bound, Context, Flow, Input, Looping, Output, Snapshot, Step, StepConfig,
 };
@@ -93,7 +93,7 @@ struct Loop {
 struct Feedback {
     queue: VecDeque<Block>,
     /// Between the head's snapshot and the tail's: the rows that the barrier has not passed.
-    in_checkpoint: Option<Vec<Block>>,
+    in_checkpoint: Option<(CheckpointId, Vec<Block>)>,
     /// The latest watermark that has reached the tail.
     returned: Time,
     has_ended: bool,
@@ -185,7 +185,8 @@ impl Head {
 
 impl Step for Head {
     async fn init(&mut self, context: &mut Context) -> Result<()> {
-        self.probe = context.restored().get()?.unwrap_or(Time::MIN);
+        (self.probe, self.shared.feedback.locked().has_ended) =
+            context.restored().get()?.unwrap_or((Time::MIN, false));
         Ok(())
     }
 
@@ -221,8 +222,8 @@ impl Step for Head {
 
     async fn snapshot(&mut self, to: &mut Snapshot) -> Result<()> {
         let mut feedback = self.shared.feedback.locked();
-        feedback.in_checkpoint = Some(feedback.queue.iter().cloned().collect());
-        to.put(&self.probe)
+        feedback.in_checkpoint = Some((to.id(), feedback.queue.iter().cloned().collect()));
+        to.put(&(self.probe, feedback.has_ended))
     }
 }
 
@@ -243,7 +244,12 @@ impl Step for Tail {
             return Err(Error::new("rows arrived after the loop had ended")
                 .help("let rows into a loop only through its `iterate` step"));
         }
-        feedback.in_checkpoint.iter_mut().for_each(|saved| saved.extend(block.clone()));
+        if input.is_ended() && !feedback.has_ended {
+            return Err(
+                Error::new("a step inside the loop has ended before the loop").help("move it out")
+            );
+        }
+        feedback.in_checkpoint.iter_mut().for_each(|(_, saved)| saved.extend(block.clone()));
         feedback.queue.extend(block);
         feedback.returned = input.watermark();
         drop(feedback);
@@ -253,10 +259,8 @@ impl Step for Tail {
 
     /// After a restore these rows reach the tail again, and so the queue.
     async fn snapshot(&mut self, to: &mut Snapshot) -> Result<()> {
-        to.put_unread_blocks(
-            0,
-            self.shared.feedback.locked().in_checkpoint.take().unwrap_or_default(),
-        );
+        let saved = self.shared.feedback.locked().in_checkpoint.take_if(|(id, _)| *id == to.id());
+        to.put_unread_blocks(0, saved.into_iter().flat_map(|(_, blocks)| blocks));
         Ok(())
     }
 }

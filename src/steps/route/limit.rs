@@ -45,6 +45,7 @@ impl StepConfig for Limit {
         let skip = self.skip.as_ref().map_or(Ok(0), |skip| binder.setting(skip))?;
         let bound = Bound::new(binder.input())
             .reads(Reads::NamedAndPassesTheRest)
+            .outside_loops()
             .resumable_as(format!("limit {keep} after {skip}"));
         Ok(bound.stage(move || LimitStep { skip, keep }).single("each would keep that many rows"))
     }

@@ -17,7 +17,7 @@ pub use custom::{Custom, custom};
 pub use map::{filter, flat_map, for_each, map, try_map};
 pub use map_async::{MapAsync, map_async, try_map_async};
 pub use process::{Keyed, Process, Timer, process};
-pub(crate) use sink::{batch_sink, record_sink};
+pub(crate) use sink::{Delivery, batch_sink, record_sink};
 pub use source::{
     Feed, channel, from_batches, from_iter, from_position, from_stream, try_from_stream,
 };

@@ -77,7 +77,7 @@ impl StepConfig for Watermark {
         Ok(Bound::new(Arc::new(Schema::new(fields)))
             .reads(Reads::NamedAndPassesTheRest)
             .resumable_as(format!("watermark on {}", time.field.name()))
-            .outside_loops()
+            .makes_watermarks()
             .stage(move || WatermarkStep {
                 time: time.clone(),
                 delay,

@@ -1,6 +1,7 @@
 //! Checkpoints: crashing a run and resuming it.
 
 mod coordinating;
+mod edges;
 mod file_parts;
 mod file_sink;
 mod induced;
