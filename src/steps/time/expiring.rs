@@ -7,6 +7,7 @@ use arrow::array::{BooleanBufferBuilder, RecordBatch};
 use arrow::datatypes::FieldRef;
 
 use super::field::{LatePort, TimeField};
+use super::progress::{Progress, SavedWatermark};
 use super::{TimeSpan, TimeUnit};
 use crate::error::Result;
 use crate::row::{Time, batch, types};
@@ -48,6 +49,7 @@ impl Expiring<'_> {
             .stage(move || ExpiringStep {
                 plan: Arc::clone(&plan),
                 kept: KeyedState::new(&store, StateBackend::Embedded),
+                watermark: Progress::new(i64::MIN),
             }))
     }
 }
@@ -66,6 +68,7 @@ type Kept = VecDeque<i64>;
 struct ExpiringStep {
     plan: Arc<Plan>,
     kept: KeyedState<Packed, Kept>,
+    watermark: Progress,
 }
 
 #[derive(PartialEq)]
@@ -92,19 +95,25 @@ impl Plan {
 }
 
 impl ExpiringStep {
-    fn sift(&mut self, rows: RecordBatch, watermark: Time, output: &mut Output) -> Result<()> {
+    fn sift(&mut self, rows: RecordBatch, output: &mut Output) -> Result<()> {
         let plan = &self.plan;
         let (rows, times) = plan.time.read(rows, output)?;
         let columns = batch::columns(&rows, &plan.keys);
         let mut keys = Packer::keys(&plan.fields, &columns)?;
         let [mut kept, mut late] = [(); 2].map(|()| BooleanBufferBuilder::new(rows.num_rows()));
-        for (row, &time) in times.micros.iter().enumerate() {
-            let verdict =
-                self.kept.with(keys.pack(row), |slot| plan.judge(time, watermark, slot))?;
+        let mut missed = None;
+        for (row, &time) in times.iter().enumerate() {
+            let key = keys.pack(row);
+            let watermark = self.watermark.of_key(&key)?;
+            let verdict = self.kept.with(key, |slot| plan.judge(time, watermark, slot))?;
+            if verdict == Verdict::Late {
+                missed.get_or_insert(watermark);
+            }
             kept.append(verdict == Verdict::Keep);
             late.append(verdict == Verdict::Late);
         }
         output.put_batch(batch::filter(&rows, kept.finish())?)?;
+        let Some(watermark) = missed else { return Ok(()) };
         plan.late.put(batch::filter(&rows, late.finish())?, watermark, output)
     }
 
@@ -122,6 +131,7 @@ impl ExpiringStep {
 
 impl Step for ExpiringStep {
     async fn init(&mut self, context: &mut Context) -> Result<()> {
+        self.watermark = SavedWatermark::restore(context)?;
         context.restore_keys(&mut self.kept).await
     }
 
@@ -131,11 +141,12 @@ impl Step for ExpiringStep {
             return Ok(Flow::Done);
         }
         self.kept.make_room().await?;
-        let watermark = input.watermark();
+        self.watermark.advance(input.watermark().micros());
+        let watermark = Time::from_micros(self.watermark.least());
         for _ in 0..output.batch_size() {
             if !self.forget(watermark)? {
                 let Some(rows) = input.get_batch() else { return Ok(Flow::NeedInput) };
-                self.sift(rows, watermark, output)?;
+                self.sift(rows, output)?;
                 break;
             }
         }
@@ -143,6 +154,7 @@ impl Step for ExpiringStep {
     }
 
     async fn snapshot(&mut self, to: &mut Snapshot) -> Result<()> {
-        to.put_keys(&mut self.kept).await
+        to.put_keys(&mut self.kept).await?;
+        to.put(&SavedWatermark::of(&self.watermark))
     }
 }

@@ -57,12 +57,8 @@ pub(super) struct TimeField {
     kind: Type,
 }
 
-/// The event times of a batch, all in the years 1 to 9999.
-pub(super) struct Times {
-    pub micros: ScalarBuffer<i64>,
-    /// Without rows, `i64::MAX`.
-    pub least: i64,
-}
+/// The event times of a batch in microseconds, all in the years 1 to 9999.
+pub(super) type Times = ScalarBuffer<i64>;
 
 impl TimeField {
     /// The field `name` of an input port, or else the one that an earlier step has marked.
@@ -115,13 +111,12 @@ impl TimeField {
 
     /// Fails if any row's time is null or out of range.
     pub fn times(&self, rows: &RecordBatch) -> Result<Times> {
-        let (least, _) = self.range(rows)?;
+        self.range(rows)?;
         let values = self.values(rows.column(self.position));
-        let micros = match self.unit {
+        Ok(match self.unit {
             1 => values,
             unit => values.iter().map(|value| value * unit).collect(),
-        };
-        Ok(Times { micros, least })
+        })
     }
 
     /// Only the least and the greatest of the [`times`](Self::times).

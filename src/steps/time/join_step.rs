@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use arrow::array::{RecordBatch, UInt32Builder};
-use arrow::buffer::BooleanBuffer;
+use arrow::array::{BooleanBufferBuilder, RecordBatch, UInt32Builder};
 
 use super::field::{LatePort, TimeField, Times};
 use super::join_state::{Held, Pairing, Reach};
+use super::progress::{Progress, SavedWatermark};
 use crate::error::Result;
 use crate::row::{BatchBuilder, Time, Type, batch};
 use crate::state::Store;
@@ -60,40 +60,48 @@ impl Plan {
 pub(super) struct JoinStep {
     plan: Arc<Plan>,
     held: KeyedState<Packed, Held>,
+    /// That of both sides together.
+    watermark: Progress,
 }
 
 impl JoinStep {
     pub fn new(plan: &Arc<Plan>, store: &Store) -> Self {
-        Self { plan: Arc::clone(plan), held: KeyedState::new(store, StateBackend::Embedded) }
+        Self {
+            plan: Arc::clone(plan),
+            held: KeyedState::new(store, StateBackend::Embedded),
+            watermark: Progress::new(i64::MIN),
+        }
     }
 
     fn take(
         &mut self,
         side: usize,
         rows: RecordBatch,
-        watermark: Time,
+        own_watermark: Time,
         output: &mut Output,
     ) -> Result<()> {
         let Plan { matching, reach, late, .. } = &*self.plan;
         let (rows, times) = self.plan.timed(side, rows, output)?;
-        let punctual_from = reach.punctual_from(watermark);
-        if times.least < punctual_from {
-            let is_late = BooleanBuffer::collect_bool(rows.num_rows(), |row| {
-                times.micros[row] < punctual_from
-            });
-            late[side].put(batch::filter(&rows, is_late)?, watermark, output)?;
-        }
         let shaped = matching.shape(side, &rows)?;
         let (fields, width) = (shaped.schema_ref().fields(), matching.key_fields.len());
         let mut keys = Packer::keys(&fields[..width], &shaped.columns()[..width])?;
         let mut values = Packer::values(&fields[width..], &shaped.columns()[width..])?;
         let null_keys = matching.null_keys(&shaped);
-        for (row, &time) in times.micros.iter().enumerate() {
-            let has_null_key = null_keys.as_ref().is_some_and(|it| it.is_null(row));
-            if time < punctual_from || has_null_key && !matching.sides[side].is_kept {
+        let (mut is_late, mut missed) = (BooleanBufferBuilder::new(rows.num_rows()), None);
+        for (row, &time) in times.iter().enumerate() {
+            let key = keys.pack(row);
+            let watermark = own_watermark.max(self.watermark.of_key(&key)?);
+            let is_punctual = time >= watermark.micros() || time >= reach.punctual_from(watermark);
+            is_late.append(!is_punctual);
+            if !is_punctual {
+                missed.get_or_insert(watermark);
                 continue;
             }
-            self.held.with(keys.pack(row), |mut slot| {
+            let has_null_key = null_keys.as_ref().is_some_and(|it| it.is_null(row));
+            if has_null_key && !matching.sides[side].is_kept {
+                continue;
+            }
+            self.held.with(key, |mut slot| {
                 let before = slot.state().next_due(*reach);
                 slot.state().add(side, time, values.pack(row), has_null_key);
                 if let Some(due) = slot.state().next_due(*reach).filter(|due| Some(*due) != before)
@@ -103,7 +111,8 @@ impl JoinStep {
                 }
             })?;
         }
-        Ok(())
+        let Some(watermark) = missed else { return Ok(()) };
+        late[side].put(batch::filter(&rows, is_late.finish())?, watermark, output)
     }
 
     /// Puts out up to a batch of what is due.
@@ -130,21 +139,23 @@ impl JoinStep {
 
 impl Step for JoinStep {
     async fn init(&mut self, context: &mut Context) -> Result<()> {
+        self.watermark = SavedWatermark::restore(context)?;
         context.restore_keys(&mut self.held).await
     }
 
     async fn process_row(&mut self, input: &mut Input, output: &mut Output) -> Result<Flow> {
         self.held.make_room().await?;
-        let watermark = input.watermark();
+        self.watermark.advance(input.watermark().micros());
+        let watermark = Time::from_micros(self.watermark.least());
         if self.held.next_timer(Clock::Event)?.is_some_and(|due| due <= watermark) {
             self.release(watermark, output)?;
             return Ok(Flow::Continue);
         }
         for side in [LEFT, RIGHT] {
             // A side's own watermark does not depend on how the two happen to interleave.
-            let watermark = watermark.max(input.watermark_of(side));
+            let own_watermark = input.watermark_of(side);
             if let Some(rows) = input.port(side).get_batch() {
-                self.take(side, rows, watermark, output)?;
+                self.take(side, rows, own_watermark, output)?;
                 return Ok(Flow::Continue);
             }
         }
@@ -158,7 +169,8 @@ impl Step for JoinStep {
     }
 
     async fn snapshot(&mut self, to: &mut Snapshot) -> Result<()> {
-        to.put_keys(&mut self.held).await
+        to.put_keys(&mut self.held).await?;
+        to.put(&SavedWatermark::of(&self.watermark))
     }
 }
 

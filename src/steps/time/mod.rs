@@ -5,6 +5,7 @@ mod field;
 mod join;
 mod join_state;
 mod join_step;
+mod progress;
 mod span;
 mod watermark;
 mod window;

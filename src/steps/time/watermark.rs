@@ -149,7 +149,7 @@ impl Step for WatermarkStep {
         if let Some(rows) = rows {
             self.idleness.iter_mut().for_each(Idleness::reset);
             let (rows, times) = self.time.read(rows, output)?;
-            self.pass(&rows, &times.micros, output)?;
+            self.pass(&rows, &times, output)?;
         } else if self.idleness.as_ref().is_some_and(Idleness::has_come) {
             output.put_idle()?;
         }

@@ -3,5 +3,6 @@
 mod expiring;
 mod joins;
 mod process;
+mod restored_watermarks;
 mod support;
 mod timers;

@@ -10,13 +10,13 @@ use serde::{Deserialize, Serialize};
 use super::Plan;
 use super::grid::Grid;
 use super::panes::Panes;
-use super::progress::Progress;
 use super::top::Ranker;
 use crate::error::Result;
 use crate::row::{Time, batch};
 use crate::state::Block;
 use crate::step::{Context, Flow, Input, Output, Snapshot, Step};
 use crate::steps::keyed::{Merger, Results};
+use crate::steps::time::progress::Progress;
 
 pub(super) struct FixedStep {
     plan: Arc<Plan>,
@@ -73,7 +73,7 @@ impl FixedStep {
 
     /// Which rows each pane gets, and which are late.
     fn split(&self, rows: &RecordBatch) -> Result<(BTreeMap<i64, Vec<u32>>, Vec<u32>)> {
-        let times = self.plan.time.times(rows)?.micros;
+        let times = self.plan.time.times(rows)?;
         let next = self.next.of_rows(rows, &self.plan.shared_by)?;
         let (mut panes, mut late) = (BTreeMap::<_, Vec<u32>>::new(), Vec::new());
         // Neighbours are mostly in one pane, which saves dividing and looking it up.

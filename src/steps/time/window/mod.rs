@@ -3,7 +3,6 @@
 mod fixed;
 mod grid;
 mod panes;
-mod progress;
 mod session;
 mod sessions;
 mod top;

@@ -7,16 +7,15 @@ use std::sync::Arc;
 use arrow::array::{AsArray, RecordBatch, new_null_array};
 use arrow::datatypes::{FieldRef, Int64Type, Schema, SchemaRef};
 use indexmap::IndexMap;
-use serde::{Deserialize, Serialize};
 
 use super::Plan;
-use super::progress::Progress;
 use super::sessions::{self, ENDS, STARTS, Sessions};
 use crate::error::Result;
 use crate::row::{BatchBuilder, Time, Type, Value, batch};
 use crate::state::keyed::{KeyedState, Packed, Packer, StateBackend, group_hash};
 use crate::step::{Binder, Context, Flow, Input, Output, Snapshot, Sql, Step};
 use crate::steps::keyed::{Grouping, Merger, Results};
+use crate::steps::time::progress::{Progress, SavedWatermark};
 
 /// How many timers and rows one turn works on.
 const TURN: usize = 4096;
@@ -88,12 +87,6 @@ pub(super) struct SessionStep {
     results: Option<Results>,
 }
 
-/// The keys' sessions are saved beside it.
-#[derive(Serialize, Deserialize)]
-struct Saved {
-    watermark: Progress,
-}
-
 impl SessionStep {
     pub fn new(plan: &Arc<Plan>, own: &Arc<SessionPlan>) -> Self {
         Self {
@@ -117,7 +110,7 @@ impl SessionStep {
         let mut keys = Packer::keys(&plan.grouping.key_fields, &keys)?;
         let mut values = Packer::values(&own.kept_fields, &values)?;
         let (mut late, mut scratch) = (Vec::<u32>::new(), Vec::new());
-        for (row, time) in times.micros.iter().enumerate() {
+        for (row, time) in times.iter().enumerate() {
             let key = keys.pack(row);
             let watermark = match self.watermark.is_even() {
                 true => self.watermark.least(),
@@ -184,9 +177,7 @@ impl SessionStep {
 
 impl Step for SessionStep {
     async fn init(&mut self, context: &mut Context) -> Result<()> {
-        let saved: Vec<Saved> = context.restored().all()?;
-        let olds = saved.iter().map(|it| &it.watermark);
-        self.watermark.restore(context.copy(), context.copies(), olds);
+        self.watermark = SavedWatermark::restore(context)?;
         context.restore_keys(&mut self.keys).await
     }
 
@@ -219,7 +210,7 @@ impl Step for SessionStep {
 
     async fn snapshot(&mut self, to: &mut Snapshot) -> Result<()> {
         to.put_keys(&mut self.keys).await?;
-        to.put(&Saved { watermark: self.watermark.clone() })
+        to.put(&SavedWatermark::of(&self.watermark))
     }
 
     fn can_snapshot(&self) -> bool {

@@ -1,4 +1,4 @@
-//! How far a copy of a window has come.
+//! How far a copy of a step in event time has come.
 //!
 //! Copies need not have come equally far at a checkpoint. So after a rescale one copy may have keys
 //! for which a window has fired, and keys for which it has not, until it has caught up.
@@ -8,7 +8,10 @@ use arrow::datatypes::FieldRef;
 use serde::{Deserialize, Serialize};
 
 use crate::error::Result;
+use crate::row::Time;
 use crate::state::key_groups::{self, KEY_GROUPS};
+use crate::state::keyed::{Packed, group_hash};
+use crate::step::Context;
 
 /// A time that only rises.
 #[derive(Clone, Serialize, Deserialize)]
@@ -19,6 +22,26 @@ pub(super) struct Progress {
     least: i64,
     /// What each key group has reached; empty if none is ahead of `least`.
     ahead: Vec<i64>,
+}
+
+/// What a step saves beside its keyed state. The input's watermark can be lower after a restore:
+/// a port that was idle counts again, and a rescale starts from the slowest copy.
+#[derive(Serialize, Deserialize)]
+pub(super) struct SavedWatermark {
+    watermark: Progress,
+}
+
+impl SavedWatermark {
+    pub fn of(watermark: &Progress) -> Self {
+        Self { watermark: watermark.clone() }
+    }
+
+    /// How far the keys of this copy had come.
+    pub fn restore(context: &Context) -> Result<Progress> {
+        let (saved, mut watermark) = (context.restored().all::<Self>()?, Progress::new(i64::MIN));
+        watermark.restore(context.copy(), context.copies(), saved.iter().map(|it| &it.watermark));
+        Ok(watermark)
+    }
 }
 
 impl Progress {
@@ -67,6 +90,13 @@ impl Progress {
         }
         let hashes = key_groups::hashes(rows, keys)?.into_iter();
         Ok(hashes.map(|hash| self.of_hash(hash)).collect())
+    }
+
+    /// The watermark that a key of keyed state has reached.
+    #[inline]
+    pub fn of_key(&self, key: &Packed) -> Result<Time> {
+        let hash = if self.is_even() { 0 } else { group_hash(key, &mut Vec::new())? };
+        Ok(Time::from_micros(self.of_hash(hash)))
     }
 
     /// What the key with this hash has reached.
