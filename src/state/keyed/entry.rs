@@ -61,6 +61,12 @@ pub(super) struct Saved<S> {
     expires: Option<Time>,
 }
 
+impl<S> Saved<S> {
+    pub fn without_expiry(self) -> Self {
+        Self { expires: None, ..self }
+    }
+}
+
 /// State that serializes as nil is state all the same.
 fn present<'de, D: Deserializer<'de>, S: Deserialize<'de>>(from: D) -> Result<Option<S>, D::Error> {
     S::deserialize(from).map(Some)
@@ -76,8 +82,12 @@ impl<S: State> Entry<S> {
         self.schedule.is_some()
     }
 
+    /// The times at which it is queued once it has been read back. The expiry that is queued now
+    /// may be earlier, and on disk that would bring it into memory before it is due.
     pub fn heads(&self) -> Heads {
-        std::array::from_fn(|queue| self.times(queue).next().map(Time::micros))
+        let first = |clock: Clock| self.times(clock as usize).next();
+        [first(Clock::Event), first(Clock::Processing), self.expires()]
+            .map(|it| it.map(Time::micros))
     }
 
     /// Appends it as a [`Saved`].

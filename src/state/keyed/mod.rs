@@ -80,6 +80,7 @@ pub(crate) struct KeyedState<K: Key, S> {
     gauge: Gauge,
     reservation: Reservation,
     backend: StateBackend,
+    restores_expiry: bool,
     store: Store,
 }
 
@@ -95,8 +96,15 @@ impl<K: Key, S: State> KeyedState<K, S> {
             gauge: Gauge::default(),
             reservation: store.budget.table(),
             backend,
+            restores_expiry: false,
             store: store.clone(),
         }
+    }
+
+    /// Whether restored keys keep their [expiry](Slot::expire_at). By default they lose it, since a
+    /// step that sets none would never put it off.
+    pub fn restoring_expiry(self, restores_expiry: bool) -> Self {
+        Self { restores_expiry, ..self }
     }
 
     /// Lets `work` use a key. One that it leaves with neither state nor timers is forgotten.

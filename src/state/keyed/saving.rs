@@ -3,7 +3,7 @@
 use tokio::task::spawn_blocking;
 
 use super::disk::{Change, Disk};
-use super::entry::{Entry, Queues};
+use super::entry::{Entry, Queues, Saved};
 use super::gauge::Gauge;
 use super::log::{self, Log};
 use super::{Key, KeyedState, State};
@@ -22,7 +22,10 @@ impl<K: Key, S: State> KeyedState<K, S> {
         for block in blocks {
             let rows = block.load().await?;
             for (_, key, entry) in log::read(&rows)?.filter(|(hash, ..)| owns(*hash)) {
-                let saved = entry.map(decode).transpose()?;
+                let mut saved = entry.map(decode).transpose()?;
+                if !self.restores_expiry {
+                    saved = saved.map(Saved::without_expiry);
+                }
                 self.with(decode(key)?, |mut slot| match saved {
                     Some(saved) => slot.replace(saved),
                     None => slot.forget(),

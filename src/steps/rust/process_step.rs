@@ -41,7 +41,8 @@ where
             key: Arc::clone(&key),
             f: Arc::clone(&f),
             records: Records::new(&fields),
-            keys: KeyedState::new(&store, options.backend),
+            keys: KeyedState::new(&store, options.backend)
+                .restoring_expiry(options.time_to_live.is_some()),
             options: options.clone(),
         },
         layout: Arc::clone(&layout),

@@ -1,17 +1,19 @@
 //! `process`: timers and time to live.
 
 use std::collections::BTreeSet;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use futures::StreamExt;
 use samovar::step::StepConfig;
-use samovar::steps::{Keyed, channel, process};
+use samovar::steps::{Generate, Keyed, channel, process};
 use samovar::{CheckpointMode, Checkpoints, Clock, Time, Transformation};
+use serde::{Deserialize, Serialize};
 use tokio::time::{Instant, sleep};
 
 use super::support::*;
 use crate::recovery::support::{
-    Ledger, Tripwire, assert_rescales, assert_resumes, in_memory, on_demand,
+    Ledger, Tripwire, assert_rescales, assert_resumes, crash, in_memory, on_demand,
 };
 
 const MINUTE: Duration = Duration::from_secs(60);
@@ -162,6 +164,75 @@ async fn state_lives_for_a_time_after_its_last_row() {
         feed.send(7).await.unwrap();
         assert_eq!(counts.next().await.unwrap().unwrap(), expected);
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn spilled_state_whose_life_was_prolonged_stays_on_disk() {
+    static LOADS: AtomicUsize = AtomicUsize::new(0);
+
+    #[derive(Default, Serialize, Deserialize)]
+    #[serde(from = "u8")]
+    struct Counted(u8);
+
+    impl From<u8> for Counted {
+        fn from(value: u8) -> Self {
+            LOADS.fetch_add(1, Ordering::Relaxed);
+            Self(value)
+        }
+    }
+
+    let touch = process(
+        |n: &i64| *n,
+        |_, key: &mut Keyed<i64, Counted, ()>| {
+            key.state().0 += 1;
+            Ok(())
+        },
+    );
+    let (feed, source) = channel::<i64>(1000);
+    let job = Transformation::new("test").memory_limit(TINY_MEMORY).step("source", source);
+    let run = job.step("touch", touch.time_to_live(MINUTE)).execute().await.unwrap();
+    for keys in [0..1, 1..1000, 1..1000] {
+        for key in keys {
+            feed.send(key).await.unwrap();
+        }
+        sleep(Duration::from_secs(10)).await;
+    }
+    assert!(LOADS.swap(0, Ordering::Relaxed) > 500);
+    // Only the first key expires in this time.
+    sleep(Duration::from_secs(35)).await;
+    assert!(LOADS.load(Ordering::Relaxed) < 10);
+    feed.finish();
+    run.wait_until_finished().await.unwrap();
+}
+
+#[tokio::test(start_paused = true)]
+async fn state_outlives_a_time_to_live_that_has_been_removed() {
+    let (ledger, storage, wire) = (Ledger::default(), in_memory(), Tripwire::after(100));
+    let count = || {
+        process(
+            |_: &i64| (),
+            |_, key: &mut Keyed<(), i64, i64>| {
+                *key.state() += 1;
+                let count = *key.state();
+                key.emit(count);
+                Ok(())
+            },
+        )
+    };
+    let job = |wire, count| {
+        let numbers = Transformation::new("test").batch_size(1).step("n", Generate::new(90_000));
+        numbers.step("wire", wire).step("count", count).step("ledger", ledger.sink())
+    };
+    let checkpoints = || on_demand(&storage, CheckpointMode::Aligned);
+    crash(job(wire.clone(), count().time_to_live(Duration::from_secs(1))), &wire, checkpoints())
+        .await;
+    let run = job(Tripwire::after(0), count()).checkpoints(checkpoints()).execute().await.unwrap();
+    sleep(Duration::from_secs(2)).await;
+    run.safe_stop();
+    run.wait_until_finished().await.unwrap();
+    let rows = ledger.rows();
+    assert!(rows.len() > 1200);
+    assert_eq!(rows.last(), Some(&rows.len().to_string()));
 }
 
 #[tokio::test]
