@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 use serde::{Deserialize, Serialize};
 
 use super::STANDARD_STREAM;
-use super::staged::{Mark, StagedFile, Unsynced, make_folder};
+use super::staged::{Mark, StagedFile, Tidying, Unsynced, make_folder};
 use crate::error::{Error, Result};
 
 /// With more open parts than this, each has a file descriptor only while it is written to.
@@ -112,10 +112,12 @@ impl Open {
 
 impl Destination {
     /// Goes on from `saved`, which is empty in a fresh run. Also returns the files that were closed
-    /// in it. Only they may be renamed before the next checkpoint.
+    /// in it. Only they may be renamed before the next checkpoint. `tidying` must be applied before
+    /// anything is written, saved or renamed.
     pub fn open(
         target: Target,
         saved: Vec<SavedFiles>,
+        tidying: &mut Tidying,
         now: Instant,
     ) -> Result<(Self, Vec<StagedFile>)> {
         let millis = chrono::Utc::now().timestamp_millis();
@@ -136,9 +138,10 @@ impl Destination {
         for saved in saved {
             for mark in saved.closed {
                 let target = destination.final_path(mark.part.as_deref());
-                closed.push(StagedFile::resume(&destination.folder, mark, target, true)?.closed());
+                let file = StagedFile::resume(&destination.folder, mark, target, true, tidying)?;
+                closed.push(file.closed());
             }
-            destination.reopen(saved.open, now)?;
+            destination.reopen(saved.open, tidying, now)?;
         }
         Ok((destination, closed))
     }
@@ -147,7 +150,7 @@ impl Destination {
     #[cfg(feature = "cli")]
     pub fn create(path: &str) -> Result<Self> {
         let target = Target { path: path.to_owned(), layout: Layout::of(path), owner: None };
-        Ok(Self::open(target, Vec::new(), Instant::now())?.0)
+        Ok(Self::open(target, Vec::new(), &mut Tidying::default(), Instant::now())?.0)
     }
 
     /// Writes the whole content and makes it appear.
@@ -164,9 +167,9 @@ impl Destination {
         resolved(Path::new(path)).ok().filter(|_| !is_device)
     }
 
-    /// Removes what earlier starts of this step staged and no copy has `saved`. No other copy may
+    /// Finds what earlier starts of this step staged and no copy has `saved`. No other copy may
     /// be writing yet.
-    pub fn remove_leftovers(&self, saved: &[SavedFiles]) -> Result<()> {
+    pub fn find_leftovers(&self, saved: &[SavedFiles], tidying: &mut Tidying) -> Result<()> {
         if self.target.owner.is_none() || self.stream.is_some() {
             return Ok(());
         }
@@ -178,8 +181,7 @@ impl Destination {
         for entry in fs::read_dir(&self.folder).map_err(|why| self.failure(why))? {
             let entry = entry.map_err(|why| self.failure(why))?;
             if entry.file_name().to_str().is_some_and(is_leftover) {
-                fs::remove_file(entry.path())
-                    .map_err(|why| Error::io("remove", entry.path().display(), why))?;
+                tidying.leftovers.push(entry.path());
             }
         }
         Ok(())
@@ -262,12 +264,12 @@ impl Destination {
         Ok(())
     }
 
-    fn reopen(&mut self, saved: Vec<SavedOpen>, now: Instant) -> Result<()> {
+    fn reopen(&mut self, saved: Vec<SavedOpen>, tidying: &mut Tidying, now: Instant) -> Result<()> {
         for SavedOpen { file: mark, age_millis } in saved {
             let part = mark.part.as_deref().unwrap_or_default();
             let folder = part[..part.rfind('/').map_or(0, |slash| slash + 1)].to_owned();
             let target = self.final_path(mark.part.as_deref());
-            let file = StagedFile::resume(&self.folder, mark, target, false)?;
+            let file = StagedFile::resume(&self.folder, mark, target, false, tidying)?;
             let open = Open { file, since: now, earlier: Duration::from_millis(age_millis) };
             // A copy that takes over from several can be dealt two parts for one folder.
             self.closed.extend(self.open.insert(folder, open).map(|other| other.file.closed()));

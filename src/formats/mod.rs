@@ -7,6 +7,7 @@ mod destination;
 mod files;
 pub(crate) mod json;
 mod partition;
+mod pattern;
 mod position;
 mod sample;
 mod source;
@@ -21,7 +22,7 @@ pub(crate) use partition::partition;
 pub(crate) use position::Position;
 pub(crate) use sample::Sample;
 pub(crate) use source::{Source, check_path, decoded, encoding};
-pub(crate) use staged::StagedFile;
+pub(crate) use staged::{StagedFile, Tidying};
 
 /// The path that stands for standard input or output.
 pub(crate) const STANDARD_STREAM: &str = "-";

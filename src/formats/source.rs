@@ -10,6 +10,7 @@ use encoding_rs::Encoding;
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
 use super::STANDARD_STREAM;
+use super::pattern::{WILDCARDS, matching_files};
 use crate::error::{Error, Result};
 
 /// A file, or standard input.
@@ -38,19 +39,13 @@ impl Source {
         }
         let glob = if path.is_dir() {
             format!("{}/*", glob::Pattern::escape(pattern.trim_end_matches('/')))
-        } else if pattern.contains(['*', '?', '[']) && !path.exists() {
+        } else if pattern.contains(WILDCARDS) && !path.exists() {
             pattern.to_owned()
         } else {
             // A file whose name only looks like a pattern, as `sales[1].csv` does, is that file.
             return Ok(vec![Self::file(path)]);
         };
-        let options =
-            glob::MatchOptions { require_literal_leading_dot: true, ..glob::MatchOptions::new() };
-        let paths = glob::glob_with(&glob, options).map_err(|why| {
-            Error::invalid(format!("`{pattern}` is not a valid pattern: {}", why.msg))
-        })?;
-        let paths: Vec<PathBuf> = paths.collect::<Result<_, _>>().map_err(Error::caused_by)?;
-        Ok(paths.into_iter().filter(|path| !path.is_dir()).map(Self::file).collect())
+        Ok(matching_files(&glob)?.into_iter().map(Self::file).collect())
     }
 
     /// Whether it is a pipe or a terminal, which can be read only once and may be slow. Blocks.
@@ -134,6 +129,10 @@ pub(crate) fn check_path(path: &str) -> Result<()> {
             format!("compressed files (`.{extension}`) are not supported"),
             "use `-` as the path, and pipe the text through a program for them",
         ),
+        (_, extension @ ("xlsx" | "ods" | "parquet")) => refuse(
+            format!("a `.{extension}` file is not plain text"),
+            "use a file of CSV or JSON lines",
+        ),
         _ if path.is_empty() => {
             refuse("the path is empty".into(), "name a file, or `-` to use a pipe")
         }
@@ -141,7 +140,7 @@ pub(crate) fn check_path(path: &str) -> Result<()> {
     }
 }
 
-pub(super) fn extension(path: &str) -> String {
+fn extension(path: &str) -> String {
     path.rsplit_once('.').map(|(_, it)| it.to_lowercase()).unwrap_or_default()
 }
 

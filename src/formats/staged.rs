@@ -50,24 +50,27 @@ impl StagedFile {
         Ok(Self { path, target, mark, handle, tail, saved_length: None, is_published: false })
     }
 
-    /// Checks the file and cuts it back to its mark. One that `is_closed` may be at its `target`
-    /// already.
+    /// Checks the file, and leaves it to `tidying` to cut it back to its mark. One that `is_closed`
+    /// may be at its `target` already.
     pub(super) fn resume(
         folder: &Path,
         mark: Mark,
         target: PathBuf,
         is_closed: bool,
+        tidying: &mut Tidying,
     ) -> Result<Self> {
         let path = folder.join(&mark.staged);
         let is_at_target = || -> io::Result<bool> {
             let mut file = File::open(&target)?;
             Ok(file.metadata()?.len() == mark.length && mark.read_tail(&mut file).is_ok())
         };
-        let cut = |mut file: File| {
-            let tail = mark.read_tail(&mut file)?;
-            file.set_len(mark.length).map(|()| tail)
+        let check = |mut file: File| {
+            if file.metadata()?.len() > mark.length {
+                tidying.cuts.push((path.clone(), mark.length));
+            }
+            mark.read_tail(&mut file)
         };
-        let tail = match File::options().read(true).write(true).open(&path).and_then(cut) {
+        let tail = match File::options().read(true).write(true).open(&path).and_then(check) {
             Ok(tail) => Ok(Some(tail)),
             Err(why) if why.kind() != io::ErrorKind::NotFound => Err(why),
             Err(_) if is_closed && is_at_target().unwrap_or(false) => Ok(None),
@@ -176,6 +179,33 @@ impl Mark {
             return Err(io::Error::other("it has changed since the checkpoint"));
         }
         Ok(tail)
+    }
+}
+
+/// What earlier starts wrote and this one does not want. Other checkpoints may need it, so it stays
+/// until no step can refuse the run any more.
+#[derive(Default)]
+pub(crate) struct Tidying {
+    /// Files, and the lengths to cut them to.
+    cuts: Vec<(PathBuf, u64)>,
+    pub(super) leftovers: Vec<PathBuf>,
+}
+
+impl Tidying {
+    pub fn is_empty(&self) -> bool {
+        self.cuts.is_empty() && self.leftovers.is_empty()
+    }
+
+    /// Blocks.
+    pub fn apply(self) -> Result<()> {
+        for (path, length) in &self.cuts {
+            let cut = |file: File| file.set_len(*length).and_then(|()| file.sync_data());
+            let done = File::options().write(true).open(path).and_then(cut);
+            done.map_err(|why| Error::io("write", path.display(), why))?;
+        }
+        self.leftovers.iter().try_for_each(|path| {
+            fs::remove_file(path).map_err(|why| Error::io("remove", path.display(), why))
+        })
     }
 }
 

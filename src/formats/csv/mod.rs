@@ -30,18 +30,6 @@ struct Dialect {
     line_end: u8,
 }
 
-/// Refuses a path that asks for more than a local file of delimited text.
-pub(crate) fn check_path(path: &str) -> Result<()> {
-    super::check_path(path)?;
-    match super::source::extension(path).as_str() {
-        extension @ ("xlsx" | "ods" | "parquet") => {
-            Err(Error::invalid(format!("a `.{extension}` file is not delimited text"))
-                .help("use a CSV file"))
-        }
-        _ => Ok(()),
-    }
-}
-
 /// Reads an option that may be left out but not left empty, as YAML leaves `delimiter: #`.
 pub(crate) fn given<'de, D: Deserializer<'de>>(option: D) -> Result<Option<String>, D::Error> {
     String::deserialize(option).map(Some)

@@ -178,7 +178,6 @@ impl StepConfig for ReadCsv {
 
     async fn bind(&self, binder: &mut Binder) -> Result<Bound> {
         let (config, format) = (self.clone(), Csv::new(self.options(binder)?));
-        csv::check_path(&binder.expand(&self.path)?).map_err(|error| error.about(&self.path))?;
         let opening = Opening::new(binder, &self.path, self.follow, self.poll_every.as_ref())?;
         let (bound, plans) =
             opening.bind(binder, format, move |path, sample| config.infer(path, sample)).await?;

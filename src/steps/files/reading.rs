@@ -26,7 +26,8 @@ pub(super) struct Saved {
     pub path: String,
     /// Each file that the copy has got, and where the last chunk that it put out ends.
     pub files: IndexMap<String, Position>,
-    /// In the first copy, the other files that the run began with, so that none can go unnoticed.
+    /// Other files that were found, so that none can go unnoticed: those that this copy's requests
+    /// turned up, and in the first copy, those that the run began with.
     pub others: BTreeSet<String>,
 }
 
@@ -88,8 +89,9 @@ impl<F: Format> ReadStage<F> {
         stage
     }
 
-    /// Takes the answer to [`WantsFile`].
-    pub fn receive(&mut self, source: Option<Source>) {
+    /// Takes the answer to [`WantsFile`], and the names of the files that were found for it.
+    pub fn receive(&mut self, source: Option<Source>, found: Vec<String>) {
+        self.saved.others.extend(found);
         self.next = match (source, self.poll_every) {
             (Some(source), _) => {
                 self.add(source, Position::default());

@@ -7,7 +7,7 @@ use super::Parts;
 use super::writing::{Formatted, WriteStage};
 use crate::error::{Error, Result};
 use crate::formats::{
-    Destination, Layout, STANDARD_STREAM, Target, Text, csv, partition, resolved,
+    Destination, Layout, STANDARD_STREAM, Target, Text, check_path, partition, resolved,
 };
 use crate::state::CheckpointMode;
 use crate::step::{Binder, Bound, Flow, Input, Output, Step};
@@ -73,7 +73,7 @@ impl<F: Format> FileSink<'_, F> {
     }
 
     fn check(&self, path: &str) -> Result<()> {
-        csv::check_path(path)?;
+        check_path(path)?;
         match self.parts {
             Some(_) if path == STANDARD_STREAM => {
                 Err(Error::invalid("standard output cannot have `parts`").help("name a folder"))

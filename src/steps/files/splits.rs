@@ -59,6 +59,7 @@ impl<F: Format> Coordinator for Splits<F> {
     }
 
     async fn event(&mut self, copy: usize, wants: WantsFile, copies: &Copies) -> Result<()> {
+        let mut found = Vec::new();
         if wants.looks_again && self.left.is_empty() {
             let (path, given) = (Arc::clone(&self.path), std::mem::take(&mut self.given));
             let look = move || {
@@ -67,11 +68,12 @@ impl<F: Format> Coordinator for Splits<F> {
                 Ok::<_, Error>((new, given))
             };
             (self.left, self.given) = spawn_blocking(look).await??;
+            found.extend(self.left.iter().map(|source| source.name.to_string()));
         }
         let next = self.left.pop_front();
         self.given.extend(next.iter().map(|source| Arc::clone(&source.name)));
         copies.execute(copy, move |stage: &mut ReadStage<F>, _| {
-            stage.receive(next);
+            stage.receive(next, found);
             Ok(())
         });
         Ok(())

@@ -10,7 +10,7 @@ use futures::future::{MaybeDone, maybe_done};
 use tokio::task::{JoinHandle, spawn_blocking};
 
 use crate::error::{Error, Result};
-use crate::formats::{Destination, Layout, SavedFiles, StagedFile, Target, Text};
+use crate::formats::{Destination, Layout, SavedFiles, StagedFile, Target, Text, Tidying};
 use crate::state::CheckpointId;
 use crate::step::{Context, Flow, Input, Outcome, Output, Snapshot, Step};
 
@@ -35,6 +35,7 @@ pub(super) struct WriteStage {
     is_finished: bool,
     /// Complete files, each with the first commit that is to rename it.
     pending: Vec<(CheckpointId, StagedFile)>,
+    tidying: Tidying,
 }
 
 impl WriteStage {
@@ -48,11 +49,21 @@ impl WriteStage {
             waiting_size: 0,
             is_finished: false,
             pending: Vec::new(),
+            tidying: Tidying::default(),
         }
     }
 
     fn has_parts(&self) -> bool {
         matches!(self.target.layout, Layout::Parts { .. })
+    }
+
+    /// Comes first in each call after `init`, when every step has accepted the run.
+    async fn tidy(&mut self) -> Result<()> {
+        if self.tidying.is_empty() {
+            return Ok(());
+        }
+        let tidying = std::mem::take(&mut self.tidying);
+        spawn_blocking(|| tidying.apply()).await?
     }
 
     /// Has parts wait for the commit of checkpoint `id`, and a single file for the end.
@@ -82,16 +93,19 @@ impl Step for WriteStage {
         }
         let (target, now) = (self.target.clone(), now());
         let open = move || {
-            let opened = Destination::open(target, own, now)?;
-            all.map_or(Ok(()), |all| opened.0.remove_leftovers(&all)).map(|()| opened)
+            let mut tidying = Tidying::default();
+            let (destination, closed) = Destination::open(target, own, &mut tidying, now)?;
+            all.map_or(Ok(()), |all| destination.find_leftovers(&all, &mut tidying))?;
+            Ok::<_, Error>((destination, closed, tidying))
         };
-        let (destination, closed) = spawn_blocking(open).await??;
-        self.destination = Some(destination);
+        let (destination, closed, tidying) = spawn_blocking(open).await??;
+        (self.destination, self.tidying) = (Some(destination), tidying);
         self.hold(closed, CheckpointId::default());
         Ok(())
     }
 
     async fn process_row(&mut self, input: &mut Input, output: &mut Output) -> Result<Flow> {
+        self.tidy().await?;
         if let Some(finished) = Pin::new(&mut self.writing).take_output() {
             self.destination = Some(finished??);
         }
@@ -128,6 +142,7 @@ impl Step for WriteStage {
     }
 
     async fn snapshot(&mut self, to: &mut Snapshot) -> Result<()> {
+        self.tidy().await?;
         self.prepare(to.id());
         let destination =
             self.destination.as_mut().ok_or_else(|| Error::new("a write is still under way"))?;
@@ -138,6 +153,7 @@ impl Step for WriteStage {
     }
 
     async fn commit(&mut self, id: CheckpointId) -> Result<()> {
+        self.tidy().await?;
         if id == CheckpointId::END {
             self.prepare(id);
         }

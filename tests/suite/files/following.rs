@@ -9,7 +9,7 @@ use samovar::steps::{ReadCsv, ReadJson};
 use samovar::{CheckpointMode, Run, Storage, Transformation, Type};
 
 use super::{Folder, assert_says, mistake};
-use crate::recovery::support::{Ledger, in_memory, on_demand};
+use crate::recovery::support::{Ledger, Tripwire, in_memory, on_demand};
 
 struct Follower {
     folder: Folder,
@@ -91,6 +91,23 @@ async fn a_folder_gives_new_files_and_the_growth_of_old_ones_across_a_rescale() 
     rows.sort();
     assert_eq!(rows, ["1", "2", "3", "4", "5", "6", "7"]);
     kill(run).await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_file_that_was_found_but_not_read_is_missed_after_a_crash() {
+    let (it, wire) = (Follower::new(Folder::new()), Tripwire::after(1));
+    let job = || {
+        let source = ReadJson::new(it.path("")).field("n", Type::Integer).follow();
+        let job = Transformation::new("follow").channel_capacity(1).step("in", source);
+        job.step("wire", wire.clone()).checkpoints(on_demand(&it.storage, CheckpointMode::Aligned))
+    };
+    let run = job().execute().await.unwrap();
+    (100..=400).for_each(|name| it.append(&name.to_string(), "{\"n\":1}\n"));
+    wire.tripped().await;
+    run.checkpoint().await.unwrap();
+    kill(run).await;
+    fs::remove_file(it.path("400")).unwrap();
+    assert_says(job().execute().await.err().unwrap(), &["400 has gone before it was read"]);
 }
 
 #[tokio::test(start_paused = true)]

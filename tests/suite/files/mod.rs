@@ -12,12 +12,13 @@ mod limits;
 mod output;
 mod parameters;
 mod parts;
+mod patterns;
 mod registry;
 mod resuming;
 mod yaml_mistakes;
 
 #[cfg(feature = "cli")]
-mod binary;
+pub mod binary;
 #[cfg(feature = "cli")]
 mod commands;
 #[cfg(feature = "cli")]

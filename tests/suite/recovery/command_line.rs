@@ -1,9 +1,10 @@
 //! Checkpoints and savepoints through the binary.
 
-use std::io::{BufRead, BufReader, Read};
+use std::io::{BufRead, BufReader, Read, Write};
 use std::process::{Command, Stdio};
 
 use crate::files::Folder;
+use crate::files::binary::Ended;
 
 /// Its `log` step shows that rows are moving.
 const JOB: &str = "
@@ -96,5 +97,18 @@ fn checkpoint_options_need_a_folder() {
     {
         let refused = Folder::job(JOB).samovar(&format!("run job.yaml {option}")).with_code(2);
         assert!(refused.stderr.contains("--checkpoint-dir"), "{}", refused.stderr);
+    }
+}
+
+#[test]
+fn standard_input_and_pipes_are_refused_with_checkpoints() {
+    for path in ["'-'", "/dev/stdin"].into_iter().take(if cfg!(unix) { 2 } else { 1 }) {
+        let folder = Folder::job(&format!("steps: [read_csv: {path}, write_csv: out.csv]"));
+        let (reader, mut writer) = std::io::pipe().unwrap();
+        writer.write_all(b"n\n1\n").unwrap();
+        drop(writer);
+        let refused = Ended::of(folder.command(RUN).stdin(reader)).with_code(7);
+        assert!(refused.stderr.contains("cannot be read again"), "{}", refused.stderr);
+        assert!(!folder.path("out.csv").exists());
     }
 }

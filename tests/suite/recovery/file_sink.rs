@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use samovar::steps::{Generate, WriteCsv, custom};
 use samovar::{
-    CheckpointId, CheckpointMode, Error, Flow, Input, Output, Result, Step, Transformation,
+    CheckpointId, CheckpointMode, Context, Error, Flow, Input, Output, Result, Step, Transformation,
 };
 
 use super::support::*;
@@ -138,6 +138,34 @@ async fn a_start_removes_its_own_leftovers_and_no_others() {
     assert_eq!(staged(folder.path()).len(), 1);
     whole().checkpoints(checkpoints("theirs")).run().await.unwrap();
     assert_complete(&path);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_run_that_another_step_refuses_leaves_the_staged_files_alone() {
+    struct Refuses;
+
+    impl Step for Refuses {
+        async fn init(&mut self, _: &mut Context) -> Result<()> {
+            Err(Error::new("refused"))
+        }
+
+        async fn process_row(&mut self, _: &mut Input, _: &mut Output) -> Result<Flow> {
+            Ok(Flow::Done)
+        }
+    }
+
+    let (folder, storage, wire) = (tempfile::tempdir().unwrap(), in_memory(), Tripwire::after(500));
+    let (path, checkpoints) = (folder.path().join("out.csv"), || on_demand(&storage, Aligned));
+    crash(dying_at_the_end(writing(&path, &wire), false), &wire, checkpoints()).await;
+    let [file] = staged(folder.path()).try_into().unwrap();
+    let text = fs::read_to_string(&file).unwrap() + "rows of a later checkpoint";
+    fs::write(&file, &text).unwrap();
+    for checkpoints in [checkpoints(), checkpoints().fresh()] {
+        let job = writing(&path, &Tripwire::none()).step("dies", custom(|| Refuses).resumable());
+        assert_eq!(job.checkpoints(checkpoints).run().await.unwrap_err().message(), "refused");
+        assert_eq!(staged(folder.path()), std::slice::from_ref(&file));
+        assert!(fs::read_to_string(&file).unwrap() == text);
+    }
 }
 
 #[cfg(unix)]

@@ -1,0 +1,81 @@
+//! Finds the files that match a pattern.
+//!
+//! The walk of the `glob` crate either panics at a name that is not UTF-8 or passes over it, so
+//! only its matching is used.
+
+use std::fs;
+use std::path::{Component, Path, PathBuf};
+
+use glob::Pattern;
+
+use crate::error::{Error, Result};
+
+pub(super) const WILDCARDS: [char; 3] = ['*', '?', '['];
+
+/// One component of a pattern.
+enum Part<'a> {
+    Name(Component<'a>),
+    Wildcard(Pattern),
+    /// `**`: this folder, and every one below it.
+    Folders,
+}
+
+/// The files that match, in the order of their names. Blocks.
+pub(super) fn matching_files(pattern: &str) -> Result<Vec<PathBuf>> {
+    let mut paths = vec![PathBuf::new()];
+    for part in parts(pattern)? {
+        let mut next = Vec::new();
+        while let Some(path) = paths.pop() {
+            match &part {
+                Part::Name(name) => next.push(path.join(name)),
+                Part::Wildcard(names) => next.extend(children(&path, |it| names.matches(it))?),
+                Part::Folders => {
+                    paths.extend(children(&path, |_| true)?.into_iter().filter(|it| it.is_dir()));
+                    next.push(path);
+                }
+            }
+        }
+        paths = next;
+    }
+    let is_for_folders = pattern.ends_with(std::path::is_separator);
+    paths.retain(|path| !is_for_folders && !path.is_dir() && path.symlink_metadata().is_ok());
+    paths.sort();
+    paths.dedup();
+    // Checkpoints know files by their names as text.
+    match paths.iter().find(|path| path.to_str().is_none()) {
+        Some(path) => Err(Error::new(format!("the name of {} is not UTF-8", path.display()))
+            .help("rename it, or use a pattern that it does not match")),
+        None => Ok(paths),
+    }
+}
+
+fn parts(pattern: &str) -> Result<Vec<Part<'_>>> {
+    let components = Path::new(pattern).components().filter(|it| *it != Component::CurDir);
+    let parts = components.map(|it| match (it, it.as_os_str().to_str()) {
+        (_, Some("**")) => Ok(Part::Folders),
+        (Component::Normal(_), Some(text)) if text.contains(WILDCARDS) => {
+            Pattern::new(text).map(Part::Wildcard)
+        }
+        _ => Ok(Part::Name(it)),
+    });
+    parts
+        .collect::<Result<_, _>>()
+        .map_err(|why| Error::invalid(format!("`{pattern}` is not a valid pattern: {}", why.msg)))
+}
+
+/// What is wanted and not hidden in `folder`, if that is one.
+fn children(folder: &Path, is_wanted: impl Fn(&str) -> bool) -> Result<Vec<PathBuf>> {
+    let place = if folder.as_os_str().is_empty() { Path::new(".") } else { folder };
+    let mut children = Vec::new();
+    if place.is_dir() {
+        let failure = |why| Error::io("read", place.display(), why);
+        for entry in fs::read_dir(place).map_err(failure)? {
+            let name = entry.map_err(failure)?.file_name();
+            let text = name.to_string_lossy();
+            if !text.starts_with('.') && is_wanted(&text) {
+                children.push(folder.join(name));
+            }
+        }
+    }
+    Ok(children)
+}
