@@ -28,7 +28,7 @@
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod cli;
-mod cpu;
+
 mod definition;
 mod error;
 mod expr;

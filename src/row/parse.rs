@@ -10,9 +10,9 @@ use arrow::datatypes::{
     Date32Type, Decimal128Type, Float64Type, Int64Type, TimestampMicrosecondType,
 };
 use chrono::NaiveDate;
+use fearless_simd::{Level, dispatch};
 
 use super::Type;
-use crate::cpu::with_best_instructions;
 
 pub(crate) const MICROS_PER_DAY: i64 = 86_400_000_000;
 const POWERS_OF_TEN: [f64; 8] = [1.0, 10.0, 100.0, 1e3, 1e4, 1e5, 1e6, 1e7];
@@ -129,29 +129,28 @@ impl<'a, F: Fn(usize) -> Text<'a>> Texts<'_, F> {
     ) -> (Vec<T>, Option<NullBuffer>) {
         let mut valid = Validity::new(self.len);
         let mut values = vec![T::default(); self.len];
-        let (Self { spelling, text, failures, .. }, slots, nulls) =
-            (self, values.as_mut_slice(), &mut valid);
-        with_best_instructions(
-            #[inline(always)]
-            move || {
-                for (row, slot) in slots.iter_mut().enumerate() {
-                    let text = text(row);
-                    let value = match text.len {
-                        0 => None,
-                        _ if let Some(value) = parse(text) => Some(value),
-                        _ => second_try(text, spelling, &parse).unwrap_or_else(|()| {
-                            failures.push(row);
-                            None
-                        }),
-                    };
-                    match value {
-                        Some(value) => *slot = value,
-                        None => nulls.set_null(row),
-                    }
-                }
-            },
-        );
+        dispatch!(Level::new(), _ => self.fill(parse, &mut values, &mut valid));
         (values, valid.finish())
+    }
+
+    #[inline(always)]
+    fn fill<T>(self, parse: impl Fn(Text) -> Option<T>, values: &mut [T], valid: &mut Validity) {
+        let Self { spelling, text, failures, .. } = self;
+        for (row, slot) in values.iter_mut().enumerate() {
+            let text = text(row);
+            let value = match text.len {
+                0 => None,
+                _ if let Some(value) = parse(text) => Some(value),
+                _ => second_try(text, spelling, &parse).unwrap_or_else(|()| {
+                    failures.push(row);
+                    None
+                }),
+            };
+            match value {
+                Some(value) => *slot = value,
+                None => valid.set_null(row),
+            }
+        }
     }
 }
 

@@ -1,8 +1,10 @@
 //! Finds the last line end that is outside quotes.
 
+use fearless_simd::{Level, Simd, dispatch};
+
 use super::Dialect;
 use super::scan::{BLOCK, Masks, Scanner};
-use crate::cpu::with_best_instructions;
+
 use crate::formats::chunks::Framing;
 
 pub(super) struct Records {
@@ -27,6 +29,21 @@ impl Records {
             Progress { scanner: Scanner::new(dialect), scanned: 0, lines: 0, cut: 0 };
         Self { line_end: dialect.line_end, whole_blocks, is_inside_quotes: false }
     }
+
+    /// Goes on where the last call left off, but for its last, partial block.
+    #[inline(always)]
+    fn scan(&mut self, simd: impl Simd, text: &[u8]) -> Progress {
+        let mut progress = self.whole_blocks;
+        let (blocks, tail) = text[progress.scanned..].as_chunks::<BLOCK>();
+        for block in blocks {
+            let masks = progress.scanner.block(simd, block);
+            progress.note(&masks);
+        }
+        self.whole_blocks = progress;
+        let masks = progress.scanner.tail(simd, tail);
+        progress.note(&masks);
+        progress
+    }
 }
 
 impl Framing for Records {
@@ -38,21 +55,7 @@ impl Framing for Records {
     }
 
     fn whole_records(&mut self, text: &[u8]) -> Option<(usize, u64)> {
-        let mut progress = self.whole_blocks;
-        let (blocks, tail) = text[progress.scanned..].as_chunks::<BLOCK>();
-        progress = with_best_instructions(
-            #[inline(always)]
-            move || {
-                for block in blocks {
-                    let masks = progress.scanner.block(block);
-                    progress.note(&masks);
-                }
-                progress
-            },
-        );
-        self.whole_blocks = progress;
-        let masks = progress.scanner.tail(tail);
-        progress.note(&masks);
+        let progress = dispatch!(Level::new(), simd => self.scan(simd, text));
         self.is_inside_quotes = progress.scanner.is_inside_quotes();
         (progress.cut > 0).then(|| {
             let after = memchr::memchr_iter(self.line_end, &text[progress.cut..]).count();

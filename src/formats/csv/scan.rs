@@ -1,6 +1,7 @@
 //! Finds the separators that are outside quotes, 64 bytes at a time. Each mask has a bit a byte.
 
-use wide::u8x32;
+use fearless_simd::prelude::*;
+use fearless_simd::u8x64;
 
 use super::Dialect;
 
@@ -38,7 +39,8 @@ impl Scanner {
     }
 
     #[inline(always)]
-    pub fn block(&mut self, block: &[u8; BLOCK]) -> Masks {
+    pub fn block(&mut self, simd: impl Simd, block: &[u8; BLOCK]) -> Masks {
+        let block = u8x64::from_slice(simd, block);
         let line_ends = equal(block, self.dialect.line_end);
         let mut separators = line_ends | equal(block, self.dialect.delimiter);
         let mut quotes = equal(block, self.dialect.quote);
@@ -67,21 +69,17 @@ impl Scanner {
 
     /// Scans the last bytes of a text, which are fewer than a block.
     #[inline(always)]
-    pub fn tail(&mut self, bytes: &[u8]) -> Masks {
+    pub fn tail(&mut self, simd: impl Simd, bytes: &[u8]) -> Masks {
         let mut block = [0; BLOCK];
         block[..bytes.len()].copy_from_slice(bytes);
-        let masks = self.block(&block);
+        let masks = self.block(simd, &block);
         Masks { misquoted: masks.misquoted & ((1 << bytes.len()) - 1), ..masks }
     }
 }
 
 #[inline(always)]
-fn equal(block: &[u8; BLOCK], byte: u8) -> u64 {
-    let (halves, _) = block.as_chunks::<32>();
-    let half = |index: usize| {
-        u64::from(u8x32::from_array(halves[index]).simd_eq(u8x32::splat(byte)).to_bitmask())
-    };
-    half(0) | half(1) << 32
+fn equal<S: Simd>(block: u8x64<S>, byte: u8) -> u64 {
+    block.simd_eq(byte).to_bitmask()
 }
 
 /// Sets each bit that has an odd number of bits set at or below it.

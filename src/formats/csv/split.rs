@@ -3,9 +3,12 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
+use fearless_simd::prelude::*;
+use fearless_simd::{Level, dispatch, mask8x64, u8x64};
+
 use super::Dialect;
 use super::scan::{BLOCK, Scanner};
-use crate::cpu::with_best_instructions;
+
 use crate::formats::chunks::Chunk;
 use crate::formats::strings::Cell;
 use crate::row::parse::Text;
@@ -40,10 +43,8 @@ impl Splitter {
     /// A sound record has `width` cells. Blank lines are passed over, unless `width` is 1.
     pub fn split<'a>(&'a mut self, chunk: &'a Chunk, dialect: Dialect, width: usize) -> Table<'a> {
         let text = chunk.text();
-        let (cells, records, misquoted) = with_best_instructions(
-            #[inline(always)]
-            || self.find_cells(text, dialect),
-        );
+        let (cells, records, misquoted) =
+            dispatch!(Level::new(), simd => self.find_cells(simd, text, dialect));
         let starts = &self.starts[..=cells];
         let mut table =
             Table { text: chunk.padded(), dialect, starts, rows: &[], broken: Vec::new() };
@@ -78,7 +79,12 @@ impl Splitter {
 
     /// Fills `starts`. Returns the number of cells and of records, and where quotes are wrong.
     #[inline(always)]
-    fn find_cells(&mut self, text: &[u8], dialect: Dialect) -> (usize, usize, Vec<usize>) {
+    fn find_cells(
+        &mut self,
+        simd: impl Simd,
+        text: &[u8],
+        dialect: Dialect,
+    ) -> (usize, usize, Vec<usize>) {
         if self.starts.len() < text.len() + 2 * BLOCK {
             self.starts = vec![0; (text.len() + 2 * BLOCK).next_power_of_two()];
         }
@@ -87,12 +93,18 @@ impl Splitter {
         let (blocks, tail) = text.as_chunks::<BLOCK>();
         for index in 0..=blocks.len() {
             let masks = match blocks.get(index) {
-                Some(block) => scanner.block(block),
-                None => scanner.tail(tail),
+                Some(block) => scanner.block(simd, block),
+                None => scanner.tail(simd, tail),
             };
             let offset = index * BLOCK;
             let count = masks.separators.count_ones() as usize;
-            positions(masks.separators, count, offset as u32 + 1, &mut starts[cells..][..BLOCK]);
+            positions(
+                simd,
+                masks.separators,
+                count,
+                offset as u32 + 1,
+                &mut starts[cells..][..BLOCK],
+            );
             cells += count;
             records += masks.record_ends.count_ones() as usize;
             if masks.misquoted != 0 {
@@ -110,7 +122,14 @@ impl Splitter {
 /// Writes `base` plus the position of each of the `count` set bits. It writes whole groups, and so
 /// some rubbish after them, because a branch for each bit would cost more.
 #[inline(always)]
-fn positions(mut mask: u64, count: usize, base: u32, to: &mut [u32]) {
+fn positions<S: Simd>(simd: S, mut mask: u64, count: usize, base: u32, to: &mut [u32]) {
+    // Processors with vectors this wide compress in one instruction. On others that is slower.
+    if S::u8s::LEN == BLOCK && count <= 16 {
+        let bits = u8x64::from_fn(simd, |bit| bit as u8);
+        let set: [u8; BLOCK] = bits.compress(mask8x64::from_bitmask(simd, mask)).into();
+        to[..16].iter_mut().zip(set).for_each(|(slot, bit)| *slot = base + u32::from(bit));
+        return;
+    }
     const GROUP: usize = 12;
     let mut write = |group: &mut [u32]| {
         for slot in group {

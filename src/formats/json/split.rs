@@ -6,11 +6,12 @@
 
 use std::collections::HashMap;
 
+use fearless_simd::{Level, dispatch};
 use foldhash::fast::RandomState;
 use wide::u8x32;
 
 use super::scan::{self, Member, Token};
-use crate::cpu::with_best_instructions;
+
 use crate::formats::chunks::Chunk;
 
 /// A batch has at most this many values, however short its lines and however many its columns.
@@ -99,10 +100,7 @@ impl Splitter {
     }
 
     pub fn split(&mut self, chunk: &Chunk) -> Table<'_> {
-        with_best_instructions(
-            #[inline(always)]
-            move || self.split_lines(chunk),
-        )
+        dispatch!(Level::new(), _ => self.split_lines(chunk))
     }
 
     #[inline(always)]
