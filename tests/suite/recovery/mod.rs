@@ -14,3 +14,5 @@ pub mod support;
 mod command_line;
 #[cfg(all(feature = "cli", unix))]
 mod kills;
+#[cfg(all(feature = "cli", unix))]
+mod stored;
