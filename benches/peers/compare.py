@@ -55,7 +55,7 @@ def samovar_command(args: argparse.Namespace, job: str, data: Path, output: Path
     command: Command = [args.samovar, "run", args.jobs / f"{job}.yaml", *params, *limit]
     if job in STREAMING:
         folder = output.parent / "checkpoints"
-        command += ["--checkpoint-dir", folder, "--checkpoint-every", "1s", "--fresh"]
+        return [*command, "--checkpoint-dir", folder, "--checkpoint-every", "1s", "--fresh"]
     return command
 
 

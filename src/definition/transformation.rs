@@ -48,6 +48,7 @@ pub struct Transformation {
 pub(crate) struct Declaration {
     pub name: Arc<str>,
     /// What a file calls this type of step.
+    #[cfg_attr(not(feature = "cli"), expect(dead_code))]
     pub kind: Option<String>,
     /// `None` if it could not be loaded. The rest of the file can still be checked.
     pub config: Option<Arc<dyn StepConfig>>,

@@ -137,14 +137,12 @@ impl Operator {
 
     /// Whether the step can use a turn. If not, the task is woken when its wait is over.
     pub(super) fn poll_ready(&mut self, cx: &mut TaskContext<'_>) -> Result<bool> {
-        match (self.flow, &mut self.timer) {
-            (Flow::Continue, _) => return Ok(true),
-            (Flow::Done | Flow::Checkpoint(_), _) => return Ok(false),
-            (Flow::Sleep(_), Some(timer)) => {
-                if timer.as_mut().poll(cx).is_ready() {
-                    return Ok(true);
-                }
-            }
+        let mut has_slept =
+            || self.timer.as_mut().is_some_and(|it| it.as_mut().poll(cx).is_ready());
+        match self.flow {
+            Flow::Continue => return Ok(true),
+            Flow::Done | Flow::Checkpoint(_) => return Ok(false),
+            Flow::Sleep(_) if has_slept() => return Ok(true),
             _ => {}
         }
         let is_ready = catch_panic_now(|| Ok(self.step.poll_ready(cx).is_ready()));

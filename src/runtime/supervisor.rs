@@ -244,7 +244,10 @@ async fn take_back(
     snapshot_every: Option<Duration>,
 ) -> Vec<Task> {
     let mut tasks = Vec::new();
-    let next_snapshot = || async move { sleep(snapshot_every?).await.into() };
+    let next_snapshot = || async move {
+        sleep(snapshot_every?).await;
+        Some(())
+    };
     let mut snapshot_is_due = Box::pin(next_snapshot());
     let mut is_stopping = false;
     loop {

@@ -18,6 +18,7 @@ pub use files::{Parts, ReadCsv, ReadJson, WriteCsv, WriteJson};
 pub use join::{Duplicates, Join, JoinMethod, JoinType, Lookup};
 pub use keyed::{GroupBy, Sort, Unique};
 pub use make::{Generate, Rows};
+#[cfg(feature = "cli")]
 pub(crate) use route::Discard;
 pub use route::{Append, Filter, Iterate, Limit, Repeat, Switch, Throttle};
 pub use rust::{

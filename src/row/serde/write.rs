@@ -96,7 +96,7 @@ impl Serializer for &mut Writer<'_> {
         serialize_u64(u64) |value| wide(value);
         serialize_u128(u128) |value| wide(value);
         // Widened as text, so that 0.1 does not become 0.10000000149011612.
-        serialize_f32(f32) |value| &*zmij::Buffer::new().format(value);
+        serialize_f32(f32) |value| zmij::Buffer::new().format(value);
         serialize_f64(f64) |value| value;
         serialize_char(char) |value| value.to_string();
         serialize_bytes(&[u8]) |value| value;

@@ -88,10 +88,10 @@ impl Log {
     }
 }
 
-/// The hash, key and entry of each row of a block.
-pub(super) fn read(
-    rows: &RecordBatch,
-) -> Result<impl Iterator<Item = (u64, &[u8], Option<&[u8]>)>> {
+/// A key's hash, the key, and its entry unless that was removed.
+type Change<'a> = (u64, &'a [u8], Option<&'a [u8]>);
+
+pub(super) fn read(rows: &RecordBatch) -> Result<impl Iterator<Item = Change<'_>>> {
     let bytes = |name| rows.column_by_name(name)?.as_binary_opt::<i64>();
     let hashes = rows.column_by_name("hash").and_then(|it| it.as_primitive_opt::<UInt64Type>());
     let (Some(hashes), Some(keys), Some(entries)) = (hashes, bytes("key"), bytes("entry")) else {

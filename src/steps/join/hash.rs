@@ -21,7 +21,7 @@ use crate::step::{Bound, Context, Flow, Input, Output, Snapshot, Step};
 
 pub(super) fn add_stages(bound: Bound, matching: Arc<Matching>, store: Store) -> Bound {
     let build = move || BuildStage {
-        phase: Some(Phase::Building(Table::new(&matching, &store))),
+        phase: Some(Phase::Building(Box::new(Table::new(&matching, &store)))),
         matching: Arc::clone(&matching),
         store: store.clone(),
         unsent: None,
@@ -56,7 +56,7 @@ struct Log {
 }
 
 enum Phase {
-    Building(Table),
+    Building(Box<Table>),
     Probing(Arc<Table>),
     /// Each side's numbered rows, by key.
     Sorting(Box<[(Numbering, Sorter); 2]>),
@@ -109,7 +109,7 @@ impl Step for BuildStage {
         }
         let phase = match (self.phase.take(), rows) {
             (Some(Phase::Building(table)), Some(rows)) => self.build(table, &rows).await?,
-            (Some(Phase::Building(table)), None) => self.start_probing(table).await?,
+            (Some(Phase::Building(table)), None) => self.start_probing(*table).await?,
             (Some(Phase::Probing(table)), Some(rows)) => {
                 self.note_matches(&table, &rows).await?;
                 output.put_item(Question(Arc::clone(&table), rows), batch::MOST_BYTES);
@@ -147,7 +147,7 @@ impl Step for BuildStage {
 }
 
 impl BuildStage {
-    async fn build(&mut self, mut table: Table, rows: &RecordBatch) -> Result<Phase> {
+    async fn build(&mut self, mut table: Box<Table>, rows: &RecordBatch) -> Result<Phase> {
         // A merge knows nothing of earlier matches. The table fitted when those were made.
         let was_probed = self.log.as_ref().is_some_and(|log| !log.matched.is_empty());
         if table.add(&self.matching.shape(RIGHT, rows)?)? || was_probed {

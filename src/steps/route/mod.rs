@@ -1,15 +1,17 @@
 //! Steps that decide which rows go on, where and when, and change none.
 
 mod append;
+#[cfg(feature = "cli")]
+mod discard;
 mod filter;
 mod iterate;
 mod limit;
 mod switch;
 mod throttle;
 
-use async_trait::async_trait;
-
 pub use append::Append;
+#[cfg(feature = "cli")]
+pub(crate) use discard::Discard;
 pub use filter::Filter;
 pub use iterate::{Iterate, Repeat};
 pub use limit::Limit;
@@ -17,17 +19,7 @@ pub use switch::Switch;
 pub use throttle::Throttle;
 
 use crate::error::Result;
-use crate::step::{Binder, Bound, Flow, Input, Output, Step, StepConfig};
-
-/// Stands in for a reader that a preview leaves out.
-pub(crate) struct Discard;
-
-#[async_trait]
-impl StepConfig for Discard {
-    async fn bind(&self, binder: &mut Binder) -> Result<Bound> {
-        Ok(Bound::new(binder.input()).stage(|| PassStep))
-    }
-}
+use crate::step::{Flow, Input, Output, Step};
 
 /// Passes every row on.
 pub(super) struct PassStep;

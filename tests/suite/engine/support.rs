@@ -59,7 +59,7 @@ pub async fn assert_spills(transformation: Transformation) {
     let file = tempfile::NamedTempFile::new().unwrap();
     let blocked = transformation.spill_folder(file.path());
     let (_, batches) = blocked.batches().await.unwrap();
-    let error = batches.try_collect::<Vec<_>>().await.err().expect("it did not spill");
+    let error = batches.try_collect::<Vec<_>>().await.expect_err("it did not spill");
     assert_mentions(&error, &file.path().display().to_string());
 }
 

@@ -34,7 +34,7 @@ impl Events {
     fn event(self, n: i64) -> Event {
         let mixed = (n as u64 + (self.seed << 32)).wrapping_mul(0x9e37_79b9_7f4a_7c15);
         let random = (mixed ^ mixed >> 29).wrapping_mul(0xbf58_476d_1ce4_e5b9) >> 24;
-        let key = (random % 10 != 0).then(|| format!("key {}", random / 10 % self.keys));
+        let key = (!random.is_multiple_of(10)).then(|| format!("key {}", random / 10 % self.keys));
         Event { n, key, ts: n - 100 - (random >> 25) as i64 % 21 }
     }
 

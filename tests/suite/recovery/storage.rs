@@ -83,7 +83,8 @@ async fn in_an_object_store_the_later_run_takes_over() {
 
 #[tokio::test(start_paused = true)]
 async fn damage_is_reported_by_name_and_never_starts_over() {
-    let damages: [fn(Vec<u8>) -> Option<Vec<u8>>; 4] = [
+    type Damage = fn(Vec<u8>) -> Option<Vec<u8>>;
+    let damages: [Damage; 4] = [
         |bytes| {
             Some(
                 bytes

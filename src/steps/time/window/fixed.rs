@@ -18,6 +18,9 @@ use crate::step::{Context, Flow, Input, Output, Snapshot, Step};
 use crate::steps::keyed::{Merger, Results};
 use crate::steps::time::progress::Progress;
 
+/// Some of a batch's rows.
+type Indices = Vec<u32>;
+
 pub(super) struct FixedStep {
     plan: Arc<Plan>,
     grid: Grid,
@@ -72,7 +75,7 @@ impl FixedStep {
     }
 
     /// Which rows each pane gets, and which are late.
-    fn split(&self, rows: &RecordBatch) -> Result<(BTreeMap<i64, Vec<u32>>, Vec<u32>)> {
+    fn split(&self, rows: &RecordBatch) -> Result<(BTreeMap<i64, Indices>, Indices)> {
         let times = self.plan.time.times(rows)?;
         let next = self.next.of_rows(rows, &self.plan.shared_by)?;
         let (mut panes, mut late) = (BTreeMap::<_, Vec<u32>>::new(), Vec::new());
