@@ -4,7 +4,6 @@ use fearless_simd::{Level, Simd, dispatch};
 
 use super::Dialect;
 use super::scan::{BLOCK, Masks, Scanner};
-
 use crate::formats::chunks::Framing;
 
 pub(super) struct Records {

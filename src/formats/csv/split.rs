@@ -8,7 +8,6 @@ use fearless_simd::{Level, dispatch, mask8x64, u8x64};
 
 use super::Dialect;
 use super::scan::{BLOCK, Scanner};
-
 use crate::formats::chunks::Chunk;
 use crate::formats::strings::Cell;
 use crate::row::parse::Text;

@@ -11,7 +11,6 @@ use foldhash::fast::RandomState;
 use wide::u8x32;
 
 use super::scan::{self, Member, Token};
-
 use crate::formats::chunks::Chunk;
 
 /// A batch has at most this many values, however short its lines and however many its columns.

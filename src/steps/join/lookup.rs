@@ -2,7 +2,7 @@ use async_trait::async_trait;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::pairs::Pairs;
+use super::pairs::{Pairs, key_and_field_builders};
 use super::{Join, JoinType};
 use crate::error::Result;
 use crate::step::{Binder, Bound, Ports, StepConfig};
@@ -54,31 +54,7 @@ impl Lookup {
         }
     }
 
-    /// Adds a key that has this name on both sides.
-    #[must_use]
-    pub fn key(self, name: &str) -> Self {
-        self.key_pair(name, name)
-    }
-
-    /// Adds a key that has another name in the table.
-    #[must_use]
-    pub fn key_pair(mut self, input: &str, table: &str) -> Self {
-        self.keys.push(input, table);
-        self
-    }
-
-    /// Adds this field of the table, instead of all.
-    #[must_use]
-    pub fn field(self, name: &str) -> Self {
-        self.field_as(name, name)
-    }
-
-    /// Adds this field of the table under a new name.
-    #[must_use]
-    pub fn field_as(mut self, name: &str, new_name: &str) -> Self {
-        self.fields.get_or_insert_default().push(name, new_name);
-        self
-    }
+    key_and_field_builders!();
 
     /// Sets which row counts when the table has a key more than once.
     #[must_use]

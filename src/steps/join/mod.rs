@@ -19,7 +19,7 @@ use serde::Deserialize;
 
 pub use lookup::{Duplicates, Lookup};
 pub(super) use matching::Matching;
-pub(super) use pairs::Pairs;
+pub(super) use pairs::{Pairs, key_and_field_builders};
 
 use crate::error::{Error, Result};
 use crate::state::CheckpointMode;
@@ -104,31 +104,7 @@ impl Join {
         Self { table: table.into(), keys, fields: None, kind, method }
     }
 
-    /// Adds a key that has this name on both sides.
-    #[must_use]
-    pub fn key(self, name: &str) -> Self {
-        self.key_pair(name, name)
-    }
-
-    /// Adds a key that has another name in the table.
-    #[must_use]
-    pub fn key_pair(mut self, input: &str, table: &str) -> Self {
-        self.keys.push(input, table);
-        self
-    }
-
-    /// Adds this field of the table, instead of all.
-    #[must_use]
-    pub fn field(self, name: &str) -> Self {
-        self.field_as(name, name)
-    }
-
-    /// Adds this field of the table under a new name.
-    #[must_use]
-    pub fn field_as(mut self, name: &str, new_name: &str) -> Self {
-        self.fields.get_or_insert_default().push(name, new_name);
-        self
-    }
+    key_and_field_builders!();
 
     /// Sets which rows without a match are kept.
     #[must_use]

@@ -63,3 +63,35 @@ impl JsonSchema for Pairs {
         })
     }
 }
+
+/// The builder methods of a step that has `keys: Pairs` and `fields: Option<Pairs>`.
+macro_rules! key_and_field_builders {
+    () => {
+        /// Adds a key that has this name on both sides.
+        #[must_use]
+        pub fn key(self, name: &str) -> Self {
+            self.key_pair(name, name)
+        }
+
+        /// Adds a key that has another name in the table.
+        #[must_use]
+        pub fn key_pair(mut self, input: &str, table: &str) -> Self {
+            self.keys.push(input, table);
+            self
+        }
+
+        /// Adds this field of the table, instead of all.
+        #[must_use]
+        pub fn field(self, name: &str) -> Self {
+            self.field_as(name, name)
+        }
+
+        /// Adds this field of the table under a new name.
+        #[must_use]
+        pub fn field_as(mut self, name: &str, new_name: &str) -> Self {
+            self.fields.get_or_insert_default().push(name, new_name);
+            self
+        }
+    };
+}
+pub(crate) use key_and_field_builders;

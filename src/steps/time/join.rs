@@ -14,7 +14,7 @@ use super::{TimeSpan, TimeUnit};
 use crate::error::{Error, Result};
 use crate::row::types;
 use crate::step::{Binder, Bound, Ports, Reads, Setting, Share, StepConfig};
-use crate::steps::join::{Join, JoinType, LEFT, Matching, Pairs, RIGHT};
+use crate::steps::join::{Join, JoinType, LEFT, Matching, Pairs, RIGHT, key_and_field_builders};
 
 /// For each side.
 const LATE_PORTS: [&str; 2] = [LatePort::NAME, "late_table"];
@@ -56,31 +56,7 @@ macro_rules! join_in_time {
                 Self { table, keys, $($option,)* kind, fields, time, unit, table_time, table_unit }
             }
 
-            /// Adds a key that has this name on both sides.
-            #[must_use]
-            pub fn key(self, name: &str) -> Self {
-                self.key_pair(name, name)
-            }
-
-            /// Adds a key that has another name in the table.
-            #[must_use]
-            pub fn key_pair(mut self, input: &str, table: &str) -> Self {
-                self.keys.push(input, table);
-                self
-            }
-
-            /// Adds this field of the table, instead of all.
-            #[must_use]
-            pub fn field(self, name: &str) -> Self {
-                self.field_as(name, name)
-            }
-
-            /// Adds this field of the table under a new name.
-            #[must_use]
-            pub fn field_as(mut self, name: &str, new_name: &str) -> Self {
-                self.fields.get_or_insert_default().push(name, new_name);
-                self
-            }
+            key_and_field_builders!();
 
             /// Sets which rows without a match are kept.
             #[must_use]
