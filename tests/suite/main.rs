@@ -4,4 +4,5 @@ mod engine;
 mod files;
 mod keyed_state;
 mod recovery;
+mod servers;
 mod time;

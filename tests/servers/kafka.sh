@@ -1,0 +1,68 @@
+# One Kafka broker that is its own controller. It has a plain listener, and on the next port one
+# that asks for TLS and SASL (PLAIN or SCRAM-SHA-256). Topics are not created by being used.
+VERSION=4.2.1
+PORT=24092 SECURE_PORT=24093 CONTROLLER_PORT=24094
+URL=localhost:$PORT
+JARS=$PROGRAMS/kafka-$VERSION
+JAVA=(java -Xmx512m -XX:+UseSerialGC -XX:TieredStopAtLevel=1 -cp "$JARS/*")
+
+install() {
+    [[ ! -d $JARS ]] || return 0
+    command -v mvn >/dev/null || debian_install maven default-jre-headless
+    cat >"$JARS.xml" <<POM
+<project>
+  <modelVersion>4.0.0</modelVersion>
+  <groupId>samovar</groupId><artifactId>broker</artifactId><version>1</version>
+  <dependencies>
+    <dependency>
+      <groupId>org.apache.kafka</groupId><artifactId>kafka_2.13</artifactId><version>$VERSION</version>
+    </dependency>
+    <dependency>
+      <groupId>org.slf4j</groupId><artifactId>slf4j-simple</artifactId><version>1.7.36</version>
+    </dependency>
+  </dependencies>
+</project>
+POM
+    quietly mvn --batch-mode --quiet --file "$JARS.xml" -DoutputDirectory="$JARS.partial" \
+        org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies
+    mv "$JARS.partial" "$JARS"
+}
+
+create() {
+    cat "$TLS"/server.{key,crt} >server.pem
+    local security=org.apache.kafka.common.security
+    cat >server.properties <<SETTINGS
+process.roles=broker,controller
+node.id=1
+log.dirs=$PWD/data
+controller.quorum.voters=1@127.0.0.1:$CONTROLLER_PORT
+controller.listener.names=CONTROLLER
+listeners=PLAINTEXT://127.0.0.1:$PORT,SASL_SSL://127.0.0.1:$SECURE_PORT,CONTROLLER://127.0.0.1:$CONTROLLER_PORT
+advertised.listeners=PLAINTEXT://localhost:$PORT,SASL_SSL://localhost:$SECURE_PORT
+listener.security.protocol.map=PLAINTEXT:PLAINTEXT,SASL_SSL:SASL_SSL,CONTROLLER:PLAINTEXT
+ssl.keystore.type=PEM
+ssl.keystore.location=$PWD/server.pem
+sasl.enabled.mechanisms=PLAIN,SCRAM-SHA-256
+listener.name.sasl_ssl.plain.sasl.jaas.config=$security.plain.PlainLoginModule required user_$LOGIN="$PASSWORD";
+listener.name.sasl_ssl.scram-sha-256.sasl.jaas.config=$security.scram.ScramLoginModule required;
+auto.create.topics.enable=false
+offsets.topic.num.partitions=1
+offsets.topic.replication.factor=1
+transaction.state.log.num.partitions=1
+transaction.state.log.replication.factor=1
+transaction.state.log.min.isr=1
+log.cleaner.dedupe.buffer.size=8388608
+log.index.size.max.bytes=1048576
+SETTINGS
+    quietly "${JAVA[@]}" kafka.tools.StorageTool format --config server.properties \
+        --cluster-id c2Ftb3Zhci10ZXN0cy0wMQ --add-scram "SCRAM-SHA-256=[name=$LOGIN,password=$PASSWORD]"
+}
+
+serve() {
+    exec "${JAVA[@]}" -Dorg.slf4j.simpleLogger.defaultLogLevel=warn \
+        -Dorg.slf4j.simpleLogger.log.kafka.server.KafkaRaftServer=info kafka.Kafka server.properties
+}
+
+answers() {
+    grep --quiet 'Kafka Server started' "$STATE.log"
+}
