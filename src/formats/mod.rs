@@ -5,6 +5,7 @@ mod columns;
 pub(crate) mod csv;
 mod destination;
 mod files;
+pub(crate) mod header;
 pub(crate) mod json;
 mod partition;
 mod pattern;
@@ -13,6 +14,7 @@ mod sample;
 mod source;
 mod staged;
 mod strings;
+mod title;
 
 pub(crate) use chunks::FileChunk;
 pub(crate) use columns::ColumnPlan;

@@ -144,31 +144,44 @@ pub(crate) fn schema_of(fields: impl IntoIterator<Item = FieldRef>) -> Result<Sc
     Ok(Arc::new(Schema::new(fields)))
 }
 
-/// The position of the field `name`. Letter case matters only if two fields differ in nothing else.
+/// The forms in which names are compared, each only if the one before finds no single field.
+const NAME_FORMS: [fn(&str) -> String; 2] = [str::to_lowercase, loose_name];
+
+/// A name in lower case with `_` between its words, so that `Order ID` is `order_id`.
+pub(crate) fn loose_name(name: &str) -> String {
+    let words = name.split_whitespace().flat_map(|word| word.split('-'));
+    Vec::from_iter(words).join("_").to_lowercase()
+}
+
+/// The position of the field `name`. Letter case, and what stands between words, matter only if two
+/// fields differ in nothing else.
 pub(crate) fn position(schema: &Schema, name: &str) -> Result<usize> {
     let names = || schema.fields().iter().map(|field| field.name().as_str());
-    if let Some(exact) = names().position(|other| other == name) {
-        return Ok(exact);
-    }
-    let lower = name.to_lowercase();
-    let mut alike = names().enumerate().filter(|(_, other)| other.to_lowercase() == lower);
-    match (alike.next(), alike.next()) {
-        (Some((only, _)), None) => Ok(only),
-        _ => Err(Error::unknown("field", name, names())),
-    }
+    let only_alike = |form: &fn(&str) -> String| {
+        let name = form(name);
+        let mut alike = names().enumerate().filter(|(_, other)| form(other) == name);
+        alike.next().filter(|_| alike.next().is_none()).map(|(only, _)| only)
+    };
+    let exact = names().position(|other| other == name);
+    exact
+        .or_else(|| NAME_FORMS.iter().find_map(only_alike))
+        .ok_or_else(|| Error::unknown("field", name, names()))
 }
 
 /// Like [`position`], for many names: each that is found takes constant time.
 pub(crate) fn positions(schema: &Schema) -> impl Fn(&str) -> Result<usize> {
     let names = || schema.fields().iter().map(|field| field.name().as_str()).zip(0..);
     let exact: HashMap<&str, usize> = names().collect();
-    let mut alike = HashMap::new();
-    for (name, at) in names() {
-        alike.entry(name.to_lowercase()).and_modify(|only| *only = None).or_insert(Some(at));
-    }
+    let forms = NAME_FORMS.map(|form| {
+        let mut alike = HashMap::new();
+        for (name, at) in names() {
+            alike.entry(form(name)).and_modify(|only| *only = None).or_insert(Some(at));
+        }
+        (form, alike)
+    });
     move |name| {
-        let found = exact.get(name).copied().or_else(|| *alike.get(&name.to_lowercase())?);
-        found.map_or_else(|| position(schema, name), Ok)
+        let only_alike = || forms.iter().find_map(|(form, alike)| *alike.get(&form(name))?);
+        exact.get(name).copied().or_else(only_alike).map_or_else(|| position(schema, name), Ok)
     }
 }
 
