@@ -1,51 +1,30 @@
-//! Where a step writes: a stream, or staged files that are closed when they are large or old
-//! enough. A single file is the case in which there is one, and only the end closes it.
+//! Where a step writes: files that are closed when they are large or old enough. A single file or
+//! a stream is the case in which there is one, and only the end closes it.
 
 use std::collections::{BTreeMap, HashSet};
 use std::fs::{self, File};
 use std::hash::{BuildHasher, RandomState};
-use std::io::{self, Write};
+use std::io::{self, BufRead, BufReader, Read, Seek};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
+use tokio_util::sync::CancellationToken;
 
 use super::STANDARD_STREAM;
-use super::staged::{Mark, StagedFile, Tidying, Unsynced, make_folder};
+use super::compression::Sum;
+use super::draft::{Draft, Parcel};
+use super::encoder::{Conversion, Written};
+use super::outlet::{Closed, Outlet, Place};
+use super::staged::{Mark, Tidying, Unsynced, resolved};
+use super::target::{Age, Layout, Target};
 use crate::error::{Error, Result};
 
 /// With more open parts than this, each has a file descriptor only while it is written to.
 const MOST_HANDLES: usize = 32;
-
-/// What a step is to write to.
-#[derive(Clone)]
-pub(crate) struct Target {
-    pub path: String,
-    pub layout: Layout,
-    /// With checkpoints, what tells this step's staged files from all others.
-    pub owner: Option<u64>,
-}
-
-#[derive(Clone)]
-pub(crate) enum Layout {
-    /// Standard output, a pipe or a device, from which nothing can be taken back.
-    Stream,
-    File,
-    /// A folder of files, each of which starts with `header`.
-    Parts {
-        size: u64,
-        age: Duration,
-        extension: &'static str,
-        header: Vec<u8>,
-    },
-}
-
-/// Formatted rows.
-pub(crate) struct Text {
-    /// Empty, or the folder of their part, such as `country=FR/`.
-    pub folder: String,
-    pub bytes: Vec<u8>,
-}
+/// With more open parts than this, none holds bytes back to compress them better.
+const MOST_HOLDERS: usize = 512;
 
 /// What one copy of a step stores in a checkpoint.
 #[derive(Serialize, Deserialize)]
@@ -59,89 +38,78 @@ pub(crate) struct SavedFiles {
 struct SavedOpen {
     file: Mark,
     age_millis: u64,
+    #[serde(default)]
+    written: Written,
+    #[serde(default)]
+    compressed: Sum,
 }
 
 /// An opened [`Target`]. Its methods block, unless they say otherwise.
 pub(crate) struct Destination {
     target: Target,
-    stream: Option<Box<dyn Write + Send>>,
-    /// The absolute path of the file, or of the folder of parts.
-    path: PathBuf,
-    /// Where the staged files are.
-    folder: PathBuf,
+    place: Box<dyn Place>,
+    cancel: CancellationToken,
     /// Tells the files of this copy, in this start of the run, from all others.
     token: String,
     files_made: u64,
-    /// By [`Text::folder`].
+    parts_made: u64,
+    /// By [`Parcel::folder`].
     open: BTreeMap<String, Open>,
-    closed: Vec<StagedFile>,
-    /// Whether the single file will replace another.
-    replaces: bool,
+    /// A copy that takes over from several can be dealt two parts for one folder.
+    surplus: Vec<Open>,
+    closed: Vec<Closed>,
 }
 
 struct Open {
-    file: StagedFile,
-    since: Instant,
-    /// Its age at `since`.
-    earlier: Duration,
-}
-
-impl Layout {
-    /// That of a path without parts.
-    pub fn of(path: &str) -> Self {
-        // What the shell has opened may be a file, but is not ours to replace.
-        let is_inherited = ["/dev/stdout", "/dev/stderr", "/dev/fd"]
-            .iter()
-            .any(|it| Path::new(path).starts_with(it));
-        let is_stream = path == STANDARD_STREAM
-            || fs::metadata(path).is_ok_and(|it| is_inherited || !it.is_file() && !it.is_dir());
-        if is_stream { Self::Stream } else { Self::File }
-    }
-
-    fn is_due(&self, open: &Open, now: Instant) -> bool {
-        matches!(self, Self::Parts { size, age, .. }
-            if open.file.mark.length >= *size || open.age(now) >= *age)
-    }
+    draft: Draft,
+    part: Option<String>,
+    age: Age,
 }
 
 impl Open {
-    fn age(&self, now: Instant) -> Duration {
-        self.earlier + now.saturating_duration_since(self.since)
+    fn is_due(&self, layout: Layout, now: Instant) -> bool {
+        layout.is_due(self.draft.outlet.length(), self.age.at(now))
     }
 }
 
 impl Destination {
     /// Goes on from `saved`, which is empty in a fresh run. Also returns the files that were closed
-    /// in it. Only they may be renamed before the next checkpoint. `tidying` must be applied before
-    /// anything is written, saved or renamed.
+    /// in it. Only they may appear before the next checkpoint. `tidying` must be applied before
+    /// anything is written, saved or made to appear.
     pub fn open(
         target: Target,
         saved: Vec<SavedFiles>,
         tidying: &mut Tidying,
+        cancel: CancellationToken,
         now: Instant,
-    ) -> Result<(Self, Vec<StagedFile>)> {
+    ) -> Result<(Self, Vec<Closed>)> {
         let millis = chrono::Utc::now().timestamp_millis();
         let random = RandomState::new().hash_one(std::process::id()) >> 16;
         let mut destination = Self {
+            place: target.reach().map_err(|why| target.failure(why))?,
             target,
-            stream: None,
-            path: PathBuf::new(),
-            folder: PathBuf::new(),
+            cancel,
             token: format!("{millis:012x}{random:012x}"),
             files_made: 0,
+            parts_made: 0,
             open: BTreeMap::new(),
+            surplus: Vec::new(),
             closed: Vec::new(),
-            replaces: false,
         };
-        destination.reach(saved.is_empty(), now).map_err(|why| destination.failure(why))?;
+        // This does now what would otherwise fail only at the first row.
+        let (layout, is_fresh) = (destination.target.layout, saved.is_empty());
+        if layout == Layout::Stream || layout == Layout::File && is_fresh {
+            let open = destination.begin("", is_fresh, Age { since: now, earlier: Duration::ZERO });
+            let open = open.map_err(|why| destination.target.failure(why))?;
+            destination.open.insert(String::new(), open);
+        }
         let mut closed = Vec::new();
         for saved in saved {
             for mark in saved.closed {
-                let target = destination.final_path(mark.part.as_deref());
-                let file = StagedFile::resume(&destination.folder, mark, target, true, tidying)?;
-                closed.push(file.closed());
+                let file = destination.place.resume(mark, true, tidying)?;
+                closed.push(Closed { file, scratch: None });
             }
-            destination.reopen(saved.open, tidying, now)?;
+            saved.open.into_iter().try_for_each(|it| destination.reopen(it, tidying, now))?;
         }
         Ok((destination, closed))
     }
@@ -149,20 +117,30 @@ impl Destination {
     /// A file or stream that is no part of a run, for [`Self::commit`].
     #[cfg(feature = "cli")]
     pub fn create(path: &str) -> Result<Self> {
-        let target = Target { path: path.to_owned(), layout: Layout::of(path), owner: None };
-        Ok(Self::open(target, Vec::new(), &mut Tidying::default(), Instant::now())?.0)
+        let encoder = Box::new(|_: &arrow::array::RecordBatch, _: &mut Vec<u8>| Ok(()));
+        let file_type = Arc::new(super::FileType {
+            encoder,
+            header: Vec::new(),
+            extension: "",
+            compression: None,
+        });
+        let target = Target { path: path.into(), layout: Layout::of(path), file_type, owner: None };
+        let (mut tidying, cancel) = (Tidying::default(), CancellationToken::new());
+        Ok(Self::open(target, Vec::new(), &mut tidying, cancel, Instant::now())?.0)
     }
 
     /// Writes the whole content and makes it appear.
     #[cfg(feature = "cli")]
     pub fn commit(mut self, bytes: Vec<u8>) -> Result<()> {
-        self.write(&Text { folder: String::new(), bytes }, Instant::now())?;
+        let written = self.open.values_mut().try_for_each(|open| open.draft.write(&bytes));
+        written.map_err(|why| self.target.failure(why))?;
         self.finish()?;
-        StagedFile::publish(self.closed, false)
+        Closed::publish(self.closed, false)
     }
 
     /// What two steps must not both write; `None` for a device that takes any number of writers.
     pub fn identity(path: &str) -> Option<PathBuf> {
+        let path = if super::is_standard_stream(path) { STANDARD_STREAM } else { path };
         let is_device = path != STANDARD_STREAM && fs::metadata(path).is_ok_and(|it| !it.is_file());
         resolved(Path::new(path)).ok().filter(|_| !is_device)
     }
@@ -170,172 +148,192 @@ impl Destination {
     /// Finds what earlier starts of this step staged and no copy has `saved`. No other copy may
     /// be writing yet.
     pub fn find_leftovers(&self, saved: &[SavedFiles], tidying: &mut Tidying) -> Result<()> {
-        if self.target.owner.is_none() || self.stream.is_some() {
+        if self.target.owner.is_none() {
             return Ok(());
         }
         let marks = saved.iter().flat_map(|it| it.open.iter().map(|it| &it.file).chain(&it.closed));
-        let marks = marks.chain(self.open.values().map(|open| &open.file.mark));
         let wanted: HashSet<&str> = marks.map(|mark| mark.staged.as_str()).collect();
-        let prefix = self.prefix();
-        let is_leftover = |name: &str| name.starts_with(&prefix) && !wanted.contains(name);
-        for entry in fs::read_dir(&self.folder).map_err(|why| self.failure(why))? {
-            let entry = entry.map_err(|why| self.failure(why))?;
-            if entry.file_name().to_str().is_some_and(is_leftover) {
-                tidying.leftovers.push(entry.path());
-            }
-        }
-        Ok(())
-    }
-
-    pub fn write(&mut self, text: &Text, now: Instant) -> Result<()> {
-        let written = match &mut self.stream {
-            Some(stream) => stream.write_all(&text.bytes).and_then(|()| stream.flush()),
-            None => self.append(text, now),
+        let prefix = self.target.prefix();
+        let is_leftover = |name: &str| {
+            let rest = name.strip_prefix(&prefix);
+            rest.is_some_and(|it| !it.starts_with(&self.token)) && !wanted.contains(name)
         };
-        written.map_err(|why| self.failure(why))
-    }
-
-    /// Closes every file. One that will replace another is synced, so that a power cut cannot
-    /// leave neither.
-    pub fn finish(&mut self) -> Result<()> {
-        for Open { mut file, .. } in std::mem::take(&mut self.open).into_values() {
-            if self.replaces {
-                file.handle().and_then(|it| it.sync_data()).map_err(|why| self.failure(why))?;
-            }
-            self.closed.push(file.closed());
-        }
+        tidying.leftovers =
+            self.place.staged(&is_leftover).map_err(|it| self.target.failure(it))?;
         Ok(())
     }
 
-    /// The files that are complete, and the parts that have grown old. It does not block.
-    pub fn take_closed(&mut self, now: Instant) -> Vec<StagedFile> {
-        let old = self.open.extract_if(.., |_, open| self.target.layout.is_due(open, now));
-        self.closed.drain(..).chain(old.map(|(_, open)| open.file.closed())).collect()
+    pub fn write(&mut self, parcel: Parcel, now: Instant) -> Result<()> {
+        self.append(parcel, now).map_err(|why| self.target.failure(why))
     }
 
-    /// The state of the open files and of those `closed`. It does not block.
+    /// Whether it could be saved as it is. It does not block.
+    pub fn is_settled(&self, now: Instant) -> bool {
+        let is_settled = |it: &Open| it.draft.is_settled() && !it.is_due(self.target.layout, now);
+        self.surplus.is_empty() && self.open.values().all(is_settled)
+    }
+
+    /// Closes the parts that are due, and writes out what the others hold.
+    pub fn settle(&mut self, now: Instant) -> Result<()> {
+        let layout = self.target.layout;
+        let is_crowded = self.open.len() > MOST_HANDLES;
+        for Open { draft, .. } in self.open.values_mut() {
+            let settled = draft.flush().and_then(|()| draft.outlet.settle());
+            settled.map_err(|why| self.target.failure(why))?;
+            if is_crowded {
+                draft.outlet.release();
+            }
+        }
+        self.close_where(|open| open.is_due(layout, now))
+    }
+
+    /// Closes every file.
+    pub fn finish(&mut self) -> Result<()> {
+        self.close_where(|_| true)
+    }
+
+    /// The files that are complete. It does not block.
+    pub fn take_closed(&mut self) -> Vec<Closed> {
+        std::mem::take(&mut self.closed)
+    }
+
+    /// The state of the open files and of those `closed`. It must be settled, and does not block.
     pub fn save<'a>(
         &mut self,
-        closed: impl Iterator<Item = &'a mut StagedFile>,
+        closed: impl Iterator<Item = &'a mut Closed>,
         now: Instant,
     ) -> (SavedFiles, Unsynced) {
         let mut unsynced = Unsynced::default();
-        let closed = closed.map(|file| file.save(&mut unsynced)).collect();
-        let open = self.open.values_mut().map(|open| SavedOpen {
-            file: open.file.save(&mut unsynced),
-            age_millis: open.age(now).as_millis() as u64,
+        let closed = closed.filter_map(|it| it.file.save(&mut unsynced)).collect();
+        let open = self.open.values_mut().filter_map(|Open { draft, age, .. }| {
+            Some(SavedOpen {
+                file: draft.outlet.save(&mut unsynced)?,
+                age_millis: age.at(now).as_millis() as u64,
+                written: draft.written.clone(),
+                compressed: draft.sum,
+            })
         });
         (SavedFiles { open: open.collect(), closed }, unsynced)
     }
 
-    /// Does now what would otherwise fail only at the first row, or at the end.
-    fn reach(&mut self, is_fresh: bool, now: Instant) -> io::Result<()> {
-        let path = Path::new(&self.target.path);
-        let append = || File::options().append(true).open(path);
-        let mut old = None;
-        match self.target.layout {
-            Layout::Stream if self.target.path == STANDARD_STREAM => {
-                self.stream = Some(Box::new(io::stdout()));
-            }
-            Layout::Stream => self.stream = Some(Box::new(append()?)),
-            Layout::File => {
-                // This refuses a folder or a read-only file.
-                old = path.exists().then(|| append()?.metadata()).transpose()?;
-                // Through a symbolic link, the file is replaced and the link stays.
-                self.path = resolved(path)?;
-                self.folder = self.path.parent().ok_or(io::ErrorKind::IsADirectory)?.to_owned();
-            }
-            Layout::Parts { .. } => {
-                self.path = resolved(path)?;
-                self.folder = self.path.clone();
-            }
-        }
-        if self.stream.is_none() {
-            make_folder(&self.folder, self.target.owner.is_some())?;
-        }
-        self.replaces = old.is_some();
-        if is_fresh && matches!(self.target.layout, Layout::File) {
-            let mut open = self.begin("", now)?;
-            if let Some(old) = old {
-                open.file.handle()?.set_permissions(old.permissions())?;
-            }
-            self.open.insert(String::new(), open);
-        }
+    fn reopen(&mut self, saved: SavedOpen, tidying: &mut Tidying, now: Instant) -> Result<()> {
+        let part = saved.file.part.clone();
+        let path = part.as_deref().unwrap_or_default();
+        let folder = path[..path.rfind('/').map_or(0, |slash| slash + 1)].to_owned();
+        let mut draft = Draft::new(
+            self.place.resume(saved.file, false, tidying)?,
+            self.target.file_type.draft_compression(),
+            self.target.plain_name(part.as_deref()),
+            &[],
+        );
+        (draft.written, draft.sum) = (saved.written, saved.compressed);
+        let age = Age { since: now, earlier: Duration::from_millis(saved.age_millis) };
+        self.surplus.extend(self.open.insert(folder, Open { draft, part, age }));
         Ok(())
     }
 
-    fn reopen(&mut self, saved: Vec<SavedOpen>, tidying: &mut Tidying, now: Instant) -> Result<()> {
-        for SavedOpen { file: mark, age_millis } in saved {
-            let part = mark.part.as_deref().unwrap_or_default();
-            let folder = part[..part.rfind('/').map_or(0, |slash| slash + 1)].to_owned();
-            let target = self.final_path(mark.part.as_deref());
-            let file = StagedFile::resume(&self.folder, mark, target, false, tidying)?;
-            let open = Open { file, since: now, earlier: Duration::from_millis(age_millis) };
-            // A copy that takes over from several can be dealt two parts for one folder.
-            self.closed.extend(self.open.insert(folder, open).map(|other| other.file.closed()));
-        }
-        Ok(())
-    }
-
-    fn append(&mut self, text: &Text, now: Instant) -> io::Result<()> {
-        let (folder, mut open) = match self.open.remove_entry(&text.folder) {
-            Some((folder, open)) if !self.target.layout.is_due(&open, now) => (folder, open),
-            None if matches!(self.target.layout, Layout::File) => {
-                return Err(io::Error::other(
-                    "it was complete at the checkpoint, but more rows came",
-                ));
+    fn append(&mut self, mut parcel: Parcel, now: Instant) -> Result<()> {
+        let (layout, folder) = (self.target.layout, std::mem::take(&mut parcel.folder));
+        // Rows that were gathered belong to the part that was open when the first of them came.
+        let takes_it = |open: &Open| {
+            let age = open.age.at(now).saturating_sub(parcel.waited);
+            !layout.is_due(open.draft.outlet.length(), age)
+        };
+        let mut open = match self.open.remove(&folder) {
+            Some(open) if takes_it(&open) => open,
+            None if layout == Layout::File => {
+                return Err(Error::new("it was complete at the checkpoint, but more rows came"));
             }
             due => {
-                self.closed.extend(due.map(|(_, open)| open.file.closed()));
-                (text.folder.clone(), self.begin(&text.folder, now)?)
+                due.map_or(Ok(()), |open| self.close(open))?;
+                self.begin(&folder, true, Age { since: now, earlier: parcel.waited })?
             }
         };
-        open.file.write(&text.bytes)?;
+        open.draft.add(parcel, self.target.file_type.encoder.separator())?;
+        if self.open.len() >= MOST_HOLDERS {
+            open.draft.flush()?;
+        }
         if self.open.len() >= MOST_HANDLES {
-            open.file.release();
+            open.draft.outlet.release();
         }
         self.open.insert(folder, open);
         Ok(())
     }
 
-    fn begin(&mut self, folder: &str, now: Instant) -> io::Result<Open> {
-        self.files_made += 1;
-        let name = format!("{}-{:06}", self.token, self.files_made);
-        let (part, header) = match &self.target.layout {
-            Layout::Parts { extension, header, .. } => {
-                (Some(format!("{folder}part-{name}.{extension}")), header.as_slice())
-            }
-            _ => (None, [].as_slice()),
+    fn begin(&mut self, folder: &str, has_header: bool, age: Age) -> io::Result<Open> {
+        let file_type = Arc::clone(&self.target.file_type);
+        self.parts_made += 1;
+        let part = matches!(self.target.layout, Layout::Parts { .. }).then(|| {
+            let packed = file_type.compression.map(|it| format!(".{}", it.extension()));
+            let extension = format!("{}{}", file_type.extension, packed.unwrap_or_default());
+            format!("{folder}part-{}-{:06}.{extension}", self.token, self.parts_made)
+        });
+        let (staged, name) = (self.staged_name(), self.target.plain_name(part.as_deref()));
+        let outlet = match file_type.encoder.conversion() {
+            Some(_) => self.place.create_scratch(staged, part.clone())?,
+            None => self.place.create(staged, part.clone())?,
         };
-        let (staged, target) =
-            (format!("{}{name}.tmp", self.prefix()), self.final_path(part.as_deref()));
-        let mut file = StagedFile::create(&self.folder, staged, part, target)?;
-        file.write(header)?;
-        Ok(Open { file, since: now, earlier: Duration::ZERO })
+        let header = if has_header { &file_type.header[..] } else { &[] };
+        let draft = Draft::new(outlet, file_type.draft_compression(), name, header);
+        Ok(Open { draft, part, age })
     }
 
-    /// What the names of this step's staged files start with.
-    fn prefix(&self) -> String {
-        self.target.owner.map_or(".samovar-".into(), |owner| format!(".samovar-{owner:016x}-"))
+    fn close_where(&mut self, is_due: impl Fn(&Open) -> bool) -> Result<()> {
+        let mut due = std::mem::take(&mut self.surplus);
+        due.extend(self.open.extract_if(.., |_, open| is_due(open)).map(|(_, open)| open));
+        let closed = due.into_iter().try_for_each(|open| self.close(open));
+        closed.map_err(|why| self.target.failure(why))
     }
 
-    fn final_path(&self, part: Option<&str>) -> PathBuf {
-        part.map_or_else(|| self.path.clone(), |part| self.path.join(part))
+    fn close(&mut self, Open { draft, part, .. }: Open) -> Result<()> {
+        let file_type = Arc::clone(&self.target.file_type);
+        let trailer = file_type.encoder.trailer(&draft.written)?;
+        let (mut file, mut scratch) = (draft.end(&trailer)?, None);
+        if let Some(conversion) = file_type.encoder.conversion() {
+            let converted = self.convert(conversion, file.reread()?, part)?;
+            scratch = Some(std::mem::replace(&mut file, converted));
+        }
+        file.close()?;
+        self.closed.push(Closed { file, scratch: scratch.filter(|_| self.target.owner.is_some()) });
+        Ok(())
     }
 
-    fn failure(&self, why: io::Error) -> Error {
-        let path = self.target.path.as_str();
-        Error::io("write", if path == STANDARD_STREAM { "standard output" } else { path }, why)
+    fn convert(
+        &mut self,
+        conversion: &dyn Conversion,
+        staged: File,
+        part: Option<String>,
+    ) -> Result<Box<dyn Outlet>> {
+        let cancel = self.cancel.clone();
+        let reader = |file| BufReader::with_capacity(256 << 10, Cancellable(file, &cancel));
+        let mut converted = tempfile::tempfile()?;
+        conversion.convert(&mut reader(staged), &mut converted)?;
+        converted.rewind()?;
+        let (staged, name) = (self.staged_name(), self.target.plain_name(part.as_deref()));
+        let outlet = self.place.create(staged, part)?;
+        let mut draft = Draft::new(outlet, self.target.file_type.compression, name, &[]);
+        let mut converted = reader(converted);
+        while let length @ 1.. = converted.fill_buf()?.len() {
+            draft.write(converted.buffer())?;
+            converted.consume(length);
+        }
+        Ok(draft.end(&[])?)
+    }
+
+    fn staged_name(&mut self) -> String {
+        self.files_made += 1;
+        format!("{}{}-{:06}.tmp", self.target.prefix(), self.token, self.files_made)
     }
 }
 
-/// An absolute path that is the same before and after its last components are made.
-pub(crate) fn resolved(path: &Path) -> io::Result<PathBuf> {
-    let path = std::path::absolute(path)?;
-    let known = path.ancestors().find_map(|above| {
-        let mut known = fs::canonicalize(above).ok()?;
-        known.extend(path.strip_prefix(above).ok()?);
-        Some(known)
-    });
-    Ok(known.unwrap_or(path))
+struct Cancellable<'a>(File, &'a CancellationToken);
+
+impl Read for Cancellable<'_> {
+    fn read(&mut self, to: &mut [u8]) -> io::Result<usize> {
+        if self.1.is_cancelled() {
+            Err(io::Error::other(Error::cancelled()))
+        } else {
+            self.0.read(to)
+        }
+    }
 }

@@ -2,29 +2,43 @@
 
 mod chunks;
 mod columns;
+mod compression;
 pub(crate) mod csv;
 mod destination;
+mod draft;
+mod encoder;
 mod files;
 pub(crate) mod header;
 pub(crate) mod json;
+mod outlet;
 mod partition;
+mod path;
 mod pattern;
 mod position;
+mod ranges;
 mod sample;
 mod source;
 mod staged;
 mod strings;
+mod target;
 mod title;
 
 pub(crate) use chunks::FileChunk;
 pub(crate) use columns::ColumnPlan;
-pub(crate) use destination::{Destination, Layout, SavedFiles, Target, Text, resolved};
+pub use compression::Compression;
+pub(crate) use destination::{Destination, SavedFiles};
+pub(crate) use draft::{FileType, Parcel};
+pub(crate) use encoder::{Conversion, Encoder, Note, Written};
 pub(crate) use files::{Files, Format, Piece};
+pub(crate) use outlet::Closed;
 pub(crate) use partition::partition;
+pub(crate) use path::{check_format, check_path, is_standard_stream};
 pub(crate) use position::Position;
+pub(crate) use ranges::{Ranges, Seekable};
 pub(crate) use sample::Sample;
-pub(crate) use source::{Source, check_path, decoded, encoding};
-pub(crate) use staged::{StagedFile, Tidying};
+pub(crate) use source::{Source, decoded, encoding};
+pub(crate) use staged::{Tidying, resolved};
+pub(crate) use target::{Age, Layout, Target};
 
 /// The path that stands for standard input or output.
 pub(crate) const STANDARD_STREAM: &str = "-";

@@ -3,15 +3,16 @@
 use std::fs::File;
 use std::io::{self, ErrorKind, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::SystemTime;
 
 use encoding_rs::Encoding;
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
-use super::STANDARD_STREAM;
 use super::pattern::{WILDCARDS, matching_files};
+use super::{Ranges, STANDARD_STREAM, Seekable, check_format};
 use crate::error::{Error, Result};
+use crate::sync::Lock;
 
 /// A file, or standard input.
 #[derive(Clone)]
@@ -19,6 +20,8 @@ pub(crate) struct Source {
     path: Option<PathBuf>,
     /// What messages call it.
     pub name: Arc<str>,
+    /// What a pipe gave, once that has been asked for out of order.
+    spooled: Arc<Mutex<Option<Ranges>>>,
 }
 
 /// A file's length and the time of its last change.
@@ -27,7 +30,7 @@ pub(super) type Stamp = (u64, Option<SystemTime>);
 impl Source {
     pub fn file(path: impl Into<PathBuf>) -> Self {
         let path = path.into();
-        Self { name: path.display().to_string().into(), path: Some(path) }
+        Self { name: path.display().to_string().into(), path: Some(path), spooled: Arc::default() }
     }
 
     /// The files that a path, a folder or a glob stands for, in the order of their names. Hidden
@@ -35,7 +38,11 @@ impl Source {
     pub fn find(pattern: &str) -> Result<Vec<Self>> {
         let path = Path::new(pattern);
         if pattern == STANDARD_STREAM {
-            return Ok(vec![Self { path: None, name: "standard input".into() }]);
+            return Ok(vec![Self {
+                path: None,
+                name: "standard input".into(),
+                spooled: Arc::default(),
+            }]);
         }
         let glob = if path.is_dir() {
             format!("{}/*", glob::Pattern::escape(pattern.trim_end_matches('/')))
@@ -65,10 +72,38 @@ impl Source {
 
     /// Its text, [`decoded`]. Blocks.
     pub(super) fn open(&self, encoding: Option<&'static Encoding>) -> Result<Box<dyn Read + Send>> {
+        check_format(&self.name, "read", "")?;
+        Ok(Box::new(decoded(self.bytes()?, encoding)))
+    }
+
+    /// Its bytes, in order. Blocks.
+    pub fn bytes(&self) -> Result<Box<dyn Read + Send>> {
         Ok(match self.open_file()? {
-            Some(file) => Box::new(decoded(file, encoding)),
-            None => Box::new(decoded(io::stdin(), encoding)),
+            Some(file) => Box::new(file),
+            None => Box::new(io::stdin()),
         })
+    }
+
+    /// Its bytes, in any order and from any thread. What cannot be read so is first copied to a
+    /// temporary file. Blocks.
+    pub fn ranges(&self) -> Result<Ranges> {
+        let failure = |why| Error::io("read", &self.name, why);
+        if !self.is_pipe()
+            && let Some(file) = self.open_file()?
+        {
+            return Ranges::of_file(file).map_err(failure);
+        }
+        let mut spooled = self.spooled.locked();
+        let ranges = match spooled.take() {
+            Some(ranges) => ranges,
+            None => Ranges::spool(&mut self.bytes()?).map_err(failure)?,
+        };
+        Ok(spooled.insert(ranges).clone())
+    }
+
+    /// Its [`ranges`](Self::ranges) as a reader. Blocks.
+    pub fn seekable(&self) -> Result<Seekable> {
+        self.ranges().map(Seekable::new)
     }
 
     /// Its text without the first `offset` bytes. Only UTF-8 has them where a seek finds them. Blocks.
@@ -111,37 +146,6 @@ impl Source {
             advice.into_iter().fold(Error::io("open", &self.name, why), Error::help)
         })
     }
-}
-
-/// Refuses a path that asks for more than a local file of plain text.
-pub(crate) fn check_path(path: &str) -> Result<()> {
-    let is_scheme = |it: &str| it.len() > 1 && it.bytes().all(|byte| byte.is_ascii_alphanumeric());
-    let refuse = |what: String, advice: &str| Err(Error::invalid(what).help(advice));
-    match (path.split_once("://"), extension(path).as_str()) {
-        (Some((scheme, _)), _) if is_scheme(scheme) => refuse(
-            format!("`{scheme}://` paths are not supported"),
-            "name a local file, or `-` to use a pipe",
-        ),
-        _ if path.starts_with("~/") => {
-            refuse("`~` in a path is not supported".into(), "write `${env.HOME}`")
-        }
-        (_, extension @ ("gz" | "bz2" | "xz" | "zst" | "zip")) => refuse(
-            format!("compressed files (`.{extension}`) are not supported"),
-            "use `-` as the path, and pipe the text through a program for them",
-        ),
-        (_, extension @ ("xlsx" | "ods" | "parquet")) => refuse(
-            format!("a `.{extension}` file is not plain text"),
-            "use a file of CSV or JSON lines",
-        ),
-        _ if path.is_empty() => {
-            refuse("the path is empty".into(), "name a file, or `-` to use a pipe")
-        }
-        _ => Ok(()),
-    }
-}
-
-fn extension(path: &str) -> String {
-    path.rsplit_once('.').map(|(_, it)| it.to_lowercase()).unwrap_or_default()
 }
 
 /// Text as UTF-8. A byte-order mark names the encoding; without one or an `encoding`, the bytes

@@ -1,12 +1,14 @@
 //! A file that is written under a hidden name, and appears whole or not at all.
 
-use std::fs::{self, File};
+use std::collections::BTreeSet;
+use std::fs::{self, File, Permissions};
 use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 use twox_hash::XxHash3_64;
 
+use super::outlet::{Outlet, Place};
 use crate::error::{Error, Result};
 
 /// How many of its last bytes a file is known by. Stored marks depend on it.
@@ -23,45 +25,90 @@ pub(super) struct Mark {
     tail_hash: u64,
 }
 
-/// Dropping it removes the file, unless a checkpoint may need it. Its methods block.
-pub(crate) struct StagedFile {
+/// The folder in which one step's files are staged.
+pub(super) struct Folder {
+    /// The absolute path of the single file, or of the folder of parts.
+    path: PathBuf,
+    folder: PathBuf,
+    /// Those of the file that the single file will replace.
+    permissions: Option<Permissions>,
+}
+
+struct StagedFile {
     path: PathBuf,
     target: PathBuf,
-    pub(super) mark: Mark,
+    mark: Mark,
     handle: Option<File>,
     tail: Vec<u8>,
     /// Its length at the last snapshot, if it has been in one.
     saved_length: Option<u64>,
+    replaces: bool,
     is_published: bool,
 }
 
-impl StagedFile {
-    /// Makes the empty file `staged` in `folder`.
-    pub(super) fn create(
-        folder: &Path,
-        staged: String,
-        part: Option<String>,
-        target: PathBuf,
-    ) -> io::Result<Self> {
-        let path = folder.join(&staged);
-        let handle = Some(File::options().append(true).create_new(true).open(&path)?);
-        let mark = Mark { staged, part, length: 0, tail_hash: XxHash3_64::oneshot(&[]) };
-        let tail = Vec::new();
-        Ok(Self { path, target, mark, handle, tail, saved_length: None, is_published: false })
+impl Folder {
+    pub fn of_file(path: &Path, is_durable: bool) -> io::Result<Self> {
+        // This refuses a folder or a read-only file.
+        let old = path.exists().then(|| File::options().append(true).open(path)?.metadata());
+        let permissions = old.transpose()?.map(|it| it.permissions());
+        // Through a symbolic link, the file is replaced and the link stays.
+        let path = resolved(path)?;
+        let folder = path.parent().ok_or(io::ErrorKind::IsADirectory)?.to_owned();
+        make_folder(&folder, is_durable)?;
+        Ok(Self { path, folder, permissions })
     }
 
-    /// Checks the file, and leaves it to `tidying` to cut it back to its mark. One that `is_closed`
-    /// may be at its `target` already.
-    pub(super) fn resume(
-        folder: &Path,
+    pub fn of_parts(path: &Path, is_durable: bool) -> io::Result<Self> {
+        let path = resolved(path)?;
+        make_folder(&path, is_durable)?;
+        Ok(Self { folder: path.clone(), path, permissions: None })
+    }
+
+    fn file(&self, mark: Mark) -> StagedFile {
+        StagedFile {
+            path: self.folder.join(&mark.staged),
+            target: mark.part.as_ref().map_or_else(|| self.path.clone(), |it| self.path.join(it)),
+            mark,
+            handle: None,
+            tail: Vec::new(),
+            saved_length: None,
+            replaces: self.permissions.is_some(),
+            is_published: false,
+        }
+    }
+}
+
+impl Place for Folder {
+    fn create(&mut self, staged: String, part: Option<String>) -> io::Result<Box<dyn Outlet>> {
+        let handle =
+            File::options().append(true).create_new(true).open(self.folder.join(&staged))?;
+        let mut file = self.file(Mark::new(staged, part));
+        let handle = file.handle.insert(handle);
+        self.permissions.clone().map_or(Ok(()), |it| handle.set_permissions(it))?;
+        Ok(Box::new(file))
+    }
+
+    /// A checkpoint can hold on to it.
+    fn create_scratch(
+        &mut self,
+        staged: String,
+        part: Option<String>,
+    ) -> io::Result<Box<dyn Outlet>> {
+        self.create(staged, part)
+    }
+
+    /// Leaves it to `tidying` to cut the file back to its mark.
+    fn resume(
+        &self,
         mark: Mark,
-        target: PathBuf,
         is_closed: bool,
         tidying: &mut Tidying,
-    ) -> Result<Self> {
-        let path = folder.join(&mark.staged);
+    ) -> Result<Box<dyn Outlet>> {
+        let mut file = self.file(mark);
+        file.saved_length = Some(file.mark.length);
+        let StagedFile { path, target, mark, .. } = &file;
         let is_at_target = || -> io::Result<bool> {
-            let mut file = File::open(&target)?;
+            let mut file = File::open(target)?;
             Ok(file.metadata()?.len() == mark.length && mark.read_tail(&mut file).is_ok())
         };
         let check = |mut file: File| {
@@ -70,7 +117,7 @@ impl StagedFile {
             }
             mark.read_tail(&mut file)
         };
-        let tail = match File::options().read(true).write(true).open(&path).and_then(check) {
+        let tail = match File::options().read(true).write(true).open(path).and_then(check) {
             Ok(tail) => Ok(Some(tail)),
             Err(why) if why.kind() != io::ErrorKind::NotFound => Err(why),
             Err(_) if is_closed && is_at_target().unwrap_or(false) => Ok(None),
@@ -81,41 +128,47 @@ impl StagedFile {
             Error::io("resume", name, why)
                 .help("put the file back as it was, or start over with `--fresh`")
         })?;
-        let (is_published, saved_length) = (tail.is_none(), Some(mark.length));
-        let tail = tail.unwrap_or_default();
-        Ok(Self { path, target, mark, handle: None, tail, saved_length, is_published })
+        (file.is_published, file.tail) = (tail.is_none(), tail.unwrap_or_default());
+        Ok(Box::new(file))
     }
 
-    pub(super) fn handle(&mut self) -> io::Result<&mut File> {
-        let handle = match self.handle.take() {
-            Some(handle) => handle,
-            None => File::options().append(true).open(&self.path)?,
-        };
-        Ok(self.handle.insert(handle))
+    fn staged(&self, is_picked: &dyn Fn(&str) -> bool) -> io::Result<Vec<PathBuf>> {
+        let mut picked = Vec::new();
+        for entry in fs::read_dir(&self.folder)? {
+            let entry = entry?;
+            if entry.file_name().to_str().is_some_and(is_picked) {
+                picked.push(entry.path());
+            }
+        }
+        Ok(picked)
     }
+}
 
-    pub(super) fn write(&mut self, bytes: &[u8]) -> io::Result<()> {
+impl Outlet for StagedFile {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<()> {
         self.handle()?.write_all(bytes)?;
-        self.tail.extend_from_slice(&bytes[bytes.len().saturating_sub(TAIL)..]);
-        self.tail.drain(..self.tail.len().saturating_sub(TAIL));
-        self.mark.length += bytes.len() as u64;
-        self.mark.tail_hash = XxHash3_64::oneshot(&self.tail);
+        self.mark.pass(bytes, &mut self.tail);
         Ok(())
     }
 
-    /// Gives the file descriptor back until the next write.
-    pub(super) fn release(&mut self) {
+    fn length(&self) -> u64 {
+        self.mark.length
+    }
+
+    fn release(&mut self) {
         self.handle = None;
     }
 
-    /// Frees all that only writing needs.
-    pub(super) fn closed(mut self) -> Self {
+    /// A file that will replace another is synced, so that a power cut cannot leave neither.
+    fn close(&mut self) -> io::Result<()> {
+        if self.replaces {
+            self.handle()?.sync_data()?;
+        }
         (self.handle, self.tail) = (None, Vec::new());
-        self
+        Ok(())
     }
 
-    /// Its mark, for a checkpoint. From now on the file outlives a failure. It does not block.
-    pub(super) fn save(&mut self, unsynced: &mut Unsynced) -> Mark {
+    fn save(&mut self, unsynced: &mut Unsynced) -> Option<Mark> {
         let before = self.saved_length.replace(self.mark.length);
         if before != self.saved_length {
             unsynced.files.push(self.path.clone());
@@ -123,20 +176,32 @@ impl StagedFile {
         if before.is_none() {
             unsynced.folder = self.path.parent().map(Path::to_owned);
         }
-        self.mark.clone()
+        Some(self.mark.clone())
     }
 
-    /// Renames files into place. With `is_durable`, a power cut cannot undo that.
-    pub fn publish(files: Vec<Self>, is_durable: bool) -> Result<()> {
-        let mut folders = std::collections::BTreeSet::new();
-        for mut file in files {
-            let action = if file.mark.part.is_some() { "write" } else { "replace" };
-            file.rename(is_durable).map_err(|why| Error::io(action, file.target.display(), why))?;
-            folders.extend([&file.path, &file.target].map(|it| it.with_file_name("")));
-        }
-        folders.iter().filter(|_| is_durable).try_for_each(|folder| {
-            sync_folder(folder).map_err(|why| Error::io("write", folder.display(), why))
-        })
+    fn publish(&mut self, is_durable: bool, folders: &mut BTreeSet<PathBuf>) -> Result<()> {
+        let action = if self.mark.part.is_some() { "write" } else { "replace" };
+        folders.extend([&self.path, &self.target].map(|it| it.with_file_name("")));
+        self.rename(is_durable).map_err(|why| Error::io(action, self.target.display(), why))
+    }
+
+    fn reread(&mut self) -> io::Result<File> {
+        self.release();
+        File::open(&self.path)
+    }
+
+    fn forget(&mut self) {
+        self.saved_length = None;
+    }
+}
+
+impl StagedFile {
+    fn handle(&mut self) -> io::Result<&mut File> {
+        let handle = match self.handle.take() {
+            Some(handle) => handle,
+            None => File::options().append(true).open(&self.path)?,
+        };
+        Ok(self.handle.insert(handle))
     }
 
     fn rename(&mut self, is_durable: bool) -> io::Result<()> {
@@ -165,6 +230,18 @@ impl Drop for StagedFile {
 }
 
 impl Mark {
+    pub fn new(staged: String, part: Option<String>) -> Self {
+        Self { staged, part, length: 0, tail_hash: XxHash3_64::oneshot(&[]) }
+    }
+
+    /// Moves it past `bytes`. `tail` is kept as the last bytes of the file.
+    pub fn pass(&mut self, bytes: &[u8], tail: &mut Vec<u8>) {
+        tail.extend_from_slice(&bytes[bytes.len().saturating_sub(TAIL)..]);
+        tail.drain(..tail.len().saturating_sub(TAIL));
+        self.length += bytes.len() as u64;
+        self.tail_hash = XxHash3_64::oneshot(tail);
+    }
+
     /// The bytes before the mark, if they are those that were written.
     fn read_tail(&self, file: &mut File) -> io::Result<Vec<u8>> {
         let (has, had) = (file.metadata()?.len(), self.length);
@@ -230,13 +307,24 @@ impl Unsynced {
 }
 
 /// Makes a folder and those above it. With `is_durable`, a power cut cannot undo that.
-pub(super) fn make_folder(folder: &Path, is_durable: bool) -> io::Result<()> {
+fn make_folder(folder: &Path, is_durable: bool) -> io::Result<()> {
     let missing = folder.ancestors().take_while(|it| is_durable && !it.exists()).count();
     fs::create_dir_all(folder)?;
     folder.ancestors().skip(1).take(missing).try_for_each(sync_folder)
 }
 
-fn sync_folder(folder: &Path) -> io::Result<()> {
+pub(super) fn sync_folder(folder: &Path) -> io::Result<()> {
     // Windows cannot open a folder as a file.
     if cfg!(unix) { File::open(folder)?.sync_all() } else { Ok(()) }
+}
+
+/// An absolute path that is the same before and after its last components are made.
+pub(crate) fn resolved(path: &Path) -> io::Result<PathBuf> {
+    let path = std::path::absolute(path)?;
+    let known = path.ancestors().find_map(|above| {
+        let mut known = fs::canonicalize(above).ok()?;
+        known.extend(path.strip_prefix(above).ok()?);
+        Some(known)
+    });
+    Ok(known.unwrap_or(path))
 }

@@ -14,6 +14,7 @@ mod time;
 mod watch;
 
 pub use fields::{Compute, Select, Sequence};
+pub use files::Compression;
 pub use files::{Parts, ReadCsv, ReadJson, WriteCsv, WriteJson};
 pub use join::{Duplicates, Join, JoinMethod, JoinType, Lookup};
 pub use keyed::{GroupBy, Sort, Unique};

@@ -1,5 +1,6 @@
 //! Steps that read and write files. The system calls run on tokio's blocking threads.
 
+mod gathering;
 mod opening;
 mod parts;
 mod read_csv;
@@ -11,6 +12,7 @@ mod write_csv;
 mod write_json;
 mod writing;
 
+pub use crate::formats::Compression;
 pub use parts::Parts;
 pub use read_csv::ReadCsv;
 pub use read_json::ReadJson;

@@ -8,7 +8,7 @@ use serde::de::value::MapAccessDeserializer;
 use serde::de::{self, Deserializer, MapAccess, Visitor};
 
 use crate::error::{Error, Result, every};
-use crate::formats::Layout;
+use crate::formats::{Compression, Layout};
 use crate::row::format::quoted;
 use crate::step::{Binder, Setting};
 use crate::steps::{TimeSpan, strings};
@@ -32,11 +32,13 @@ pub struct Parts {
     age: Setting<TimeSpan>,
     /// Fields that give each row a folder, named `field=value`.
     by: Vec<String>,
+    /// Compresses each part: `gzip`, `zstd` or `zip`.
+    compression: Option<Compression>,
 }
 
 impl Default for Parts {
     fn default() -> Self {
-        Self { size: "128M".into(), age: "1m".into(), by: Vec::new() }
+        Self { size: "128M".into(), age: "1m".into(), by: Vec::new(), compression: None }
     }
 }
 
@@ -61,13 +63,16 @@ impl Parts {
         Self { by: strings(fields), ..self }
     }
 
-    /// The layout, and the positions of the `by` fields.
+    /// Compresses each part.
+    pub fn compression(self, compression: Compression) -> Self {
+        Self { compression: Some(compression), ..self }
+    }
+
+    /// The layout, the positions of the `by` fields, and the compression.
     pub(super) fn bind(
         &self,
         binder: &mut Binder,
-        extension: &'static str,
-        header: Vec<u8>,
-    ) -> Result<(Layout, Vec<usize>)> {
+    ) -> Result<(Layout, Vec<usize>, Option<Compression>)> {
         let text = binder.expand(&self.size)?;
         let size = text.parse::<bytesize::ByteSize>().ok().map(|it| it.as_u64());
         let size = size.filter(|size| *size > 0).ok_or_else(|| {
@@ -77,7 +82,7 @@ impl Parts {
         })?;
         let age = Duration::from_micros(self.age.positive(binder, "age")?.unsigned_abs());
         let by = every(self.by.iter().map(|name| binder.field(name)))?;
-        Ok((Layout::Parts { size, age, extension, header }, by))
+        Ok((Layout::Parts { size, age }, by, self.compression))
     }
 }
 

@@ -1,8 +1,9 @@
-//! The stage that writes formatted rows in order, and commits its files in two phases: a snapshot
+//! The stage that writes encoded rows in order, and commits its files in two phases: a snapshot
 //! syncs them under hidden names, and a commit renames those that are complete.
 
 use std::pin::Pin;
 use std::task::Poll;
+use std::time::Instant;
 
 use arrow::array::RecordBatch;
 use futures::FutureExt;
@@ -10,7 +11,7 @@ use futures::future::{MaybeDone, maybe_done};
 use tokio::task::{JoinHandle, spawn_blocking};
 
 use crate::error::{Error, Result};
-use crate::formats::{Destination, Layout, SavedFiles, StagedFile, Target, Text, Tidying};
+use crate::formats::{Closed, Destination, Layout, Parcel, SavedFiles, Target, Tidying};
 use crate::state::CheckpointId;
 use crate::step::{Context, Flow, Input, Outcome, Output, Snapshot, Step};
 
@@ -18,36 +19,37 @@ use crate::step::{Context, Flow, Input, Outcome, Output, Snapshot, Step};
 const MOST_WAITING: usize = 2 << 20;
 
 /// What the stage before hands over.
-pub(super) struct Formatted {
-    pub texts: Vec<Text>,
-    /// The same rows, to pass on.
-    pub rows: RecordBatch,
+pub(super) struct Encoded {
+    pub parcels: Vec<Parcel>,
+    /// Rows to pass on.
+    pub rows: Option<RecordBatch>,
 }
 
 pub(super) struct WriteStage {
     target: Target,
-    header: Vec<u8>,
     /// `None` while a blocking thread has it.
     destination: Option<Destination>,
     writing: MaybeDone<JoinHandle<Result<Destination>>>,
-    waiting: Vec<Text>,
+    waiting: Vec<Parcel>,
     waiting_size: usize,
     is_finished: bool,
+    /// When the checkpoint under way asked for a flush.
+    flushed_at: Option<Instant>,
     /// Complete files, each with the first commit that is to rename it.
-    pending: Vec<(CheckpointId, StagedFile)>,
+    pending: Vec<(CheckpointId, Closed)>,
     tidying: Tidying,
 }
 
 impl WriteStage {
-    pub fn new(target: Target, header: Vec<u8>) -> Self {
+    pub fn new(target: Target) -> Self {
         Self {
             target,
-            header,
             destination: None,
             writing: MaybeDone::Gone,
             waiting: Vec::new(),
             waiting_size: 0,
             is_finished: false,
+            flushed_at: None,
             pending: Vec::new(),
             tidying: Tidying::default(),
         }
@@ -67,19 +69,18 @@ impl WriteStage {
     }
 
     /// Has parts wait for the commit of checkpoint `id`, and a single file for the end.
-    fn hold(&mut self, closed: Vec<StagedFile>, id: CheckpointId) {
+    fn hold(&mut self, closed: Vec<Closed>, id: CheckpointId) {
         let id = if self.has_parts() { id } else { CheckpointId::END };
         self.pending.extend(closed.into_iter().map(|file| (id, file)));
     }
 
-    /// Nobody could see an old part closed any sooner than this, so age needs no timer.
     fn prepare(&mut self, id: CheckpointId) {
-        let closed = self.destination.as_mut().map(|it| it.take_closed(now()));
+        let closed = self.destination.as_mut().map(Destination::take_closed);
         self.hold(closed.unwrap_or_default(), id);
     }
 }
 
-fn now() -> std::time::Instant {
+pub(super) fn now() -> Instant {
     tokio::time::Instant::now().into_std()
 }
 
@@ -87,14 +88,10 @@ impl Step for WriteStage {
     async fn init(&mut self, context: &mut Context) -> Result<()> {
         let own: Vec<SavedFiles> = context.restored().dealt()?;
         let all = (context.copy() == 0).then(|| context.restored().all()).transpose()?;
-        if own.is_empty() && !self.has_parts() {
-            let bytes = std::mem::take(&mut self.header);
-            self.waiting.push(Text { folder: String::new(), bytes });
-        }
-        let (target, now) = (self.target.clone(), now());
+        let (target, cancel, now) = (self.target.clone(), context.cancellation_token(), now());
         let open = move || {
             let mut tidying = Tidying::default();
-            let (destination, closed) = Destination::open(target, own, &mut tidying, now)?;
+            let (destination, closed) = Destination::open(target, own, &mut tidying, cancel, now)?;
             all.map_or(Ok(()), |all| destination.find_leftovers(&all, &mut tidying))?;
             Ok::<_, Error>((destination, closed, tidying))
         };
@@ -109,21 +106,32 @@ impl Step for WriteStage {
         if let Some(finished) = Pin::new(&mut self.writing).take_output() {
             self.destination = Some(finished??);
         }
-        if let Some(Formatted { texts, rows }) = input.get_item() {
-            self.waiting_size += texts.iter().map(|text| text.bytes.len()).sum::<usize>();
-            self.waiting.extend(texts);
-            output.count_output(rows.num_rows());
-            output.put_batch(rows)?;
+        if let Some(Encoded { parcels, rows }) = input.get_item() {
+            self.waiting_size += parcels.iter().map(|parcel| parcel.bytes.len()).sum::<usize>();
+            self.waiting.extend(parcels);
+            if let Some(rows) = rows {
+                output.count_output(rows.num_rows());
+                output.put_batch(rows)?;
+            }
         }
+        // Nobody could see an old part closed any sooner than at a checkpoint, so age needs no timer.
+        self.flushed_at = input.is_flushing().then(|| self.flushed_at.unwrap_or_else(now));
+        let settle_at = self.flushed_at.or((self.target.layout == Layout::Stream).then(now));
         let is_last = input.is_ended();
-        let has_work = !self.waiting.is_empty() || is_last && !self.is_finished;
-        if let Some(mut destination) = self.destination.take_if(|_| has_work) {
-            let (texts, now) = (std::mem::take(&mut self.waiting), now());
+        let has_work = |destination: &mut Destination| {
+            !self.waiting.is_empty()
+                || is_last && !self.is_finished
+                || settle_at.is_some_and(|at| !destination.is_settled(at))
+        };
+        if let Some(mut destination) = self.destination.take_if(has_work) {
+            let (parcels, now) = (std::mem::take(&mut self.waiting), now());
             (self.waiting_size, self.is_finished) = (0, is_last);
             self.writing = maybe_done(spawn_blocking(move || {
-                texts.iter().try_for_each(|text| destination.write(text, now))?;
+                parcels.into_iter().try_for_each(|parcel| destination.write(parcel, now))?;
                 if is_last {
                     destination.finish()?;
+                } else if let Some(at) = settle_at {
+                    destination.settle(at)?;
                 }
                 Ok(destination)
             }));
@@ -138,12 +146,14 @@ impl Step for WriteStage {
     }
 
     fn can_snapshot(&self) -> bool {
-        self.destination.is_some() && self.waiting.is_empty()
+        let now = self.flushed_at.unwrap_or_else(now);
+        self.waiting.is_empty() && self.destination.as_ref().is_some_and(|it| it.is_settled(now))
     }
 
     async fn snapshot(&mut self, to: &mut Snapshot) -> Result<()> {
         self.tidy().await?;
         self.prepare(to.id());
+        self.flushed_at = None;
         let destination =
             self.destination.as_mut().ok_or_else(|| Error::new("a write is still under way"))?;
         let (saved, unsynced) =
@@ -158,12 +168,12 @@ impl Step for WriteStage {
             self.prepare(id);
         }
         let due = self.pending.extract_if(.., |(first, _)| *first <= id);
-        let due: Vec<StagedFile> = due.map(|(_, file)| file).collect();
+        let due: Vec<Closed> = due.map(|(_, file)| file).collect();
         if due.is_empty() {
             return Ok(());
         }
         let is_durable = self.target.owner.is_some();
-        spawn_blocking(move || StagedFile::publish(due, is_durable)).await?
+        spawn_blocking(move || Closed::publish(due, is_durable)).await?
     }
 
     async fn dispose(&mut self, _: &Outcome) -> Result<()> {

@@ -97,7 +97,7 @@ async fn a_path_without_text_behind_it_is_refused() {
         ("*.csv", "no file matches"),
         ("lost.csv", "cannot open"),
         ("a.csv.gz", "compressed files (`.gz`) are not supported"),
-        ("a.xlsx", "not plain text"),
+        ("a.xlsx", "use `read_excel`"),
     ];
     for (path, cause) in paths {
         assert_says(folder.copy(path, "").await.unwrap_err(), &[cause]);

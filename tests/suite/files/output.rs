@@ -70,7 +70,7 @@ async fn a_path_that_cannot_be_honoured_is_refused() {
         assert_says(mistake(&format!("steps: [generate: 1, write_csv: '{path}']")).await, &[cause]);
     }
     let parquet = mistake("steps: [generate: 1, write_json: out.parquet]").await;
-    assert_says(parquet, &["a `.parquet` file is not plain text"]);
+    assert_says(parquet, &["cannot write a `.parquet` file", "use `write_parquet`"]);
     let twice = mistake("steps: [generate: 1, write_csv: out.csv, write_csv: ./out.csv]").await;
     assert_says(twice, &["writes the same file"]);
 }

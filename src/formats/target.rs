@@ -1,0 +1,97 @@
+//! What a step is to write to, as it is known before anything is opened.
+
+use std::path::Path;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+use std::{fs, io};
+
+use super::draft::FileType;
+use super::outlet::{Place, Stream};
+use super::staged::Folder;
+use super::{STANDARD_STREAM, is_standard_stream};
+use crate::error::Error;
+
+#[derive(Clone)]
+pub(crate) struct Target {
+    pub path: String,
+    pub layout: Layout,
+    pub file_type: Arc<FileType>,
+    /// With checkpoints, what tells this step's staged files from all others.
+    pub owner: Option<u64>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Layout {
+    /// Standard output, a pipe or a device, from which nothing can be taken back.
+    Stream,
+    File,
+    /// A folder of files.
+    Parts {
+        size: u64,
+        age: Duration,
+    },
+}
+
+/// Time while the run was down does not count.
+#[derive(Clone, Copy)]
+pub(crate) struct Age {
+    pub since: Instant,
+    /// The age at `since`.
+    pub earlier: Duration,
+}
+
+impl Age {
+    pub fn at(self, now: Instant) -> Duration {
+        self.earlier + now.saturating_duration_since(self.since)
+    }
+}
+
+impl Layout {
+    /// That of a path without parts.
+    pub fn of(path: &str) -> Self {
+        // What the shell has opened may be a file, but is not ours to replace.
+        let is_inherited = ["/dev/stdout", "/dev/stderr", "/dev/fd"]
+            .iter()
+            .any(|it| Path::new(path).starts_with(it));
+        let is_stream = is_standard_stream(path)
+            || fs::metadata(path).is_ok_and(|it| is_inherited || !it.is_file() && !it.is_dir());
+        if is_stream { Self::Stream } else { Self::File }
+    }
+
+    /// Whether a part of this length and age is to be closed.
+    pub fn is_due(self, length: u64, lived: Duration) -> bool {
+        matches!(self, Self::Parts { size, age } if length >= size || lived >= age)
+    }
+}
+
+impl Target {
+    pub(super) fn reach(&self) -> io::Result<Box<dyn Place>> {
+        let (path, is_durable) = (self.path.as_str(), self.owner.is_some());
+        Ok(match self.layout {
+            Layout::Stream => Box::new(Stream::open(path)?),
+            Layout::File => Box::new(Folder::of_file(Path::new(path), is_durable)?),
+            Layout::Parts { .. } => Box::new(Folder::of_parts(Path::new(path), is_durable)?),
+        })
+    }
+
+    /// The name of a file once it is out of its archive.
+    pub(super) fn plain_name(&self, part: Option<&str>) -> String {
+        let name = Path::new(part.unwrap_or(&self.path)).file_stem().unwrap_or_default();
+        match (name.to_string_lossy(), self.file_type.extension) {
+            (name, extension) if name == STANDARD_STREAM => format!("data.{extension}"),
+            (name, _) if name.contains('.') => name.into_owned(),
+            (name, extension) => format!("{name}.{extension}"),
+        }
+    }
+
+    /// What the names of this step's staged files start with.
+    pub(super) fn prefix(&self) -> String {
+        self.owner.map_or(".samovar-".into(), |owner| format!(".samovar-{owner:016x}-"))
+    }
+
+    pub(super) fn failure(&self, why: impl Into<Error>) -> Error {
+        let is_standard = is_standard_stream(&self.path);
+        let name = if is_standard { "standard output" } else { &self.path };
+        why.into().prefixed(format_args!("cannot write {name}"))
+    }
+}
