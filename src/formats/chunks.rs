@@ -4,6 +4,7 @@ use std::io::{ErrorKind, Read};
 use std::sync::{Arc, Mutex, Weak};
 
 use super::position::{Position, Trail};
+use super::{Records, Visit};
 use crate::error::{Error, Location, Result};
 use crate::sync::Lock;
 
@@ -83,8 +84,8 @@ pub(crate) struct FileChunk<File> {
     pub(super) file: Arc<File>,
 }
 
-impl<File> FileChunk<File> {
-    pub fn size(&self) -> usize {
+impl<File: Send + Sync + 'static> Records for FileChunk<File> {
+    fn size(&self) -> usize {
         self.chunk.text().len()
     }
 }
@@ -101,11 +102,15 @@ impl<'a> Lines<'a> {
         Self { chunk: &chunk.chunk, offset: 0, line: chunk.chunk.line }
     }
 
-    pub fn locate(&mut self, offset: usize) -> Location {
+    pub fn line(&mut self, offset: usize) -> u64 {
         let text = &self.chunk.text()[self.offset..offset];
         self.line += memchr::memchr_iter(self.chunk.line_end, text).count() as u64;
         self.offset = offset;
-        Location { file: Arc::clone(&self.chunk.name), line: self.line, column: None }
+        self.line
+    }
+
+    pub fn locate(&mut self, offset: usize) -> Location {
+        Location { file: Arc::clone(&self.chunk.name), line: self.line(offset), column: None }
     }
 }
 
@@ -113,6 +118,8 @@ impl<'a> Lines<'a> {
 pub(crate) struct Chunker {
     source: Box<dyn Read + Send>,
     pub(super) name: Arc<str>,
+    /// Whether to tell the user of what is passed over.
+    pub(super) reports: bool,
     pool: Arc<Pool>,
     buffer: Vec<u8>,
     filled: usize,
@@ -128,12 +135,12 @@ impl Chunker {
         source: Box<dyn Read + Send>,
         trail: Trail,
         name: &Arc<str>,
-        pool: &Arc<Pool>,
-        may_grow: bool,
+        visit: &Visit,
     ) -> Self {
-        let (name, pool) = (Arc::clone(name), Arc::clone(pool));
+        let (name, pool) = (Arc::clone(name), Arc::clone(&visit.pool));
+        let Visit { follows: may_grow, reports, .. } = *visit;
         let buffer = pool.locked().pop().unwrap_or_else(|| vec![0; FIRST_SIZE + PADDING]);
-        Self { source, name, pool, buffer, filled: 0, trail, may_grow, is_at_end: false }
+        Self { source, name, reports, pool, buffer, filled: 0, trail, may_grow, is_at_end: false }
     }
 
     /// The start of the text, once `is_enough` holds for it or it has ended; `None` if there is

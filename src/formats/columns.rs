@@ -1,27 +1,123 @@
-//! What the parsers of all formats know of a column.
+//! What the parsers of all formats know of a column, and how they convert its texts.
 
-use crate::error::Error;
-use crate::row::parse::Spelling;
-use crate::row::{Type, convert, format};
+use arrow::array::{ArrayRef, BooleanArray};
+use arrow::compute::kernels::zip::zip;
+use arrow::datatypes::FieldRef;
+
+use crate::error::{Error, Result};
+use crate::row::notation::Notation;
+use crate::row::parse::{Spelling, Text};
+use crate::row::{Declared, Type, Value, convert, format};
 
 const INFERRED: &str =
     "that type was inferred from the first rows; declare the right one under `fields`";
 
 /// What to do with one column of the input.
+#[derive(Clone)]
 pub(crate) struct ColumnPlan {
     pub name: String,
     pub kind: Type,
+    pub field: FieldRef,
     /// A declared type is checked even if the column is not needed.
     pub is_declared: bool,
     pub is_needed: bool,
+    notation: Notation,
+    /// Why it cannot be read without the user's word.
+    pub problem: Option<Error>,
+    /// What was taken for granted to read it.
+    pub assumption: Option<String>,
 }
 
 impl ColumnPlan {
-    pub(super) fn spelling(&self) -> Spelling {
+    /// For a column that is needed.
+    pub fn new(field: FieldRef, declared: Option<&Declared>, notation: Notation) -> Result<Self> {
+        Ok(Self {
+            name: field.name().clone(),
+            kind: Type::of(field.data_type())?,
+            field,
+            is_declared: declared.is_some(),
+            is_needed: true,
+            notation,
+            problem: None,
+            assumption: None,
+        })
+    }
+
+    /// Whether its values must be looked at.
+    pub fn is_parsed(&self) -> bool {
+        self.is_needed || self.is_declared && self.kind != Type::String
+    }
+
+    /// Converts `len` texts, for any type but string. Empty text is null. So is text that does not
+    /// fit, whose position is added to `failures`.
+    #[inline(always)]
+    pub fn parse<'a>(
+        &self,
+        len: usize,
+        text: impl Fn(usize) -> Text<'a> + Copy,
+        failures: &mut Vec<usize>,
+    ) -> ArrayRef {
+        self.notation.column(self.kind, self.spelling(), len, text, failures)
+    }
+
+    /// Like [`parse`](Self::parse), where a row that `is_typed` has the plain spelling of a value
+    /// with a type of its own, to which no notation applies.
+    #[inline(always)]
+    pub fn parse_mixed<'a>(
+        &self,
+        len: usize,
+        text: impl Fn(usize) -> Text<'a> + Copy,
+        is_typed: impl Fn(usize) -> bool,
+        failures: &mut Vec<usize>,
+    ) -> ArrayRef {
+        if self.takes_plain() {
+            return self.parse(len, text, failures);
+        }
+        self.parse_apart(&text, (0..len).map(is_typed).collect::<Vec<_>>().into(), failures)
+    }
+
+    fn parse_apart<'a>(
+        &self,
+        text: &dyn Fn(usize) -> Text<'a>,
+        typed: BooleanArray,
+        failures: &mut Vec<usize>,
+    ) -> ArrayRef {
+        let (len, earlier, typed) = (typed.len(), failures.len(), &typed);
+        let only =
+            |wanted| move |row| if typed.value(row) == wanted { text(row) } else { Text::new(b"") };
+        let plain =
+            Notation::default().column(self.kind, self.spelling(), len, only(true), failures);
+        let written = self.parse(len, only(false), failures);
+        failures[earlier..].sort_unstable();
+        zip(typed, &plain, &written).expect("both have the column's type and length")
+    }
+
+    /// Whether a plain spelling keeps its meaning in this column.
+    fn takes_plain(&self) -> bool {
+        self.notation.takes_plain()
+    }
+
+    fn spelling(&self) -> Spelling {
         if self.is_declared { Spelling::Lenient } else { Spelling::Exact }
     }
 
-    pub(super) fn misfit(&self, text: &str) -> Error {
+    /// The plain spelling of what a text is read as.
+    pub(super) fn reading(&self, text: &str) -> Option<String> {
+        let (text, mut failures) = (Text::new(text.as_bytes()), Vec::new());
+        let array = self.parse(1, |_| text, &mut failures);
+        failures.is_empty().then(|| Value::at(&array, 0).to_string())
+    }
+
+    /// The error for a text that could be read in another notation.
+    pub(super) fn doubt(&self, text: &str) -> Option<Error> {
+        self.notation.doubt(self.kind, text)
+    }
+
+    /// The error for a text that [`parse`](Self::parse) did not take.
+    pub fn misfit(&self, text: &str) -> Error {
+        if let Some(error) = self.doubt(text) {
+            return error.in_field(&self.name);
+        }
         let error = convert::misfit(text, self.kind).in_field(&self.name);
         if !self.is_declared {
             return error.help(INFERRED);

@@ -5,46 +5,91 @@
 
 use std::sync::Arc;
 
-use encoding_rs::Encoding;
+use arrow::array::RecordBatch;
 
-use super::chunks::{CHUNK_SIZE, Chunk, Chunker, FileChunk, Framing, Pool};
-use super::position::{Position, Trail};
+use super::chunks::{CHUNK_SIZE, Pool};
+use super::position::Position;
 use super::source::{Source, Stamp};
 use crate::error::{Error, Result};
+use crate::row::Value;
 
-/// A type of text file that holds a series of records.
+/// A type of file that holds a series of records. Each copy of a step has a clone of it, made after
+/// the sample was read.
 pub(crate) trait Format: Clone + Send + Sync + 'static {
-    /// What is known of a file once its start has been read.
-    type File: Send + Sync;
+    type Chunk: Records;
+    type Reader: Reader<Chunk = Self::Chunk>;
 
-    fn encoding(&self) -> Option<&'static Encoding> {
-        None
+    /// Opens a file, to be read from a position that its reader gave, or from the start. Blocks.
+    fn open(&mut self, source: &Source, from: Position, visit: &Visit) -> Result<Self::Reader>;
+}
+
+/// The serial part of reading one file, which should do as little as it can.
+pub(crate) trait Reader: Send + 'static {
+    type Chunk;
+
+    /// `None` if there are no more whole records. Blocks.
+    fn next(&mut self) -> Result<Option<Self::Chunk>>;
+
+    /// Where the last chunk ends.
+    fn position(&self) -> Position;
+
+    /// Whether it has seen part of a record that is still being written.
+    fn has_rest(&self) -> bool {
+        false
     }
+}
 
-    /// Reads the start of a file, up to its first records; `None` if it is empty. Blocks.
-    fn start(&mut self, chunker: &mut Chunker) -> Result<Option<(Self::File, Chunk)>>;
+/// Whole records of one file, which any core can parse.
+pub(crate) trait Records: Send + 'static {
+    /// About how many bytes they take, or will take as rows.
+    fn size(&self) -> usize;
+}
 
-    fn framing(file: &Self::File) -> impl Framing;
+/// Makes rows of chunks. Each core has its own.
+pub(crate) trait Parser<Chunk>: Send + 'static {
+    /// The good rows, with the needed columns. `lines`, if given, gets the line of each. Each of
+    /// the other rows is given to `reject`, as the text of every column.
+    fn parse(
+        &mut self,
+        chunk: &mut Chunk,
+        lines: Option<&mut Vec<i64>>,
+        reject: &mut Reject,
+    ) -> Result<RecordBatch>;
+
+    /// Whether [`parse`](Self::parse) has left records of the chunk for another batch.
+    fn has_more(&self, _: &Chunk) -> bool {
+        false
+    }
+}
+
+pub(crate) type Reject<'a> = dyn FnMut(Vec<Value<'static>>, Error) -> Result<()> + 'a;
+
+/// Why a file is being opened.
+#[derive(Clone, Default)]
+pub(crate) struct Visit {
+    /// Whether the file may grow.
+    pub follows: bool,
+    /// Whether to tell the user of what is passed over. It holds for one visit to each file.
+    pub reports: bool,
+    pub(super) pool: Arc<Pool>,
 }
 
 /// Progress in one file.
 pub(crate) struct Piece<F: Format> {
     pub name: Arc<str>,
     /// With `None`, the file has no more whole records.
-    pub chunk: Option<FileChunk<F::File>>,
+    pub chunk: Option<F::Chunk>,
     /// Where the chunk ends.
     pub position: Position,
 }
 
 pub(crate) struct Files<F: Format> {
     pub format: F,
-    /// Whether the files may grow.
-    follows: bool,
+    pub(super) visit: Visit,
     entries: Vec<Entry>,
     /// The entry that is open, or is to be opened next.
     current: usize,
-    open: Option<(Chunker, Arc<F::File>)>,
-    pool: Arc<Pool>,
+    open: Option<F::Reader>,
 }
 
 struct Entry {
@@ -56,7 +101,8 @@ struct Entry {
 
 impl<F: Format> Files<F> {
     pub fn new(format: F, follows: bool) -> Self {
-        Self { format, follows, entries: Vec::new(), current: 0, open: None, pool: Arc::default() }
+        let visit = Visit { follows, reports: true, pool: Arc::default() };
+        Self { format, visit, entries: Vec::new(), current: 0, open: None }
     }
 
     /// Adds a file, to be read from `position` on.
@@ -66,6 +112,12 @@ impl<F: Format> Files<F> {
 
     pub fn has_more(&self) -> bool {
         self.current < self.entries.len()
+    }
+
+    /// Forgets the files, all of which have been read.
+    pub fn clear(&mut self) {
+        self.entries.clear();
+        self.current = 0;
     }
 
     /// Starts another pass over the files, for what has been added to them.
@@ -78,9 +130,7 @@ impl<F: Format> Files<F> {
         let (mut pieces, mut size) = (Vec::new(), 0);
         while let Some(piece) = self.next().transpose() {
             size += match &piece {
-                Ok(piece) if is_regular => {
-                    piece.chunk.as_ref().map_or(0, FileChunk::size).max(4096)
-                }
+                Ok(piece) if is_regular => piece.chunk.as_ref().map_or(0, Records::size).max(4096),
                 _ => CHUNK_SIZE,
             };
             pieces.push(piece);
@@ -93,52 +143,27 @@ impl<F: Format> Files<F> {
 
     /// `None` at the end of the last file. Blocks.
     pub fn next(&mut self) -> Result<Option<Piece<F>>> {
-        let (chunker, chunk) = loop {
-            if let Some((mut chunker, file)) = self.open.take() {
-                let chunk = chunker.next(F::framing(&file))?;
-                break (chunker, chunk.map(|chunk| FileChunk { chunk, file }));
+        let mut reader = loop {
+            if let Some(reader) = self.open.take() {
+                break reader;
             }
             let Some(entry) = self.entries.get_mut(self.current) else { return Ok(None) };
             if entry.may_have_more()? {
-                break self.start()?;
+                let reports = self.visit.reports && entry.position.is_start();
+                let visit = Visit { reports, ..self.visit.clone() };
+                break self.format.open(&entry.source, entry.position, &visit)?;
             }
             self.current += 1;
         };
-        let entry = &mut self.entries[self.current];
-        if let Some(chunk) = &chunk {
-            entry.position = chunker.position();
-            self.open = Some((chunker, Arc::clone(&chunk.file)));
+        let (chunk, entry) = (reader.next()?, &mut self.entries[self.current]);
+        if chunk.is_some() {
+            entry.position = reader.position();
+            self.open = Some(reader);
         } else {
-            entry.position.is_end = !chunker.has_rest();
+            entry.position.is_end = !reader.has_rest();
             self.current += 1;
         }
         Ok(Some(Piece { name: Arc::clone(&entry.source.name), chunk, position: entry.position }))
-    }
-
-    /// Opens the current file, and reads the first chunk after its position.
-    fn start(&mut self) -> Result<(Chunker, Option<FileChunk<F::File>>)> {
-        let Entry { source, position, .. } = &self.entries[self.current];
-        let encoding = self.format.encoding();
-        let chunker =
-            |(text, trail)| Chunker::new(text, trail, &source.name, &self.pool, self.follows);
-        if self.follows && source.is_transcoded(encoding)? {
-            return Err(Error::new(format!(
-                "{} is not UTF-8, so it cannot be followed",
-                source.name
-            ))
-            .help("remove `follow`, or have the file written as UTF-8"));
-        }
-        let rest = (!position.is_start()).then(|| position.reopen(source, encoding)).transpose()?;
-        let mut start = chunker((source.open(encoding)?, Trail::default()));
-        let Some((file, first)) = self.format.start(&mut start)? else { return Ok((start, None)) };
-        let (chunker, chunk) = match rest.map(chunker) {
-            None => (start, Some(first)),
-            Some(mut rest) => {
-                let chunk = rest.next(F::framing(&file))?;
-                (rest, chunk)
-            }
-        };
-        Ok((chunker, chunk.map(|chunk| FileChunk { chunk, file: Arc::new(file) })))
     }
 }
 

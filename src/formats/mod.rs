@@ -7,6 +7,7 @@ pub(crate) mod csv;
 mod destination;
 mod draft;
 mod encoder;
+mod evidence;
 mod files;
 pub(crate) mod header;
 pub(crate) mod json;
@@ -21,6 +22,7 @@ mod source;
 mod staged;
 mod strings;
 mod target;
+mod text;
 mod title;
 
 pub(crate) use chunks::FileChunk;
@@ -29,7 +31,8 @@ pub use compression::Compression;
 pub(crate) use destination::{Destination, SavedFiles};
 pub(crate) use draft::{FileType, Parcel};
 pub(crate) use encoder::{Conversion, Encoder, Note, Written};
-pub(crate) use files::{Files, Format, Piece};
+pub(crate) use evidence::{Evidence, plans};
+pub(crate) use files::{Files, Format, Parser, Piece, Reader, Records, Reject, Visit};
 pub(crate) use outlet::Closed;
 pub(crate) use partition::partition;
 pub(crate) use path::{check_format, check_path, is_standard_stream};
@@ -39,6 +42,7 @@ pub(crate) use sample::Sample;
 pub(crate) use source::{Source, decoded, encoding};
 pub(crate) use staged::{Tidying, resolved};
 pub(crate) use target::{Age, Layout, Target};
+pub(crate) use text::TextFormat;
 
 /// The path that stands for standard input or output.
 pub(crate) const STANDARD_STREAM: &str = "-";

@@ -1,6 +1,6 @@
 //! How far a file has been read, and whether it is still the same file.
 
-use std::io::Read;
+use std::io::{self, Read, Seek, SeekFrom};
 
 use encoding_rs::Encoding;
 use serde::{Deserialize, Serialize};
@@ -11,11 +11,12 @@ use crate::error::{Error, Result};
 
 /// How many bytes each hash covers. Checkpoints depend on it.
 const HASHED: usize = 1024;
+const FINGERPRINTED: u64 = 4096;
 
 /// A place between two records. It is stored in checkpoints.
 #[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Position {
-    /// In the text as UTF-8, without a byte-order mark.
+    /// In the text as UTF-8, without a byte-order mark; or in records.
     offset: u64,
     /// How many lines come before it.
     lines: u64,
@@ -57,7 +58,34 @@ impl Trail {
 }
 
 impl Position {
-    pub(super) fn is_start(&self) -> bool {
+    /// For a file that is not cut by lines: the place after some `records` of the file that has
+    /// this [`fingerprint`](Self::fingerprint).
+    pub fn counted(records: u64, fingerprint: u64) -> Self {
+        Self { offset: records, lines: records, head: fingerprint, ..Self::default() }
+    }
+
+    /// How many records come before a [counted](Self::counted) position, if the file is the same.
+    pub fn records(&self, source: &Source, fingerprint: u64) -> Result<u64> {
+        if self.is_start() || self.head == fingerprint {
+            return Ok(self.offset);
+        }
+        Err(self.mismatch(source, "has been changed or replaced"))
+    }
+
+    /// A hash of a file's length and both its ends, where formats keep their indexes. It leaves the
+    /// file at its start. Blocks.
+    pub fn fingerprint(file: &mut (impl Read + Seek)) -> io::Result<u64> {
+        let len = file.seek(SeekFrom::End(0))?;
+        let mut bytes = len.to_le_bytes().to_vec();
+        for start in [len.saturating_sub(FINGERPRINTED), 0] {
+            file.seek(SeekFrom::Start(start))?;
+            file.take(FINGERPRINTED).read_to_end(&mut bytes)?;
+        }
+        file.rewind()?;
+        Ok(XxHash3_64::oneshot(&bytes))
+    }
+
+    pub fn is_start(&self) -> bool {
         self.offset == 0
     }
 

@@ -1,11 +1,7 @@
 //! The first chunks of the input, from which its columns are inferred.
 
-use arrow::datatypes::FieldRef;
-
-use super::{FileChunk, Files, Format, Piece, Position, Source};
-use crate::error::{Error, Location, Result};
-use crate::row::infer::Inference;
-use crate::row::{Type, format, types};
+use super::{Files, Format, Piece, Position, Records, Source};
+use crate::error::{Error, Result};
 
 /// Types are inferred from this much of the input…
 const SAMPLE_SIZE: usize = 1 << 20;
@@ -21,7 +17,8 @@ pub(crate) struct Sample<F: Format> {
     pub failure: Option<Error>,
     /// Whether no source is a pipe.
     pub is_regular: bool,
-    pub follows: bool,
+    /// Whether the run may read records that could not be sampled now.
+    pub is_open_ended: bool,
     size: usize,
 }
 
@@ -39,9 +36,11 @@ impl<F: Format> Sample<F> {
             .help("remove `follow`: a pipe is read until it is closed"));
         }
         let mut files = Files::new(format, follows);
+        // The run reads a file again, but goes on from the sample of a pipe.
+        files.visit.reports = !is_regular;
         sources.iter().for_each(|source| files.add(source.clone(), Position::default()));
-        let mut sample =
-            Self { files, pieces: Vec::new(), failure: None, is_regular, follows, size: 0 };
+        let (pieces, is_open_ended) = (Vec::new(), follows);
+        let mut sample = Self { files, pieces, failure: None, is_regular, is_open_ended, size: 0 };
         sample.read_up_to(1);
         sample.failure.take().map_or(Ok(sample), Err)
     }
@@ -51,13 +50,13 @@ impl<F: Format> Sample<F> {
         self.read_up_to(SAMPLE_SIZE);
     }
 
-    pub(super) fn chunks(&self) -> impl Iterator<Item = &FileChunk<F::File>> {
+    pub fn chunks(&self) -> impl Iterator<Item = &F::Chunk> {
         self.pieces.iter().filter_map(|piece| piece.chunk.as_ref())
     }
 
     /// Whether no other records will be read.
-    pub(super) fn is_all(&self) -> bool {
-        !self.follows && (self.failure.is_some() || !self.files.has_more())
+    pub fn is_all(&self) -> bool {
+        !self.is_open_ended && (self.failure.is_some() || !self.files.has_more())
     }
 
     fn read_up_to(&mut self, size: usize) {
@@ -71,37 +70,6 @@ impl<F: Format> Sample<F> {
                 Ok(None) => break,
                 Err(error) => self.failure = Some(error),
             }
-        }
-    }
-}
-
-/// What a sample says of one column.
-#[derive(Clone, Default)]
-pub(super) struct Evidence {
-    pub inference: Inference,
-    /// The value that made the column a string, and its place.
-    doubt: Option<String>,
-}
-
-impl Evidence {
-    /// Whether the column is a string, whatever else comes. `text` is the value seen last.
-    pub fn is_string(&mut self, text: &[u8], place: impl FnOnce() -> Location) -> bool {
-        let is_string = self.inference.kind() == Type::String;
-        if is_string && self.doubt.is_none() {
-            let text = format::quoted(&String::from_utf8_lossy(text));
-            self.doubt = Some(format!("{} has {text}", place()));
-        }
-        is_string
-    }
-
-    /// `is_all` says whether the sample is the whole input.
-    pub fn field(self, name: &str, declared: Option<Type>, is_all: bool) -> FieldRef {
-        let string = |doubt| types::with_doubt(&Type::String.field(name), doubt);
-        match (declared, self.inference.kind(), self.doubt) {
-            (Some(kind), ..) => self.inference.field(name, kind),
-            (None, Type::Null, _) if !is_all => string("it is empty in the first rows".into()),
-            (None, Type::String, Some(doubt)) => string(doubt),
-            (None, kind, _) => self.inference.field(name, kind),
         }
     }
 }

@@ -61,7 +61,7 @@ impl Transformation {
         let binding = Binding::new(self, purpose, &self.store(), Utc::now()).await?;
         let unchecked = binding.unchecked();
         if unchecked.is_empty() {
-            binding.into_plan()?;
+            binding.into_plan()?.prune().await?;
         }
         Ok(unchecked)
     }
@@ -317,7 +317,10 @@ impl Plan<'_> {
             steps[position] = Some(step);
         }
         self.steps = steps.into_iter().flatten().collect();
-        Ok(())
+        let steps = self.transformation.steps.iter().zip(&self.steps);
+        Error::all(steps.filter_map(|(declared, step)| {
+            Some(declared.blame(step.bound.problem.clone()?.before_start()))
+        }))
     }
 
     #[cfg(feature = "cli")]

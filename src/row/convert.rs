@@ -9,7 +9,8 @@ use arrow::datatypes::{
 };
 
 use super::format::{self, Column};
-use super::parse::{self, MICROS_PER_DAY, Spelling, Text};
+use super::notation::Notation;
+use super::parse::{MICROS_PER_DAY, Spelling, Text};
 use super::{Type, Value};
 use crate::error::{Error, Result};
 
@@ -36,7 +37,7 @@ pub(crate) fn convert(
     }
     let text = text.as_string_view();
     let cell = |row| Text::new(if text.is_valid(row) { text.value(row).as_bytes() } else { b"" });
-    Ok(parse::column(to, Spelling::Lenient, text.len(), cell, failures))
+    Ok(Notation::default().column(to, Spelling::Lenient, text.len(), cell, failures))
 }
 
 /// Converts a column, failing at the first value that does not fit.

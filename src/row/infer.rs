@@ -5,36 +5,36 @@ use arrow::datatypes::FieldRef;
 use super::parse::{self, Spelling, Text};
 use super::{Type, types};
 
-/// What the texts seen so far could be.
-#[derive(Clone)]
+/// Narrowest first.
+const KINDS: [Type; 5] = [Type::Integer, Type::Number, Type::Boolean, Type::Date, Type::Timestamp];
+
+/// What the plain texts seen so far could be.
+#[derive(Clone, Copy)]
 pub(crate) struct Inference {
-    /// The types that every text has fitted, narrowest first.
-    possible: Vec<Type>,
+    /// Whether every text has fitted each of [`KINDS`].
+    possible: [bool; KINDS.len()],
     /// The fewest decimals of any text; `None` until there has been one.
     decimals: Option<usize>,
 }
 
 impl Default for Inference {
     fn default() -> Self {
-        let possible =
-            vec![Type::Integer, Type::Number, Type::Boolean, Type::Date, Type::Timestamp];
-        Self { possible, decimals: None }
+        Self { possible: [true; KINDS.len()], decimals: None }
     }
 }
 
 impl Inference {
     pub fn observe(&mut self, text: Text) {
-        if text.len == 0 || self.possible.is_empty() {
+        if text.len == 0 {
             return;
         }
         let (bytes, exact) = (text.bytes(), Spelling::Exact);
-        self.possible.retain(|kind| match kind {
-            Type::Integer => parse::integer(text, exact).is_some(),
-            Type::Number => parse::number(text, exact).is_some(),
-            Type::Boolean => parse::boolean(bytes, exact).is_some(),
-            Type::Date => parse::date(bytes, exact).is_some(),
-            _ => parse::timestamp(bytes, exact).is_some(),
-        });
+        let [integer, number, boolean, date, timestamp] = &mut self.possible;
+        *integer = *integer && parse::integer(text, exact).is_some();
+        *number = *number && parse::number(text, exact).is_some();
+        *boolean = *boolean && parse::truth(bytes).is_some_and(|word| word < 2);
+        *date = *date && parse::date(bytes, exact).is_some();
+        *timestamp = *timestamp && parse::timestamp(bytes, exact).is_some();
         let fraction = bytes.iter().skip_while(|byte| **byte != b'.').skip(1);
         let decimals = fraction.take_while(|byte| byte.is_ascii_digit()).count();
         self.decimals = Some(self.decimals.map_or(decimals, |fewest| fewest.min(decimals)));
@@ -42,7 +42,7 @@ impl Inference {
 
     /// Notes a text that is a string whatever it looks like.
     pub fn observe_string(&mut self) {
-        self.possible.clear();
+        self.possible.fill(false);
         self.decimals = Some(0);
     }
 
@@ -50,7 +50,7 @@ impl Inference {
     pub fn kind(&self) -> Type {
         match self.decimals {
             None => Type::Null,
-            Some(_) => self.possible.first().copied().unwrap_or(Type::String),
+            Some(_) => self.possible.iter().position(|it| *it).map_or(Type::String, |it| KINDS[it]),
         }
     }
 

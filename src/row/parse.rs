@@ -56,7 +56,7 @@ impl<'a> Text<'a> {
     }
 }
 
-/// Parses `len` texts as any type but string. Empty text is null. So is text that does not fit,
+/// Parses `len` plain texts as any type but string. Empty text is null. So is text that does not fit,
 /// whose position is added to `failures`.
 pub(crate) fn column<'a>(
     kind: Type,
@@ -65,7 +65,7 @@ pub(crate) fn column<'a>(
     text: impl Fn(usize) -> Text<'a>,
     failures: &mut Vec<usize>,
 ) -> ArrayRef {
-    let texts = Texts { spelling, len, text, failures };
+    let texts = Texts { len, text, failures };
     match kind {
         Type::Integer => texts.primitive::<Int64Type>(
             kind,
@@ -105,8 +105,20 @@ pub(crate) fn column<'a>(
     }
 }
 
-struct Texts<'a, F> {
+/// [`column`] for texts that lie end to end in `bytes`. Being not generic, it is compiled once.
+pub(super) fn respelled_column(
+    kind: Type,
     spelling: Spelling,
+    bytes: &[u8],
+    starts: &[usize],
+    failures: &mut Vec<usize>,
+) -> ArrayRef {
+    let text =
+        |row: usize| Text { rest: &bytes[starts[row]..], len: starts[row + 1] - starts[row] };
+    column(kind, spelling, starts.len() - 1, text, failures)
+}
+
+struct Texts<'a, F> {
     len: usize,
     text: F,
     failures: &'a mut Vec<usize>,
@@ -135,16 +147,16 @@ impl<'a, F: Fn(usize) -> Text<'a>> Texts<'_, F> {
 
     #[inline(always)]
     fn fill<T>(self, parse: impl Fn(Text) -> Option<T>, values: &mut [T], valid: &mut Validity) {
-        let Self { spelling, text, failures, .. } = self;
+        let Self { text, failures, .. } = self;
         for (row, slot) in values.iter_mut().enumerate() {
             let text = text(row);
             let value = match text.len {
                 0 => None,
                 _ if let Some(value) = parse(text) => Some(value),
-                _ => second_try(text, spelling, &parse).unwrap_or_else(|()| {
-                    failures.push(row);
+                _ => {
+                    note_failure(row, failures);
                     None
-                }),
+                }
             };
             match value {
                 Some(value) => *slot = value,
@@ -154,19 +166,10 @@ impl<'a, F: Fn(usize) -> Text<'a>> Texts<'_, F> {
     }
 }
 
-/// A declared type may have spaces around its value.
 #[cold]
 #[inline(never)]
-fn second_try<T>(
-    text: Text,
-    spelling: Spelling,
-    parse: &dyn Fn(Text) -> Option<T>,
-) -> Result<Option<T>, ()> {
-    match text.bytes().trim_ascii() {
-        _ if spelling == Spelling::Exact => Err(()),
-        [] => Ok(None),
-        trimmed => parse(Text::new(trimmed)).map(Some).ok_or(()),
-    }
+fn note_failure(row: usize, failures: &mut Vec<usize>) {
+    failures.push(row);
 }
 
 /// A null mask that costs nothing for the rows that have a value.
@@ -358,13 +361,40 @@ pub(crate) fn decimal(bytes: &[u8], precision: u8, scale: u8) -> Option<i128> {
     fits.then_some(if parts.sign == Some(b'-') { -value } else { value })
 }
 
+/// Words for false and for true, in turn. The last are those of spreadsheets in other languages.
+pub(super) const TRUTHS: [&str; 18] = [
+    "false",
+    "true",
+    "no",
+    "yes",
+    "n",
+    "y",
+    "f",
+    "t",
+    "falsch",
+    "wahr",
+    "faux",
+    "vrai",
+    "falso",
+    "verdadero",
+    "falso",
+    "vero",
+    "onwaar",
+    "waar",
+];
+
+/// The position of a word in [`TRUTHS`].
+pub(super) fn truth(bytes: &[u8]) -> Option<usize> {
+    TRUTHS.iter().position(|word| bytes.eq_ignore_ascii_case(word.as_bytes()))
+}
+
 pub(crate) fn boolean(bytes: &[u8], spelling: Spelling) -> Option<bool> {
-    const WORDS: [[&str; 2]; 5] =
-        [["false", "true"], ["f", "t"], ["no", "yes"], ["n", "y"], ["0", "1"]];
-    let words = if spelling == Spelling::Exact { &WORDS[..1] } else { &WORDS };
-    let found =
-        words.as_flattened().iter().position(|it| bytes.eq_ignore_ascii_case(it.as_bytes()));
-    found.map(|index| index % 2 == 1)
+    match bytes {
+        b"true" => Some(true),
+        b"false" => Some(false),
+        [digit @ (b'0' | b'1')] => (spelling == Spelling::Lenient).then_some(*digit == b'1'),
+        _ => truth(bytes).map(|word| word % 2 == 1),
+    }
 }
 
 #[inline(always)]

@@ -7,6 +7,7 @@ use arrow::datatypes::SchemaRef;
 
 use super::packet::Records;
 use super::{Coordinator, DynCoordinator, DynStep, Record, Share, Step};
+use crate::error::Error;
 
 /// What [binding](super::StepConfig::bind) gives: the step's fields, what runs, and what the
 /// planner may do with it.
@@ -26,6 +27,8 @@ pub struct Bound {
     pub(crate) file: Option<std::path::PathBuf>,
     /// Whether it must be told if later steps [take any field](super::Binder::takes_any_field).
     pub(crate) meets_new_fields: bool,
+    /// What is wrong with a field that it puts out. It counts if the field survives pruning.
+    pub(crate) problem: Option<Error>,
     /// Named output ports that have the fields of an input port, each with that port.
     pub(crate) diverts: Vec<(usize, usize)>,
     /// `None` if it has not said.
@@ -92,6 +95,7 @@ impl Bound {
             record: None,
             file: None,
             meets_new_fields: false,
+            problem: None,
             diverts: Vec::new(),
             resumes: None,
             shape: String::new(),

@@ -8,7 +8,7 @@ use encoding_rs::Encoding;
 use super::chunks::Records;
 use super::{Dialect, header};
 use crate::error::{Error, Location, Result};
-use crate::formats::Format;
+use crate::formats::TextFormat;
 use crate::formats::chunks::{Chunk, Chunker, Framing};
 use crate::row::{Type, types};
 
@@ -56,7 +56,7 @@ impl Csv {
     }
 }
 
-impl Format for Csv {
+impl TextFormat for Csv {
     type File = File;
 
     fn encoding(&self) -> Option<&'static Encoding> {

@@ -12,9 +12,10 @@ mod scan;
 mod split;
 mod write;
 
-pub(crate) use files::{Csv, FileChunk, Options};
+use files::FileChunk;
+pub(crate) use files::{Csv, Options};
 pub(crate) use parse::Parser;
-pub(crate) use sample::infer;
+pub(crate) use sample::observe;
 pub(crate) use write::Writer;
 
 use serde::{Deserialize, Deserializer};

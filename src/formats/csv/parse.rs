@@ -10,10 +10,9 @@ use arrow::datatypes::SchemaRef;
 use super::FileChunk;
 use super::split::{Cells, Flaw, Splitter, Table};
 use crate::error::{Error, Result};
-use crate::formats::ColumnPlan;
+
 use crate::formats::chunks::Lines;
-use crate::formats::strings;
-use crate::row::parse::{self};
+use crate::formats::{self, ColumnPlan, Reject, strings};
 use crate::row::{Type, Value, batch};
 
 pub(crate) struct Parser {
@@ -31,12 +30,14 @@ impl Parser {
             splitter: Splitter::default(),
         }
     }
+}
 
-    /// The good rows. Each of the others is given to `reject`, as the text of every column.
-    pub fn parse(
+impl formats::Parser<FileChunk> for Parser {
+    fn parse(
         &mut self,
-        chunk: &FileChunk,
-        mut reject: impl FnMut(Vec<Value<'static>>, Error) -> Result<()>,
+        chunk: &mut FileChunk,
+        lines: Option<&mut Vec<i64>>,
+        reject: &mut Reject,
     ) -> Result<RecordBatch> {
         let width = self.columns.len();
         let table = self.splitter.split(&chunk.chunk, chunk.file.dialect, width);
@@ -46,11 +47,16 @@ impl Parser {
         for (position, (column, &offset)) in self.columns.iter().zip(&chunk.file.cells).enumerate()
         {
             let mut failures = Vec::new();
-            let array = column.parse(&table, offset, offset + 1 == width, &mut failures);
+            let array = parse_column(column, &table, offset, offset + 1 == width, &mut failures);
             arrays.extend(array.filter(|_| column.is_needed));
             failures.into_iter().for_each(|row| misfits.entry(row).or_default().push(position));
         }
         let rows = batch::new(Arc::clone(&self.schema), arrays, table.rows.len())?;
+        if let Some(numbers) = lines {
+            let mut lines = Lines::new(chunk);
+            let good = table.rows.iter().enumerate().filter(|(row, _)| !misfits.contains_key(row));
+            numbers.extend(good.map(|(_, cell)| lines.line(table.offset(*cell as usize)) as i64));
+        }
         if misfits.is_empty() && table.broken.is_empty() {
             return Ok(rows);
         }
@@ -83,29 +89,23 @@ impl Parser {
     }
 }
 
-impl ColumnPlan {
-    fn parse(
-        &self,
-        table: &Table,
-        offset: usize,
-        is_last: bool,
-        failures: &mut Vec<usize>,
-    ) -> Option<ArrayRef> {
-        let (spelling, cells) = (self.spelling(), table.column(offset, is_last));
-        match self.kind {
-            Type::String => self.is_needed.then(|| strings(cells, table.rows.len())),
-            kind => (self.is_needed || self.is_declared).then(|| {
-                parse::column(
-                    kind,
-                    spelling,
-                    table.rows.len(),
-                    #[inline(always)]
-                    move |row| cells.bare(row),
-                    failures,
-                )
-            }),
-        }
-    }
+fn parse_column(
+    plan: &ColumnPlan,
+    table: &Table,
+    offset: usize,
+    is_last: bool,
+    failures: &mut Vec<usize>,
+) -> Option<ArrayRef> {
+    let (cells, rows) = (table.column(offset, is_last), table.rows.len());
+    plan.is_parsed().then(|| match plan.kind {
+        Type::String => strings(cells, rows),
+        _ => plan.parse(
+            rows,
+            #[inline(always)]
+            move |row| cells.bare(row),
+            failures,
+        ),
+    })
 }
 
 /// A cell of a rejected record. If it has too many, the last column holds all that are left.

@@ -1,31 +1,23 @@
-//! The types of a file's columns, from its first chunks.
-
-use arrow::datatypes::FieldRef;
+//! Shows the values of the first chunks to their columns' evidence.
 
 use super::Csv;
 use super::split::Splitter;
 use crate::formats::chunks::Lines;
-use crate::formats::sample::{Evidence, Sample};
-use crate::row::Type;
+use crate::formats::{Evidence, Sample};
 
-/// A field for each column, of its declared type if it has one.
-pub(crate) fn infer(columns: &[(String, Option<Type>)], sample: &Sample<Csv>) -> Vec<FieldRef> {
-    let mut evidence = vec![Evidence::default(); columns.len()];
-    let mut splitter = Splitter::default();
+pub(crate) fn observe(columns: &mut [Evidence], sample: &Sample<Csv>) {
+    let (mut splitter, width) = (Splitter::default(), columns.len());
     for chunk in sample.chunks() {
-        let table = splitter.split(&chunk.chunk, chunk.file.dialect, columns.len());
-        for (evidence, &offset) in evidence.iter_mut().zip(&chunk.file.cells) {
-            let cells = table.column(offset, offset + 1 == columns.len());
+        let table = splitter.split(&chunk.chunk, chunk.file.dialect, width);
+        for (evidence, &offset) in columns.iter_mut().zip(&chunk.file.cells) {
+            let cells = table.column(offset, offset + 1 == width);
             for (row, first) in table.rows.iter().enumerate() {
-                let (text, cell) = (cells.bare(row), *first as usize + offset);
-                evidence.inference.observe(text);
-                if evidence.is_string(text.bytes(), || Lines::new(chunk).locate(table.offset(cell)))
-                {
+                if evidence.is_settled() {
                     break;
                 }
+                let place = || Lines::new(chunk).locate(table.offset(*first as usize + offset));
+                evidence.observe(cells.bare(row), place);
             }
         }
     }
-    let columns = columns.iter().zip(evidence);
-    columns.map(|((name, declared), it)| it.field(name, *declared, sample.is_all())).collect()
 }

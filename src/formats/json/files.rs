@@ -1,7 +1,7 @@
 //! Cuts JSON lines into chunks, and tells them from other JSON.
 
 use crate::error::Result;
-use crate::formats::Format;
+use crate::formats::TextFormat;
 use crate::formats::chunks::{Chunk, Chunker, Framing};
 
 pub(crate) type FileChunk = crate::formats::FileChunk<()>;
@@ -9,7 +9,7 @@ pub(crate) type FileChunk = crate::formats::FileChunk<()>;
 #[derive(Clone)]
 pub(crate) struct JsonLines;
 
-impl Format for JsonLines {
+impl TextFormat for JsonLines {
     type File = ();
 
     fn start(&mut self, chunker: &mut Chunker) -> Result<Option<((), Chunk)>> {

@@ -13,7 +13,8 @@ mod scan;
 mod split;
 mod write;
 
-pub(crate) use files::{FileChunk, JsonLines};
+use files::FileChunk;
+pub(crate) use files::JsonLines;
 pub(crate) use parse::Parser;
-pub(crate) use sample::{first_flaw, infer};
+pub(crate) use sample::{first_flaw, observe};
 pub(crate) use write::Writer;

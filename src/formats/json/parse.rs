@@ -13,9 +13,9 @@ use super::scan::Token;
 use super::split::{Splitter, Table};
 use crate::error::{Error, Result};
 use crate::formats::chunks::Lines;
-use crate::formats::{ColumnPlan, strings};
+use crate::formats::{self, ColumnPlan, Records, Reject, strings};
 use crate::row::format::quoted;
-use crate::row::parse::{self, Text};
+use crate::row::parse::Text;
 use crate::row::{Type, Value, batch};
 
 pub(crate) struct Parser {
@@ -34,7 +34,7 @@ struct Columns {
 impl Parser {
     /// If it `wants_every_key`, a line with one that is not a column is rejected.
     pub fn new(plans: &Arc<[ColumnPlan]>, schema: &SchemaRef, wants_every_key: bool) -> Self {
-        let keys = plans.iter().map(|plan| (plan.name.as_str(), is_parsed(plan)));
+        let keys = plans.iter().map(|plan| (plan.name.as_str(), plan.is_parsed()));
         let positions = plans.iter().map(|plan| plan.name.clone().into_bytes()).zip(0..).collect();
         Self {
             splitter: Splitter::new(keys, wants_every_key),
@@ -42,13 +42,19 @@ impl Parser {
             columns: Columns { plans: Arc::clone(plans), positions, wants_every_key },
         }
     }
+}
 
-    /// Takes a batch's worth of lines off the chunk, and returns the good rows. Each of the others
-    /// is given to `reject`, as the text of every column and then the whole line.
-    pub fn parse(
+impl formats::Parser<FileChunk> for Parser {
+    fn has_more(&self, chunk: &FileChunk) -> bool {
+        chunk.size() > 0
+    }
+
+    /// Takes a batch's worth of lines off the chunk. A rejected row has the whole line last.
+    fn parse(
         &mut self,
         chunk: &mut FileChunk,
-        mut reject: impl FnMut(Vec<Value<'static>>, Error) -> Result<()>,
+        lines: Option<&mut Vec<i64>>,
+        reject: &mut Reject,
     ) -> Result<RecordBatch> {
         self.splitter.forget_strangers();
         let (table, text) = (self.splitter.split(&chunk.chunk), chunk.chunk.padded());
@@ -56,7 +62,7 @@ impl Parser {
         // For the start of each bad line, the columns whose values do not fit.
         let mut bad: BTreeMap<usize, Vec<usize>> =
             table.broken.iter().map(|start| (*start, Vec::new())).collect();
-        let parsed = self.columns.plans.iter().enumerate().filter(|(_, plan)| is_parsed(plan));
+        let parsed = self.columns.plans.iter().enumerate().filter(|(_, plan)| plan.is_parsed());
         for (slot, (position, plan)) in parsed.enumerate() {
             let mut failures = Vec::new();
             let array = column(plan, &table, slot, text, &mut failures);
@@ -68,6 +74,12 @@ impl Parser {
         }
         let rows = batch::new(Arc::clone(&self.schema), arrays, table.starts.len())?;
 
+        if let Some(numbers) = lines {
+            let mut lines = Lines::new(chunk);
+            let good =
+                table.starts.iter().map(|it| *it as usize).filter(|it| !bad.contains_key(it));
+            numbers.extend(good.map(|start| lines.line(start) as i64));
+        }
         let mut lines = Lines::new(chunk);
         for (start, misfits) in bad {
             let (texts, errors) = self.columns.explain(text, start, &misfits);
@@ -125,10 +137,6 @@ impl Columns {
     }
 }
 
-fn is_parsed(plan: &ColumnPlan) -> bool {
-    plan.is_needed || plan.is_declared && plan.kind != Type::String
-}
-
 /// Whether a JSON string can be a value of the column. `"12"` is an integer only on request.
 fn takes_strings(plan: &ColumnPlan) -> bool {
     plan.is_declared || matches!(plan.kind, Type::String | Type::Date | Type::Timestamp)
@@ -157,12 +165,11 @@ fn column(
     };
     let texts = Texts { text, respelled, shortest_unquoted };
     if kind != Type::String {
-        return parse::column(
-            kind,
-            plan.spelling(),
+        return plan.parse_mixed(
             rows,
             #[inline(always)]
             |row| texts.get(row, table.token(row, slot)),
+            |row| !table.token(row, slot).is_string(text),
             failures,
         );
     }

@@ -1,11 +1,15 @@
 //! Steps that read and write files. The system calls run on tokio's blocking threads.
 
+mod ahead;
 mod gathering;
+mod listed;
 mod opening;
+mod parsing;
 mod parts;
 mod read_csv;
 mod read_json;
 mod reading;
+mod settings;
 mod sink;
 mod splits;
 mod write_csv;

@@ -3,133 +3,227 @@
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use arrow::array::RecordBatch;
-use arrow::datatypes::FieldRef;
+use arrow::datatypes::SchemaRef;
 use tokio::task::spawn_blocking;
 
+use super::listed::ListedStage;
+use super::parsing::{Origins, ParseStage};
 use super::reading::ReadStage;
+use super::settings::Settings;
 use super::splits::Splits;
 use crate::error::{Error, Result};
-use crate::formats::{self, ColumnPlan, Format, STANDARD_STREAM, Sample, Source};
-use crate::row::{Type, Value, types};
-use crate::step::{Binder, Bound, Output, Setting};
-use crate::steps::TimeSpan;
+use crate::formats::{self, ColumnPlan, Evidence, Format, Parser, STANDARD_STREAM, Sample, Source};
+use crate::row::notation::{Habits, Mark};
+use crate::row::{Type, types};
+use crate::step::{Binder, Bound, Ports, Reads};
 use crate::sync::Lock;
 
 const POLL_EVERY: Duration = Duration::from_millis(250);
 
-/// The settings that every reader has.
+/// Where a reader finds its files in this run.
 #[derive(Clone)]
 pub(super) struct Opening {
-    /// As the user wrote it, for messages to point at.
-    written: String,
+    /// Empty if only a field names the files.
     pub path: Arc<str>,
     /// `None` unless the files are followed.
     pub poll_every: Option<Duration>,
+    /// The position of the input field that names the files.
+    path_field: Option<usize>,
 }
 
-struct Opened<F: Format> {
-    /// Each with whether its type is declared.
-    columns: Vec<(FieldRef, bool)>,
+/// What the sample has shown.
+struct Sampled<F: Format> {
+    plans: Vec<ColumnPlan>,
     sources: Arc<[Source]>,
     format: F,
     /// A pipe cannot be read twice, so the run goes on from its sample.
     piped: Option<Mutex<Option<Sample<F>>>>,
 }
 
-impl Opening {
-    pub fn new(
-        binder: &Binder,
-        path: &str,
-        follow: bool,
-        poll_every: Option<&Setting<TimeSpan>>,
-    ) -> Result<Self> {
-        let poll_every = match poll_every {
-            None => follow.then_some(POLL_EVERY),
-            Some(wait) if follow => {
-                Some(Duration::from_micros(wait.positive(binder, "poll_every")? as u64))
-            }
-            Some(_) => {
-                return Err(Error::invalid("`poll_every` needs `follow: true`").about("poll_every"));
-            }
-        };
-        let expanded = binder.expand(path)?;
-        formats::check_path(&expanded).map_err(|error| error.about(path))?;
-        Ok(Self { written: path.to_owned(), path: expanded.into(), poll_every })
+/// A reader whose columns are known, and which lacks only its parser.
+pub(super) struct Opened<F: Format> {
+    pub plans: Arc<[ColumnPlan]>,
+    /// The needed columns.
+    pub schema: SchemaRef,
+    /// What the run opens its files with.
+    pub format: F,
+    opening: Opening,
+    origins: Origins,
+    sampled: Arc<Sampled<F>>,
+}
+
+impl Settings<'_> {
+    pub fn ports(&self) -> Ports {
+        if self.path_field.is_some() { Ports::default() } else { Ports::source() }
     }
 
-    /// A step with the stage that reads, to which one that parses must be added. `infer` gives
-    /// each column and whether its type is declared, and may block.
-    pub async fn bind<F: Format>(
-        self,
+    /// Finds the files and samples them. `observe` is given the path and the sample, which has one
+    /// chunk until it is [filled](Sample::fill); it names the columns, and may block.
+    pub async fn open<F: Format>(
+        &self,
         binder: &mut Binder,
         format: F,
-        infer: impl FnOnce(&str, &mut Sample<F>) -> Result<Vec<(FieldRef, bool)>> + Send + 'static,
-    ) -> Result<(Bound, Arc<[ColumnPlan]>)> {
-        if *self.path == *STANDARD_STREAM {
+        observe: impl FnOnce(&str, &mut Sample<F>) -> Result<Vec<Evidence>> + Send + 'static,
+    ) -> Result<Opened<F>> {
+        let (opening, habits) = (self.opening(binder)?, self.habits(binder)?);
+        if *opening.path == *STANDARD_STREAM {
             claim_standard_input(binder)?;
         }
-        let opening = self.clone();
-        let opened = binder
-            .inspect(async { spawn_blocking(move || opening.open(format, infer)).await? })
-            .await;
-        let opened = opened.map_err(|error| {
-            if error.subject().is_some() { error } else { error.about(&self.written) }
+        let sampling = opening.clone();
+        let sample = move || sampling.sample(format, habits, observe);
+        let sampled = binder.inspect(async { spawn_blocking(sample).await? }).await;
+        let sampled = sampled.map_err(|error| match (error.subject(), self.path) {
+            (None, Some(path)) => error.about(path),
+            _ => error,
         })?;
-
-        let plans = opened.columns.iter().map(|(field, is_declared)| {
-            let (name, kind) = (field.name().clone(), Type::of(field.data_type())?);
-            let (is_declared, is_needed) = (*is_declared, binder.is_needed(&name));
-            Ok(ColumnPlan { name, kind, is_declared, is_needed })
-        });
-        let plans: Arc<[ColumnPlan]> = plans.collect::<Result<_>>()?;
-        let fields = opened.columns.iter().map(|(field, _)| Arc::clone(field));
-        let schema = types::schema_of(fields.filter(|field| binder.is_needed(field.name())))?;
-        let bound = Bound::new(schema);
-        let bound = if opened.piped.is_some() {
-            let stage = move || {
-                let sample = opened.piped.as_ref().and_then(|it| it.locked().take());
-                ReadStage::of_pipe(&self, sample)
-            };
-            bound
-                .stage(stage)
-                .single("a pipe can have only one reader")
-                .not_resumable("what was read from standard input or a pipe cannot be read again")
-        } else {
-            let (shape, path) = (self.shape(&plans), Arc::clone(&self.path));
-            let found = Arc::clone(&opened.sources);
-            bound
-                .stage(move || ReadStage::of_files(&self, opened.format.clone(), &opened.sources))
-                .coordinator(move || Splits::<F>::new(&path, &found))
-                .resumable_as(shape)
-        };
-        Ok((bound, plans))
+        let mut plans = sampled.plans.clone();
+        plans.iter_mut().for_each(|plan| plan.is_needed = binder.is_needed(&plan.name));
+        let plans: Arc<[ColumnPlan]> = plans.into();
+        let needed = plans.iter().filter(|plan| plan.is_needed);
+        let schema = types::schema_of(needed.map(|plan| Arc::clone(&plan.field)))?;
+        let origins = Origins::new(binder, self, &schema)?;
+        Ok(Opened { plans, schema, format: sampled.format.clone(), opening, origins, sampled })
     }
 
+    fn opening(&self, binder: &mut Binder) -> Result<Opening> {
+        let refuse = |what: &str, subject| Err(Error::invalid(what).about(subject));
+        let poll_every = match self.poll_every {
+            _ if self.follow && self.path_field.is_some() => {
+                return refuse("files that a field names cannot be followed", "follow");
+            }
+            None => self.follow.then_some(POLL_EVERY),
+            Some(wait) if self.follow => {
+                Some(Duration::from_micros(wait.positive(binder, "poll_every")? as u64))
+            }
+            Some(_) => return refuse("`poll_every` needs `follow: true`", "poll_every"),
+        };
+        let path = match (self.path, self.path_field) {
+            (Some(path), _) => {
+                let expanded = binder.expand(path)?;
+                formats::check_path(&expanded).map_err(|error| error.about(path))?;
+                expanded
+            }
+            (None, None) => return Err(Error::invalid("`path` is missing")),
+            (None, Some(_)) if self.fields.is_empty() => {
+                return Err(Error::invalid("the columns of the files are unknown")
+                    .about("path_field")
+                    .help("declare them under `fields`, or name a file like them as `path`"));
+            }
+            (None, Some(_)) => String::new(),
+        };
+        let path_field = self.path_field.map(|name| binder.field(name)).transpose()?;
+        Ok(Opening { path: path.into(), poll_every, path_field })
+    }
+
+    fn habits(&self, binder: &Binder) -> Result<Habits> {
+        let mark = match self.decimal.map(|it| binder.expand(it)).transpose()?.as_deref() {
+            None => Mark::Unknown,
+            Some(".") => Mark::Point,
+            Some(",") => Mark::Comma,
+            _ => return Err(Error::invalid("`decimal` must be \".\" or \",\"").about("decimal")),
+        };
+        Ok(Habits { mark, order: self.date_order })
+    }
+}
+
+impl Opening {
     /// Blocks.
-    fn open<F: Format>(
+    fn sample<F: Format>(
         &self,
         format: F,
-        infer: impl FnOnce(&str, &mut Sample<F>) -> Result<Vec<(FieldRef, bool)>>,
-    ) -> Result<Opened<F>> {
-        let (sources, follows) = (Source::find(&self.path)?, self.poll_every.is_some());
-        if sources.is_empty() && !follows {
-            return Err(Error::new(format!("no file matches `{}`", self.path))
-                .help("paths start at the current folder"));
-        }
-        let mut sample = Sample::new(&sources, format, follows)?;
-        let columns = infer(&self.path, &mut sample)?;
+        habits: Habits,
+        observe: impl FnOnce(&str, &mut Sample<F>) -> Result<Vec<Evidence>>,
+    ) -> Result<Sampled<F>> {
+        let sources = match &*self.path {
+            "" => Vec::new(),
+            path if self.poll_every.is_some() => Source::find(path)?,
+            path => find_some(path)?,
+        };
+        let mut sample = Sample::new(&sources, format, self.poll_every.is_some())?;
+        sample.is_open_ended |= self.path_field.is_some();
+        let columns = observe(&self.path, &mut sample)?;
+        let plans = formats::plans(columns, habits, sample.is_all())?;
         let format = sample.files.format.clone();
         let piped = (!sample.is_regular).then(|| Mutex::new(Some(sample)));
-        Ok(Opened { columns, sources: sources.into(), format, piped })
+        Ok(Sampled { plans, sources: sources.into(), format, piped })
+    }
+}
+
+impl<F: Format> Opened<F> {
+    /// The whole step. A rejected row has each column as text.
+    pub fn bind<P: Parser<F::Chunk>>(
+        self,
+        parser: impl Fn() -> P + Send + Sync + 'static,
+    ) -> Result<Bound> {
+        self.bind_with_record(None, parser)
+    }
+
+    /// Like [`bind`](Self::bind), where a rejected row also has its whole record, last, in a field
+    /// that is named like `record`.
+    pub fn bind_with_record<P: Parser<F::Chunk>>(
+        self,
+        record: Option<&str>,
+        parser: impl Fn() -> P + Send + Sync + 'static,
+    ) -> Result<Bound> {
+        let mut names: Vec<String> = self.plans.iter().map(|plan| plan.name.clone()).collect();
+        if let Some(mut name) = record.map(str::to_owned) {
+            while names.contains(&name) {
+                name.push('_');
+            }
+            names.push(name);
+        }
+        let texts = types::schema_of(names.iter().map(|name| Type::String.field(name)))?;
+        let parsed = || self.plans.iter().filter(|plan| plan.is_parsed());
+        let problem = Error::all(parsed().filter_map(|plan| plan.problem.clone())).err();
+        let assumptions = parsed().filter_map(|plan| plan.assumption.clone()).collect();
+        let origins = self.origins.clone();
+        let bound = self.reading(assumptions);
+        let bound = bound.concurrent_stage(move || ParseStage::new(parser(), origins.clone()));
+        Ok(Bound { problem, ..bound.rejects(texts) })
+    }
+
+    /// A step with the stage that reads.
+    fn reading(self, assumptions: Arc<[String]>) -> Bound {
+        let (bound, shape) = (Bound::new(Arc::clone(&self.origins.schema)), self.shape());
+        let Self { format, opening, sampled, .. } = self;
+        if let Some(field) = opening.path_field {
+            let stage = move || ListedStage::new(format.clone(), field, &assumptions);
+            return bound.stage(stage).reads(Reads::NamedAndPassesTheRest).resumable_as(shape);
+        }
+        if sampled.piped.is_some() {
+            let stage = move || {
+                let sample = sampled.piped.as_ref().and_then(|it| it.locked().take());
+                ReadStage::of_pipe(&opening, sample, &assumptions)
+            };
+            return bound
+                .stage(stage)
+                .single("a pipe can have only one reader")
+                .not_resumable("what was read from standard input or a pipe cannot be read again");
+        }
+        let (path, found) = (Arc::clone(&opening.path), Arc::clone(&sampled.sources));
+        let stage =
+            move || ReadStage::of_files(&opening, format.clone(), &sampled.sources, &assumptions);
+        bound.stage(stage).coordinator(move || Splits::<F>::new(&path, &found)).resumable_as(shape)
     }
 
     /// The sample of a followed file grows, so there a column that plays no part does not count.
-    fn shape(&self, plans: &[ColumnPlan]) -> String {
-        let counts = |it: &&ColumnPlan| it.is_needed || it.is_declared || self.poll_every.is_none();
-        let columns = plans.iter().filter(counts).map(|it| format!("{}: {}", it.name, it.kind));
-        format!("files of {}", Vec::from_iter(columns).join(", "))
+    fn shape(&self) -> String {
+        let is_fixed = self.opening.poll_every.is_none();
+        let columns = self.plans.iter().filter(|it| it.is_needed || it.is_declared || is_fixed);
+        let columns = Vec::from_iter(columns.map(|it| format!("{}: {}", it.name, it.kind)));
+        let files = if self.opening.path_field.is_some() { "listed files" } else { "files" };
+        format!("{files} of {}", columns.join(", "))
     }
+}
+
+/// The files of a path, of which there must be one at least. Blocks.
+pub(super) fn find_some(path: &str) -> Result<Vec<Source>> {
+    let sources = Source::find(path)?;
+    if sources.is_empty() {
+        return Err(Error::new(format!("no file matches `{path}`"))
+            .help("paths start at the current folder"));
+    }
+    Ok(sources)
 }
 
 /// A second reader must be refused before its sample takes text away, or waits for some.
@@ -150,17 +244,4 @@ pub(super) fn no_columns(path: &str) -> Error {
     let name = if path == STANDARD_STREAM { "standard input" } else { path };
     Error::new(format!("{name} is empty, so its columns are unknown"))
         .help("declare them under `fields`")
-}
-
-/// Puts the rows that `parse` returns, and those that it rejects.
-pub(super) fn put_parsed(
-    output: &mut Output,
-    parse: impl FnOnce(&mut dyn FnMut(Vec<Value<'static>>, Error) -> Result<()>) -> Result<RecordBatch>,
-) -> Result<()> {
-    let rows = parse(&mut |texts, error| {
-        output.count_input(1);
-        output.put_error(texts, error)
-    })?;
-    output.count_input(rows.num_rows());
-    output.put_batch(rows)
 }

@@ -1,19 +1,18 @@
 //! The stage that reads chunks of files, in order, while later stages parse them.
 
-use std::collections::{BTreeSet, VecDeque};
-use std::pin::Pin;
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::task::Poll;
 use std::time::Duration;
 
-use futures::FutureExt;
-use futures::future::{MaybeDone, maybe_done};
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
-use tokio::task::{JoinHandle, spawn_blocking};
+
 use tokio::time::Instant;
 
+use super::ahead::ReadAhead;
 use super::opening::Opening;
+use super::parsing::Portion;
 use super::splits::{Splits, WantsFile};
 use crate::error::Result;
 use crate::formats::{Files, Format, Piece, Position, Sample, Source};
@@ -31,18 +30,12 @@ pub(super) struct Saved {
     pub others: BTreeSet<String>,
 }
 
-type Pieces<F> = Vec<Result<Piece<F>>>;
-
 pub(super) struct ReadStage<F: Format> {
     saved: Saved,
     /// The files that the run began with.
     found: Arc<[Source]>,
-    read: VecDeque<Result<Piece<F>>>,
-    /// `None` while a blocking thread has them, and after a stop or a failure.
-    files: Option<Files<F>>,
-    reading: MaybeDone<JoinHandle<(Files<F>, Pieces<F>)>>,
-    /// Whether a read always comes back soon, which that of a pipe may not.
-    is_regular: bool,
+    ahead: ReadAhead<F>,
+    assumptions: Arc<[String]>,
     splits: Option<Events<Splits<F>>>,
     next: Next,
     poll_every: Option<Duration>,
@@ -59,34 +52,36 @@ enum Next {
 
 impl<F: Format> ReadStage<F> {
     /// Reads the files that the step's [`Splits`] give it.
-    pub fn of_files(opening: &Opening, format: F, found: &Arc<[Source]>) -> Self {
+    pub fn of_files(
+        opening: &Opening,
+        format: F,
+        found: &Arc<[Source]>,
+        assumptions: &Arc<[String]>,
+    ) -> Self {
         Self {
             found: Arc::clone(found),
-            files: Some(Files::new(format, opening.poll_every.is_some())),
-            is_regular: true,
+            ahead: ReadAhead::of_files(Files::new(format, opening.poll_every.is_some())),
             next: Next::Ask { looks_again: false },
-            ..Self::of_pipe(opening, None)
+            ..Self::of_pipe(opening, None, assumptions)
         }
     }
 
     /// Gives what the `sample` has read, then the rest.
-    pub fn of_pipe(opening: &Opening, sample: Option<Sample<F>>) -> Self {
-        let mut stage = Self {
+    pub fn of_pipe(
+        opening: &Opening,
+        sample: Option<Sample<F>>,
+        assumptions: &Arc<[String]>,
+    ) -> Self {
+        Self {
             saved: Saved { path: opening.path.to_string(), ..Saved::default() },
             found: Arc::default(),
-            read: VecDeque::new(),
-            files: None,
-            reading: MaybeDone::Gone,
-            is_regular: false,
+            ahead: ReadAhead::of_pipe(sample),
+            assumptions: Arc::clone(assumptions),
             splits: None,
             next: Next::End,
             poll_every: opening.poll_every,
             has_warned: false,
-        };
-        if let Some(Sample { files, pieces, failure, .. }) = sample {
-            stage.take_back(files, pieces.into_iter().map(Ok).chain(failure.map(Err)).collect());
         }
-        stage
     }
 
     /// Takes the answer to [`WantsFile`], and the names of the files that were found for it.
@@ -105,28 +100,16 @@ impl<F: Format> ReadStage<F> {
     fn add(&mut self, source: Source, position: Position) {
         self.saved.others.remove(&*source.name);
         self.saved.files.insert(source.name.to_string(), position);
-        if let Some(files) = &mut self.files {
+        if let Some(files) = self.ahead.files() {
             files.add(source, position);
         }
     }
 
-    fn take_back(&mut self, files: Files<F>, pieces: Pieces<F>) {
-        self.files = pieces.iter().all(Result::is_ok).then_some(files);
-        self.read.extend(pieces);
-    }
-
-    /// Sets the next piece of work going, and says what to do if nothing has been read.
-    fn read_ahead(&mut self) -> Flow {
-        let has_room = self.read.len() <= 1;
-        if let Some(mut files) = self.files.take_if(|files| has_room && files.has_more()) {
-            let is_regular = self.is_regular;
-            self.reading = maybe_done(spawn_blocking(move || {
-                let pieces = files.next_few(is_regular);
-                (files, pieces)
-            }));
-        }
-        let Some(files) = self.files.as_mut().filter(|files| !files.has_more()) else {
-            return if matches!(self.reading, MaybeDone::Gone) { Flow::Done } else { Flow::Wait };
+    /// Asks for more if all has been read, and says what to do if there is no piece to put.
+    fn ask_for_more(&mut self) -> Flow {
+        let is_reading = self.ahead.is_reading();
+        let Some(files) = self.ahead.files().filter(|files| !files.has_more()) else {
+            return if is_reading { Flow::Wait } else { Flow::Done };
         };
         match self.next {
             Next::Ask { looks_again } => {
@@ -150,17 +133,24 @@ impl<F: Format> ReadStage<F> {
             *position = piece.position;
         }
         if let Some(chunk) = piece.chunk {
-            let size = chunk.size();
-            output.put_item(chunk, size);
+            Portion { chunk, file: piece.name, row: None }.put(output);
         } else if !piece.position.is_end && !std::mem::replace(&mut self.has_warned, true) {
             tracing::warn!("the last record of {} is read once it has a line end", piece.name);
         }
     }
 }
 
+/// Tells the user, once for all copies, what was taken for granted.
+pub(super) fn report(assumptions: &[String], context: &Context) {
+    for assumption in assumptions.iter().filter(|_| context.copy() == 0) {
+        tracing::warn!("{assumption}");
+    }
+}
+
 impl<F: Format> Step for ReadStage<F> {
     async fn init(&mut self, context: &mut Context) -> Result<()> {
-        if self.is_regular {
+        report(&self.assumptions, context);
+        if self.ahead.is_regular {
             self.splits = Some(context.coordinator()?);
         }
         if context.copy() == 0 && context.is_checkpointed() {
@@ -173,34 +163,19 @@ impl<F: Format> Step for ReadStage<F> {
     }
 
     async fn process_row(&mut self, _: &mut Input, output: &mut Output) -> Result<Flow> {
-        if let Some(finished) = Pin::new(&mut self.reading).take_output() {
-            let (files, pieces) = finished?;
-            self.take_back(files, pieces);
-        }
-        let otherwise = self.read_ahead();
-        let Some(piece) = self.read.pop_front() else { return Ok(otherwise) };
-        self.put(piece?, output);
+        let piece = self.ahead.next()?;
+        let otherwise = self.ask_for_more();
+        let Some(piece) = piece else { return Ok(otherwise) };
+        self.put(piece, output);
         Ok(Flow::Continue)
     }
 
     fn poll_ready(&mut self, cx: &mut std::task::Context<'_>) -> Poll<()> {
-        match &mut self.reading {
-            MaybeDone::Gone => Poll::Pending,
-            reading => reading.poll_unpin(cx),
-        }
+        self.ahead.poll_ready(cx)
     }
 
-    /// What was taken from a pipe is nowhere else, so it still goes through.
     fn stop(&mut self) -> Flow {
-        if let MaybeDone::Future(reading) = &mut self.reading
-            && let Some(finished) = reading.now_or_never()
-        {
-            self.reading = MaybeDone::Done(finished);
-        }
-        if let Some(Ok((_, pieces))) = Pin::new(&mut self.reading).take_output() {
-            self.read.extend(pieces);
-        }
-        (self.files, self.reading) = (None, MaybeDone::Gone);
+        self.ahead.stop();
         Flow::Continue
     }
 
@@ -209,11 +184,7 @@ impl<F: Format> Step for ReadStage<F> {
     }
 
     async fn dispose(&mut self, _: &Outcome) -> Result<()> {
-        if let MaybeDone::Future(reading) = &mut self.reading
-            && self.is_regular
-        {
-            drop(reading.await);
-        }
+        self.ahead.dispose().await;
         Ok(())
     }
 }

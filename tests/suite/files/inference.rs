@@ -26,7 +26,7 @@ async fn values_are_written_as_they_came() {
         (&["9007199254740993", "0.5"], Type::String),
         (&["12E3"], Type::String),
         (&["2026-02-30"], Type::String),
-        (&["01/02/2026"], Type::String),
+        (&["1.2.34"], Type::String),
         (&["2026-01-02T03:04:05+02:00"], Type::String),
     ];
     for (values, kind) in columns {

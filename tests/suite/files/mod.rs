@@ -9,12 +9,14 @@ mod json_agreement;
 mod json_lines;
 mod json_output;
 mod limits;
+mod origins;
 mod output;
 mod parameters;
 mod parts;
 mod patterns;
 mod registry;
 mod resuming;
+mod spellings;
 mod yaml_mistakes;
 
 #[cfg(feature = "cli")]

@@ -1,0 +1,76 @@
+//! Reads the formats whose files are cut into chunks of text.
+
+use std::sync::Arc;
+
+use encoding_rs::Encoding;
+
+use super::chunks::{Chunk, Chunker, FileChunk, Framing};
+use super::position::{Position, Trail};
+use super::{Format, Reader, Source, Visit};
+use crate::error::{Error, Result};
+
+/// A [`Format`] that can resume at an offset, and follow a file as it grows.
+pub(crate) trait TextFormat: Clone + Send + Sync + 'static {
+    /// What is known of a file once its start has been read.
+    type File: Send + Sync + 'static;
+
+    fn encoding(&self) -> Option<&'static Encoding> {
+        None
+    }
+
+    /// Reads the start of a file, up to its first records; `None` if it is empty. Blocks.
+    fn start(&mut self, chunker: &mut Chunker) -> Result<Option<(Self::File, Chunk)>>;
+
+    fn framing(file: &Self::File) -> impl Framing;
+}
+
+pub(crate) struct TextReader<F: TextFormat> {
+    chunker: Chunker,
+    /// `None` if the file has no start yet.
+    file: Option<Arc<F::File>>,
+    /// What was read with the start.
+    first: Option<Chunk>,
+}
+
+impl<F: TextFormat> Format for F {
+    type Chunk = FileChunk<F::File>;
+    type Reader = TextReader<F>;
+
+    fn open(&mut self, source: &Source, from: Position, visit: &Visit) -> Result<Self::Reader> {
+        let encoding = self.encoding();
+        if visit.follows && source.is_transcoded(encoding)? {
+            let what = format!("{} is not UTF-8, so it cannot be followed", source.name);
+            return Err(Error::new(what).help("remove `follow`, or have the file written as UTF-8"));
+        }
+        let chunker = |(text, trail)| Chunker::new(text, trail, &source.name, visit);
+        let rest = (!from.is_start()).then(|| from.reopen(source, encoding)).transpose()?;
+        let mut start = chunker((source.open(encoding)?, Trail::default()));
+        let (file, first) = self.start(&mut start)?.unzip();
+        let file = file.map(Arc::new);
+        Ok(match rest {
+            None => TextReader { chunker: start, file, first },
+            Some(rest) => TextReader { chunker: chunker(rest), file, first: None },
+        })
+    }
+}
+
+impl<F: TextFormat> Reader for TextReader<F> {
+    type Chunk = FileChunk<F::File>;
+
+    fn next(&mut self) -> Result<Option<Self::Chunk>> {
+        let Some(file) = &self.file else { return Ok(None) };
+        let chunk = match self.first.take() {
+            None => self.chunker.next(F::framing(file))?,
+            first => first,
+        };
+        Ok(chunk.map(|chunk| FileChunk { chunk, file: Arc::clone(file) }))
+    }
+
+    fn position(&self) -> Position {
+        self.chunker.position()
+    }
+
+    fn has_rest(&self) -> bool {
+        self.chunker.has_rest()
+    }
+}
