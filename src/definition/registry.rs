@@ -127,6 +127,7 @@ impl Default for Registry {
             .builtin::<Throttle>("throttle", "rows_per_second", "50")
             .builtin::<Iterate>("iterate", None, "{}")
             .builtin::<Repeat>("repeat", "to", "loop")
+            .with_services()
     }
 }
 
@@ -141,6 +142,18 @@ impl Registry {
     /// The name of each type of step.
     pub fn names(&self) -> impl Iterator<Item = &str> {
         self.kinds.keys().map(String::as_str)
+    }
+
+    /// The steps that talk to web services and message brokers, as far as features allow.
+    fn with_services(self) -> Self {
+        let registry = self;
+        #[cfg(feature = "http")]
+        let registry = registry.builtin::<crate::steps::Http>(
+            "http",
+            "url",
+            "{ url: 'https://api.example.com/users/{user_id}', accept: [404], status_field: status }",
+        );
+        registry
     }
 
     fn builtin<C: StepConfig + DeserializeOwned + JsonSchema>(

@@ -3,8 +3,11 @@
 //! Each is a configuration, which is also what a YAML file says, and a running half. The
 //! functions, such as [`map`] and [`from_stream`], make steps of Rust closures and streams.
 
+mod calls;
 mod fields;
 mod files;
+#[cfg(feature = "http")]
+mod http;
 mod join;
 mod keyed;
 mod make;
@@ -16,6 +19,8 @@ mod watch;
 pub use fields::{Compute, Select, Sequence};
 pub use files::Compression;
 pub use files::{Parts, ReadCsv, ReadJson, WriteCsv, WriteJson};
+#[cfg(feature = "http")]
+pub use http::Http;
 pub use join::{Duplicates, Join, JoinMethod, JoinType, Lookup};
 pub use keyed::{GroupBy, Sort, Unique};
 pub use make::{Generate, Rows};

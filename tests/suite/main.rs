@@ -2,6 +2,8 @@
 
 mod engine;
 mod files;
+#[cfg(feature = "http")]
+mod http;
 mod keyed_state;
 mod recovery;
 mod servers;

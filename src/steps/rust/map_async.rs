@@ -1,6 +1,5 @@
 //! An async function over records, with a bound on the calls under way.
 
-use std::collections::VecDeque;
 use std::convert::Infallible;
 use std::sync::Arc;
 
@@ -11,11 +10,8 @@ use super::AnyError;
 use super::records::{Fields, Origin, Records};
 use crate::error::{Error, Result};
 use crate::row::serde::Layout;
-
-use crate::step::{
-    Binder, Bound, Context, Flow, Input, MailboxExecutor, Output, Progress, Record, Snapshot, Step,
-    StepConfig,
-};
+use crate::step::{Binder, Bound, Input, Output, Record, Snapshot, StepConfig};
+use crate::steps::calls::{CallStep, Caller};
 
 type Call<A, B> = Arc<dyn Fn(A) -> BoxFuture<'static, Result<B>> + Send + Sync>;
 
@@ -85,100 +81,50 @@ impl<A: Record, B: Record> StepConfig for MapAsync<A, B> {
         }
         let (call, limit, is_ordered) = (Arc::clone(&self.call), self.limit, self.is_ordered);
         let (fields, layout) = (Fields::bind::<A>(binder), Arc::new(Layout::of::<B>()));
-        Ok(Fields::bound::<A>(&layout).resumable().stage(move || MapAsyncStep {
-            config: Self { call: Arc::clone(&call), limit, is_ordered },
-            records: Records::new(&fields),
-            layout: Arc::clone(&layout),
-            mailbox: None,
-            results: VecDeque::new(),
-            started: 0,
-            emitted: 0,
-            watermarks: VecDeque::new(),
-            progress: Progress::Watermark(crate::row::Time::MIN),
+        Ok(Fields::bound::<A>(&layout).resumable().stage(move || {
+            let (call, layout) = (Arc::clone(&call), Arc::clone(&layout));
+            CallStep::new(
+                Mapper { call, records: Records::new(&fields), layout },
+                limit,
+                is_ordered,
+            )
         }))
     }
 }
 
-struct MapAsyncStep<A, B> {
-    config: MapAsync<A, B>,
+struct Mapper<A, B> {
+    call: Call<A, B>,
     records: Records<A>,
     layout: Arc<Layout>,
-    mailbox: Option<MailboxExecutor<Self>>,
-    /// In the order in which they go on; `None` for a call that a later one has overtaken.
-    results: VecDeque<Option<(Result<B>, Origin)>>,
-    started: usize,
-    emitted: usize,
-    /// Each with how many calls had started when it came. It goes on when those have.
-    watermarks: VecDeque<(usize, Progress)>,
-    /// The input's, when it was last looked at.
-    progress: Progress,
 }
 
-impl<A: Record, B: Record> MapAsyncStep<A, B> {
-    /// A watermark follows every call that started before it. Where calls can overtake each other,
-    /// none starts after it until it has gone.
-    fn pass_watermarks(&mut self, input: &Input, output: &mut Output) -> Result<()> {
-        if std::mem::replace(&mut self.progress, input.progress()) != self.progress {
-            self.watermarks.push_back((self.started, self.progress));
-        }
-        while let Some((_, progress)) =
-            self.watermarks.pop_front_if(|(started, _)| *started <= self.emitted)
-        {
-            output.put_progress(progress)?;
-        }
-        Ok(())
+impl<A: Record, B: Record> Caller for Mapper<A, B> {
+    type Answer = (Result<B>, Origin);
+
+    fn next(
+        &mut self,
+        input: &mut Input,
+        output: &mut Output,
+    ) -> Result<Option<impl Future<Output = Self::Answer> + Send + 'static + use<A, B>>> {
+        Ok(self.records.next(input, output)?.map(|record| {
+            let (call, origin) = ((self.call)(record), self.records.origin());
+            async { (call.await, origin) }
+        }))
     }
 
-    fn may_start(&self, input: &Input) -> bool {
-        let is_behind_watermark = !self.config.is_ordered && !self.watermarks.is_empty();
-        self.started - self.emitted < self.config.limit
-            && !is_behind_watermark
-            && !input.is_flushing()
-    }
-
-    fn file(&mut self, number: usize, result: Result<B>, origin: Origin) {
-        let place = if self.config.is_ordered { number - self.emitted } else { self.results.len() };
-        self.results.resize_with(self.results.len().max(place + 1), || None);
-        self.results[place] = Some((result, origin));
-    }
-}
-
-impl<A: Record, B: Record> Step for MapAsyncStep<A, B> {
-    async fn init(&mut self, context: &mut Context) -> Result<()> {
-        self.mailbox = Some(context.mailbox()?);
-        Ok(())
-    }
-
-    async fn process_row(&mut self, input: &mut Input, output: &mut Output) -> Result<Flow> {
+    fn put(&self, answers: impl Iterator<Item = Self::Answer>, output: &mut Output) -> Result<()> {
         let mut mapped = Vec::new();
-        while let Some((result, origin)) = self.results.pop_front_if(|it| it.is_some()).flatten() {
-            self.emitted += 1;
+        for (result, origin) in answers {
             match result {
                 Ok(record) => mapped.push(record),
                 Err(error) => origin.reject(error, output)?,
             }
         }
         output.put_records(mapped, &self.layout);
-        self.pass_watermarks(input, output)?;
-        while let Some(mailbox) = self.mailbox.as_ref().filter(|_| self.may_start(input)) {
-            let Some(record) = self.records.next(input, output)? else {
-                return Ok(Flow::NeedInput);
-            };
-            let (number, origin) = (self.started, self.records.origin());
-            self.started += 1;
-            mailbox.spawn((self.config.call)(record), move |step, result, _| {
-                step.file(number, result, origin);
-                Ok(())
-            });
-        }
-        Ok(Flow::Wait)
+        Ok(())
     }
 
-    fn can_snapshot(&self) -> bool {
-        self.started == self.emitted
-    }
-
-    async fn snapshot(&mut self, to: &mut Snapshot) -> Result<()> {
+    fn snapshot(&self, to: &mut Snapshot) -> Result<()> {
         self.records.snapshot(to)
     }
 }

@@ -89,12 +89,12 @@ async fn copy(content: impl AsRef<[u8]>, options: &str) -> Result<String> {
 }
 
 /// What loading or checking finds wrong.
-async fn mistake(yaml: &str) -> Error {
+pub async fn mistake(yaml: &str) -> Error {
     async { Transformation::parse(yaml)?.check().await }.await.unwrap_err()
 }
 
 #[track_caller]
-fn assert_says(text: impl Display, parts: &[&str]) {
+pub fn assert_says(text: impl Display, parts: &[&str]) {
     let text = text.to_string();
     for part in parts {
         assert!(text.contains(part), "{part:?} is not in:\n{text}");

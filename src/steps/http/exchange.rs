@@ -1,0 +1,231 @@
+//! From a request to its answer: redirects, retries and limits.
+//!
+//! Errors name only a server's scheme, host and port. The rest of a URL may be a secret, and a
+//! response may repeat one.
+
+use std::hash::{BuildHasher, RandomState};
+use std::time::Duration;
+
+use bytesize::ByteSize;
+use chrono::{DateTime, Utc};
+use humantime::format_duration;
+use reqwest::header::{CONTENT_TYPE, HeaderMap, LOCATION, RETRY_AFTER};
+use reqwest::{Client, Method, Request, Response, StatusCode};
+
+use super::Http;
+use crate::error::{Error, Result};
+use crate::step::{Binder, Setting};
+use crate::steps::TimeSpan;
+
+const MOST_REDIRECTS: usize = 10;
+
+pub(super) struct Rules {
+    accepted: Vec<u16>,
+    timeout: Duration,
+    max_size: ByteSize,
+    retries: u64,
+    backoff: Duration,
+    max_wait: Duration,
+    is_idempotent: bool,
+}
+
+pub(super) struct Answer {
+    pub status: StatusCode,
+    pub headers: HeaderMap,
+    pub body: Vec<u8>,
+}
+
+struct Failure {
+    error: Error,
+    retry: Retry,
+}
+
+enum Retry {
+    Never,
+    AfterBackoff,
+    After(Duration),
+}
+
+impl Rules {
+    pub fn bind(config: &Http, binder: &Binder) -> Result<Self> {
+        let duration = |setting: &Setting<TimeSpan>, name| {
+            setting.positive(binder, name).map(|it| Duration::from_micros(it.unsigned_abs()))
+        };
+        if let Some(status) = config.accept.iter().find(|it| !(200..600).contains(*it)) {
+            return Err(Error::invalid(format!("{status} is not a status")).about("accept"));
+        }
+        Ok(Self {
+            accepted: config.accept.clone(),
+            timeout: duration(&config.timeout, "timeout")?,
+            max_size: binder.setting(&config.max_size.as_str().into())?,
+            retries: binder.setting(&config.retries)?,
+            backoff: duration(&config.backoff, "backoff")?,
+            max_wait: duration(&config.max_wait, "max_wait")?,
+            is_idempotent: config.idempotent,
+        })
+    }
+
+    pub async fn answer(&self, client: &Client, request: &Request) -> Result<Answer> {
+        let may_repeat = self.is_idempotent || request.method().is_idempotent();
+        let (mut attempts, mut backoff) = (0, self.backoff);
+        let error = loop {
+            attempts += 1;
+            let attempt = tokio::time::timeout(self.timeout, self.attempt(client, request)).await;
+            let Failure { error, retry } = match attempt {
+                Ok(Ok(answer)) => return Ok(answer),
+                Ok(Err(failure)) => failure,
+                Err(_) => {
+                    let why = format!("no whole answer came in {}", format_duration(self.timeout));
+                    Failure::new("http_timeout", why, Retry::AfterBackoff)
+                }
+            };
+            let wait = match retry {
+                Retry::Never => break error,
+                _ if !may_repeat || attempts > self.retries => break error,
+                Retry::AfterBackoff => jittered(backoff.min(self.max_wait)),
+                Retry::After(wait) if wait <= self.max_wait => wait,
+                Retry::After(wait) => {
+                    let wait = format_duration(wait);
+                    break error.help(format!("it asks to wait {wait}, which is over `max_wait`"));
+                }
+            };
+            tokio::time::sleep(wait).await;
+            backoff = backoff.saturating_mul(2);
+        };
+        let (method, server) = (request.method(), request.url().origin().ascii_serialization());
+        let times = if attempts > 1 { format!(" {attempts} times") } else { String::new() };
+        Err(error.prefixed(format_args!("{method} to {server} failed{times}")))
+    }
+
+    async fn attempt(&self, client: &Client, first: &Request) -> Result<Answer, Failure> {
+        let mut request = copy(first);
+        for _ in 0..=MOST_REDIRECTS {
+            let response = client.execute(copy(&request)).await?;
+            let status = response.status();
+            let retry = match status.as_u16() {
+                code if status.is_success() || self.accepted.contains(&code) => {
+                    return self.read(response).await;
+                }
+                301..=303 | 307 | 308 => {
+                    request = redirected(request, &response)
+                        .map_err(|why| Failure::new("http_redirect", why, Retry::Never))?;
+                    continue;
+                }
+                408 | 429 | 500 | 502..=504 => {
+                    retry_after(response.headers()).map_or(Retry::AfterBackoff, Retry::After)
+                }
+                _ => Retry::Never,
+            };
+            return Err(Failure::new("http_status", format!("the status is {status}"), retry));
+        }
+        let why = format!("it was redirected more than {MOST_REDIRECTS} times");
+        Err(Failure::new("http_redirect", why, Retry::Never))
+    }
+
+    /// The pieces come inflated, so the limit holds for a compressed body too.
+    async fn read(&self, mut response: Response) -> Result<Answer, Failure> {
+        let mut body = Vec::new();
+        while let Some(piece) = response.chunk().await? {
+            if (body.len() + piece.len()) as u64 > self.max_size.as_u64() {
+                let why = format!("the response is over the `max_size` of {}", self.max_size);
+                return Err(Failure::new("http_size", why, Retry::Never));
+            }
+            body.extend_from_slice(&piece);
+        }
+        let headers = std::mem::take(response.headers_mut());
+        Ok(Answer { status: response.status(), headers, body })
+    }
+}
+
+impl Answer {
+    /// The body in the character set that it declares, or else UTF-8.
+    pub fn text(&self) -> Result<String> {
+        let kind = self.headers.get(CONTENT_TYPE).and_then(|it| it.to_str().ok());
+        let mut parameters = kind.unwrap_or("").split(';').filter_map(|it| it.split_once('='));
+        let charset = parameters.find(|(name, _)| name.trim().eq_ignore_ascii_case("charset"));
+        let label = charset.map_or("UTF-8", |(_, label)| label.trim_matches([' ', '"']));
+        let encoding = encoding_rs::Encoding::for_label(label.as_bytes());
+        match encoding.map(|it| it.decode_with_bom_removal(&self.body)) {
+            Some((text, false)) => Ok(text.into_owned()),
+            _ => Err(Error::new(format!("the response is not text in {label}"))
+                .with_code("http_text")
+                .help("add `binary: true`")),
+        }
+    }
+
+    /// A JSON object. The values of a header that comes several times are joined with commas.
+    pub fn headers_as_json(&self) -> String {
+        let members = self.headers.keys().map(|name| {
+            let values = self.headers.get_all(name).iter();
+            let values: Vec<_> = values.map(|it| String::from_utf8_lossy(it.as_bytes())).collect();
+            (name.as_str(), values.join(", "))
+        });
+        serde_json::Value::from_iter(members).to_string()
+    }
+}
+
+impl Failure {
+    fn new(code: &'static str, why: impl std::fmt::Display, retry: Retry) -> Self {
+        Self { error: Error::new(why).with_code(code), retry }
+    }
+}
+
+impl From<reqwest::Error> for Failure {
+    fn from(error: reqwest::Error) -> Self {
+        Self::new("http_connection", root_cause(error), Retry::AfterBackoff)
+    }
+}
+
+/// reqwest's own text says little more than that something failed.
+pub(super) fn root_cause(error: reqwest::Error) -> String {
+    let error: &dyn std::error::Error = &error.without_url();
+    std::iter::successors(Some(error), |it| it.source()).last().unwrap_or(error).to_string()
+}
+
+fn copy(request: &Request) -> Request {
+    request.try_clone().expect("a body in memory can be copied")
+}
+
+/// The request that follows a redirect. Any header may be a credential, and so may a body, so
+/// another server gets neither.
+fn redirected(mut request: Request, response: &Response) -> Result<Request, &'static str> {
+    let location =
+        response.headers().get(LOCATION).and_then(|it| str::from_utf8(it.as_bytes()).ok());
+    let next = location.and_then(|it| request.url().join(it).ok());
+    let next = next.ok_or("it was redirected without a valid location")?;
+    if next.scheme() != "https" && next.scheme() != request.url().scheme() {
+        return Err("it was redirected to a URL that is not https");
+    }
+    let is_same_server = next.origin() == request.url().origin();
+    let only_reads = request.method().is_safe() && request.body().is_none();
+    match response.status().as_u16() {
+        _ if only_reads => {}
+        303 => {
+            (*request.method_mut(), *request.body_mut()) = (Method::GET, None);
+            request.headers_mut().remove(CONTENT_TYPE);
+        }
+        307 | 308 if is_same_server => {}
+        // A browser would go on with a GET, and so succeed without having written anything.
+        _ => {
+            return Err("it was redirected elsewhere, which a request that writes does not follow");
+        }
+    }
+    if !is_same_server {
+        request.headers_mut().clear();
+    }
+    *request.url_mut() = next;
+    Ok(request)
+}
+
+/// The header holds seconds or a date.
+fn retry_after(headers: &HeaderMap) -> Option<Duration> {
+    let text = headers.get(RETRY_AFTER)?.to_str().ok()?;
+    let until = || Some(DateTime::parse_from_rfc2822(text).ok()?.timestamp());
+    let seconds = text.parse().ok().or_else(|| Some(until()? - Utc::now().timestamp()))?;
+    Some(Duration::from_secs(u64::try_from(seconds).unwrap_or(0)))
+}
+
+/// From half of `wait` to all of it, so that requests that failed together do not return together.
+fn jittered(wait: Duration) -> Duration {
+    wait.mul_f64(0.5 + (RandomState::new().hash_one(()) % 500) as f64 / 1000.0)
+}
