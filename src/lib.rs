@@ -51,7 +51,7 @@ pub use tokio_util::sync::CancellationToken;
 pub use definition::{Registry, Transformation};
 pub use error::{Error, ErrorKind, Location, Result};
 pub use plan::RowStream;
-pub use row::{DateOrder, Declared, Row, Time, Type, Value, Values};
+pub use row::{DateOrder, Declared, Mask, Row, Time, Type, Value, Values};
 pub use runtime::{
     CheckpointReport, Checkpoints, Counters, PerformanceSnapshot, Prepared, Report, Run, Status,
     StepListener, StepReport, StepStatus, TransformationListener,

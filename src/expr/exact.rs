@@ -85,7 +85,7 @@ impl ScalarUDFImpl for Convert {
     }
 }
 
-fn external(error: Error) -> DataFusionError {
+pub(super) fn external(error: Error) -> DataFusionError {
     DataFusionError::External(error.into())
 }
 

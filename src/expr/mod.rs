@@ -8,6 +8,7 @@ mod catalog;
 mod exact;
 mod fill;
 mod logical;
+mod masks;
 mod rules;
 mod scalar;
 mod syntax;

@@ -1,10 +1,13 @@
 //! What the parsers of all formats know of a column, and how they convert its texts.
 
+use std::sync::Arc;
+
 use arrow::array::{ArrayRef, BooleanArray};
 use arrow::compute::kernels::zip::zip;
 use arrow::datatypes::FieldRef;
 
 use crate::error::{Error, Result};
+use crate::row::mask::CompiledMask;
 use crate::row::notation::Notation;
 use crate::row::parse::{Spelling, Text};
 use crate::row::{Declared, Type, Value, convert, format};
@@ -22,6 +25,8 @@ pub(crate) struct ColumnPlan {
     pub is_declared: bool,
     pub is_needed: bool,
     notation: Notation,
+    /// It takes the place of the notation.
+    pub mask: Option<Arc<CompiledMask>>,
     /// Why it cannot be read without the user's word.
     pub problem: Option<Error>,
     /// What was taken for granted to read it.
@@ -38,6 +43,7 @@ impl ColumnPlan {
             is_declared: declared.is_some(),
             is_needed: true,
             notation,
+            mask: declared.map_or(Ok(None), |it| it.mask.compile(it.kind))?,
             problem: None,
             assumption: None,
         })
@@ -57,7 +63,10 @@ impl ColumnPlan {
         text: impl Fn(usize) -> Text<'a> + Copy,
         failures: &mut Vec<usize>,
     ) -> ArrayRef {
-        self.notation.column(self.kind, self.spelling(), len, text, failures)
+        match &self.mask {
+            Some(mask) => mask.parse(len, &text, failures),
+            None => self.notation.column(self.kind, self.spelling(), len, text, failures),
+        }
     }
 
     /// Like [`parse`](Self::parse), where a row that `is_typed` has the plain spelling of a value
@@ -73,6 +82,8 @@ impl ColumnPlan {
         if self.takes_plain() {
             return self.parse(len, text, failures);
         }
+        let is_masked = |row| self.mask.as_ref().is_some_and(|mask| mask.reads_typed(text(row)));
+        let is_typed = |row| is_typed(row) && !is_masked(row);
         self.parse_apart(&text, (0..len).map(is_typed).collect::<Vec<_>>().into(), failures)
     }
 
@@ -85,8 +96,12 @@ impl ColumnPlan {
         let (len, earlier, typed) = (typed.len(), failures.len(), &typed);
         let only =
             |wanted| move |row| if typed.value(row) == wanted { text(row) } else { Text::new(b"") };
-        let plain =
-            Notation::default().column(self.kind, self.spelling(), len, only(true), failures);
+        let plain = match self.mask.as_ref().and_then(|mask| mask.for_typed()) {
+            Some(mask) => mask.parse(len, &only(true), failures),
+            None => {
+                Notation::default().column(self.kind, self.spelling(), len, only(true), failures)
+            }
+        };
         let written = self.parse(len, only(false), failures);
         failures[earlier..].sort_unstable();
         zip(typed, &plain, &written).expect("both have the column's type and length")
@@ -94,7 +109,7 @@ impl ColumnPlan {
 
     /// Whether a plain spelling keeps its meaning in this column.
     fn takes_plain(&self) -> bool {
-        self.notation.takes_plain()
+        self.mask.is_none() && self.notation.takes_plain()
     }
 
     fn spelling(&self) -> Spelling {
@@ -110,12 +125,14 @@ impl ColumnPlan {
 
     /// The error for a text that could be read in another notation.
     pub(super) fn doubt(&self, text: &str) -> Option<Error> {
-        self.notation.doubt(self.kind, text)
+        self.notation.doubt(self.kind, text).filter(|_| self.mask.is_none())
     }
 
     /// The error for a text that [`parse`](Self::parse) did not take.
     pub fn misfit(&self, text: &str) -> Error {
-        if let Some(error) = self.doubt(text) {
+        if let Some(error) =
+            self.mask.as_ref().map(|it| it.misfit(text)).or_else(|| self.doubt(text))
+        {
             return error.in_field(&self.name);
         }
         let error = convert::misfit(text, self.kind).in_field(&self.name);

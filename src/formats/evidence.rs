@@ -20,13 +20,15 @@ pub(crate) struct Evidence {
     doubt: Option<String>,
     /// The first values that could be read in two ways.
     suspects: Vec<(String, Location)>,
+    /// The texts of a number with a mask, a line each. Only the mask can tell their decimals.
+    masked: Vec<u8>,
 }
 
 impl Evidence {
     pub fn new(name: impl Into<String>, declared: Option<&Declared>) -> Self {
         let (name, declared) = (name.into(), declared.cloned());
-        let (clues, suspects) = Default::default();
-        Self { name, declared, stored: None, clues, doubt: None, suspects }
+        let (clues, suspects, masked) = Default::default();
+        Self { name, declared, stored: None, clues, doubt: None, suspects, masked }
     }
 
     /// For a column whose type the file states. Its strings need observing only if it is declared
@@ -45,6 +47,12 @@ impl Evidence {
 
     /// Notes a text that could be of any type, as a cell of CSV could.
     pub fn observe(&mut self, text: Text, place: impl FnOnce() -> Location) {
+        if let Some(declared) = self.declared.as_ref().filter(|it| !it.mask.is_empty()) {
+            if declared.kind == Type::Number {
+                self.masked.extend(text.bytes().iter().chain(b"\n"));
+            }
+            return;
+        }
         if !self.clues.observe(text) {
             return self.note_doubt(text.bytes(), place);
         }
@@ -97,6 +105,10 @@ impl Evidence {
         let notation = self.clues.notation(self.kind(), given, shown);
         let field = self.field(notation, is_all);
         let mut plan = ColumnPlan::new(field, self.declared.as_ref(), notation)?;
+        let decimals = |text| plan.mask.as_ref()?.decimals(text);
+        if let Some(fewest) = self.masked.split(|byte| *byte == b'\n').filter_map(decimals).min() {
+            plan.field = types::with_decimals(&plan.field, fewest);
+        }
         plan.problem = self.suspects.iter().find_map(|(text, place)| {
             Some(plan.doubt(text)?.in_field(&self.name).at(place.clone()))
         });

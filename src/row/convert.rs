@@ -2,20 +2,21 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, StringViewBuilder, new_null_array};
+use arrow::array::{Array, ArrayRef, AsArray, StringViewArray, StringViewBuilder, new_null_array};
 use arrow::compute::{self, CastOptions};
 use arrow::datatypes::{
-    DataType, Date32Type, Decimal128Type, Field, TimeUnit, TimestampMicrosecondType,
+    DataType, Date32Type, Decimal128Type, Field, FieldRef, TimeUnit, TimestampMicrosecondType,
 };
 
 use super::format::{self, Column};
+use super::mask::CompiledMask;
 use super::notation::Notation;
 use super::parse::{MICROS_PER_DAY, Spelling, Text};
-use super::{Type, Value};
+use super::{Declared, Type, Value};
 use crate::error::{Error, Result};
 
 /// 0001-01-01 to 9999-12-31, in days since 1970.
-const DAYS: std::ops::RangeInclusive<i64> = -719_162..=2_932_896;
+pub(super) const DAYS: std::ops::RangeInclusive<i64> = -719_162..=2_932_896;
 
 /// Converts by way of the text form, so that every path gives the same answer. A value that does
 /// not fit becomes null, and its position is added to `failures`.
@@ -35,9 +36,69 @@ pub(crate) fn convert(
     if to == Type::String {
         return Ok(text);
     }
-    let text = text.as_string_view();
-    let cell = |row| Text::new(if text.is_valid(row) { text.value(row).as_bytes() } else { b"" });
+    let cell = cells(text.as_string_view());
     Ok(Notation::default().column(to, Spelling::Lenient, text.len(), cell, failures))
+}
+
+/// A change of type in which a mask may say how the text, or the integer, is spelled.
+#[derive(Clone)]
+pub(crate) struct Conversion {
+    to: Type,
+    /// The source as it is written: with the mask, if that is for its type.
+    from: FieldRef,
+    /// The mask, if it is for the new type.
+    reader: Option<Arc<CompiledMask>>,
+}
+
+impl Conversion {
+    pub fn new(from: &FieldRef, to: &Declared) -> Result<Self> {
+        use Type::{Date, Integer, Null, String, Timestamp};
+        let Declared { kind: to, ref mask } = *to;
+        let (from, reader) = match (Type::of(from.data_type())?, to) {
+            _ if mask.is_empty() => (Arc::clone(from), None),
+            (Null, String) => (Arc::clone(from), None),
+            (Null, Integer) if mask.compile(Date).is_ok() => (Arc::clone(from), None),
+            (Null | String, _) | (Integer, Date | Timestamp) => {
+                (Arc::clone(from), mask.compile(to)?)
+            }
+            (kind, String) | (kind @ (Date | Timestamp), Integer) => {
+                mask.compile(kind)?;
+                (mask.put_on(from), None)
+            }
+            (kind, _) => {
+                let message = format!(
+                    "it is {}, so there is no text for a mask to read",
+                    kind.with_article()
+                );
+                return Err(Error::invalid(message)
+                    .help("give the mask under the reader's `fields`, or leave it out"));
+            }
+        };
+        Ok(Self { to, from, reader })
+    }
+
+    /// Like [`convert`].
+    pub fn apply(&self, array: &ArrayRef, failures: &mut Vec<usize>) -> Result<ArrayRef> {
+        let Some(reader) = &self.reader else {
+            return convert(&self.from, array, self.to, failures);
+        };
+        let text = convert(&self.from, array, Type::String, failures)?;
+        Ok(reader.parse(text.len(), &cells(text.as_string_view()), failures))
+    }
+
+    /// The error for a row that [`apply`](Self::apply) did not convert.
+    pub fn misfit(&self, array: &ArrayRef, row: usize) -> Error {
+        let text = Value::at(array, row).to_string();
+        match &self.reader {
+            Some(reader) => reader.misfit(&text),
+            None => misfit(&text, self.to),
+        }
+    }
+}
+
+/// Null is empty.
+fn cells<'a>(texts: &'a StringViewArray) -> impl Fn(usize) -> Text<'a> + Copy {
+    |row| Text::new(if texts.is_valid(row) { texts.value(row).as_bytes() } else { b"" })
 }
 
 /// Converts a column, failing at the first value that does not fit.

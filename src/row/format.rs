@@ -1,6 +1,7 @@
-//! Values to text. Whatever is written here, `parse` reads back as the same value.
+//! Values to text. Whatever is written here without a mask, `parse` reads back as the same value.
 
 use std::io::Write;
+use std::sync::Arc;
 
 use arrow::array::{
     Array, AsArray, BinaryViewArray, BooleanArray, ByteView, MAX_INLINE_VIEW_LEN, StringViewArray,
@@ -11,14 +12,17 @@ use arrow::datatypes::{
 };
 use chrono::{Datelike, NaiveDate};
 
+use super::mask::CompiledMask;
 use super::parse::MICROS_PER_DAY;
-use super::{Type, types};
+use super::{Mask, Type, types};
 use crate::error::Result;
 
 /// A column whose type has been looked at once, ready to be written cell by cell.
 pub(crate) struct Column<'a> {
     pub cells: Cells<'a>,
     nulls: Option<&'a NullBuffer>,
+    /// From the field's metadata.
+    mask: Option<Arc<CompiledMask>>,
 }
 
 pub(crate) enum Cells<'a> {
@@ -35,7 +39,8 @@ pub(crate) enum Cells<'a> {
 
 impl<'a> Column<'a> {
     pub fn new(field: &Field, array: &'a dyn Array) -> Result<Self> {
-        let cells = match Type::of(array.data_type())? {
+        let kind = Type::of(array.data_type())?;
+        let cells = match kind {
             Type::String => Cells::String(array.as_string_view()),
             Type::Integer => Cells::Integer(array.as_primitive::<Int64Type>().values()),
             Type::Number => Cells::Number {
@@ -53,7 +58,13 @@ impl<'a> Column<'a> {
             Type::Binary => Cells::Binary(array.as_binary_view()),
             Type::Null => Cells::Null,
         };
-        Ok(Self { cells, nulls: array.nulls() })
+        Ok(Self { cells, nulls: array.nulls(), mask: Mask::of(field).compile(kind)? })
+    }
+
+    /// Whether [`write`](Self::write) may give any character, as it does for a string.
+    #[inline(always)]
+    pub fn is_masked(&self) -> bool {
+        self.mask.is_some()
     }
 
     #[inline(always)]
@@ -85,6 +96,9 @@ impl<'a> Column<'a> {
     /// Appends a cell that is not null.
     #[inline(always)]
     pub fn write(&self, row: usize, to: &mut Vec<u8>) {
+        if let Some(mask) = &self.mask {
+            return mask.write(&self.cells, row, to);
+        }
         match self.cells {
             Cells::String(strings) => to.extend_from_slice(strings.value(row).as_bytes()),
             Cells::Integer(values) => integer(values[row], to),
@@ -120,6 +134,13 @@ pub(crate) fn integer(value: i64, to: &mut Vec<u8>) {
     let digits = high | ((pairs - high * 10) << 8);
     let zeros = (digits | 1 << 56).trailing_zeros() as usize / 8;
     append_first(&((digits | 0x3030_3030_3030_3030) >> (8 * zeros)).to_le_bytes(), 8 - zeros, to);
+}
+
+/// Zeros up to `width`, and a value that is not negative.
+pub(super) fn padded(value: i64, width: usize, to: &mut Vec<u8>) {
+    let len = value.checked_ilog10().unwrap_or(0) as usize + 1;
+    (len..width).for_each(|_| to.push(b'0'));
+    integer(value, to);
 }
 
 /// The shortest text that reads back as `value`, padded with zeros to `decimals`.
@@ -173,7 +194,7 @@ pub(crate) fn boolean(value: bool, to: &mut Vec<u8>) {
 }
 
 #[inline(always)]
-fn two_digits(value: u32) -> [u8; 2] {
+pub(super) fn two_digits(value: u32) -> [u8; 2] {
     [b'0' + (value / 10) as u8, b'0' + (value % 10) as u8]
 }
 

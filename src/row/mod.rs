@@ -10,6 +10,7 @@ pub(crate) mod convert;
 mod declared;
 pub(crate) mod format;
 pub(crate) mod infer;
+pub(crate) mod mask;
 pub(crate) mod notation;
 pub(crate) mod parse;
 pub(crate) mod serde;
@@ -20,6 +21,7 @@ mod view;
 
 pub(crate) use builder::BatchBuilder;
 pub use declared::Declared;
+pub use mask::Mask;
 pub use notation::DateOrder;
 pub use time::Time;
 pub use types::Type;

@@ -118,14 +118,14 @@ pub(super) fn respelled_column(
     column(kind, spelling, starts.len() - 1, text, failures)
 }
 
-struct Texts<'a, F> {
-    len: usize,
-    text: F,
-    failures: &'a mut Vec<usize>,
+pub(super) struct Texts<'a, F> {
+    pub len: usize,
+    pub text: F,
+    pub failures: &'a mut Vec<usize>,
 }
 
 impl<'a, F: Fn(usize) -> Text<'a>> Texts<'_, F> {
-    fn primitive<T: ArrowPrimitiveType>(
+    pub fn primitive<T: ArrowPrimitiveType>(
         self,
         kind: Type,
         parse: impl Fn(Text) -> Option<T::Native>,
@@ -135,7 +135,7 @@ impl<'a, F: Fn(usize) -> Text<'a>> Texts<'_, F> {
     }
 
     #[inline(never)]
-    fn parse<T: Clone + Default>(
+    pub fn parse<T: Clone + Default>(
         self,
         parse: impl Fn(Text) -> Option<T>,
     ) -> (Vec<T>, Option<NullBuffer>) {

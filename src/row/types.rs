@@ -113,6 +113,10 @@ impl Type {
         Arc::new(Field::new(name, self.data_type(), true))
     }
 
+    pub(crate) fn is_numeric(self) -> bool {
+        matches!(self, Self::Integer | Self::Number | Self::Decimal { .. })
+    }
+
     /// The name after "a" or "an", for messages.
     pub(crate) fn with_article(self) -> String {
         format!("{} {self}", if self == Self::Integer { "an" } else { "a" })
@@ -217,6 +221,12 @@ pub(crate) fn with_doubt(field: &Field, doubt: String) -> FieldRef {
 pub(crate) fn doubt(field: &Field) -> Option<String> {
     let doubt = field.metadata().get(DOUBT)?;
     Some(format!("`{}` is a string because {doubt}; declare its type under `fields`", field.name()))
+}
+
+/// Marks an error as a mistake in what a step's settings say of the field `name`.
+pub(crate) fn mistake_in(name: &str, error: Error) -> Error {
+    let error = if error.subject().is_some() { error } else { error.about(name) };
+    error.in_field(name)
 }
 
 fn decimal(precision: u8, scale: u8) -> Result<Type> {

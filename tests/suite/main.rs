@@ -5,6 +5,7 @@ mod files;
 #[cfg(feature = "http")]
 mod http;
 mod keyed_state;
+mod masks;
 mod recovery;
 mod servers;
 mod time;

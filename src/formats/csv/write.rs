@@ -52,7 +52,9 @@ impl Writer {
                 match column.cells {
                     _ if column.is_null(row) => {}
                     Cells::String(strings) => self.string(strings, row, to),
-                    _ if values_may_hold_delimiter => self.checked_value(column, row, to),
+                    _ if values_may_hold_delimiter | column.is_masked() => {
+                        self.checked_value(column, row, to)
+                    }
                     _ => column.write(row, to),
                 }
                 to.push(self.delimiter);
@@ -109,11 +111,18 @@ impl Writer {
         }
     }
 
-    #[cold]
+    #[inline(never)]
     fn checked_value(&self, column: &Column, row: usize, to: &mut Vec<u8>) {
-        let mut value = Vec::new();
-        column.write(row, &mut value);
-        if value.contains(&self.delimiter) { quote(&value, to) } else { to.extend(value) }
+        let start = to.len();
+        column.write(row, to);
+        if !to[start..].iter().any(|byte| self.is_special[usize::from(*byte)]) {
+            return;
+        }
+        if to[start..].contains(&b'"') {
+            return quote(&to.split_off(start), to);
+        }
+        to.insert(start, b'"');
+        to.push(b'"');
     }
 }
 

@@ -8,7 +8,8 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::error::{Error, Result, every};
-use crate::row::{Row, Type, batch, convert, types};
+use crate::row::convert::Conversion;
+use crate::row::{Declared, Row, batch, types};
 use crate::step::{Binder, Bound, Flow, Input, Output, Reads, Step, StepConfig};
 use crate::steps::strings;
 
@@ -28,9 +29,10 @@ pub struct Select {
     drop: Vec<String>,
     /// New names, as `old: new`.
     rename: IndexMap<String, String>,
-    /// New types. A value converts exactly or not at all: its row then goes to `errors`, or else
+    /// New types, each perhaps with a format that says how the text is spelled, whichever side is
+    /// the string. A value converts exactly or not at all: its row then goes to `errors`, or else
     /// fails the run.
-    convert: IndexMap<String, Type>,
+    convert: IndexMap<String, Declared>,
 }
 
 impl Select {
@@ -58,8 +60,8 @@ impl Select {
 
     /// Converts a field.
     #[must_use]
-    pub fn convert(mut self, field: impl Into<String>, kind: Type) -> Self {
-        self.convert.insert(field.into(), kind);
+    pub fn convert(mut self, field: impl Into<String>, to: impl Into<Declared>) -> Self {
+        self.convert.insert(field.into(), to.into());
         self
     }
 
@@ -104,13 +106,19 @@ impl StepConfig for Select {
         let fields = kept.iter().map(|position| {
             let field = input.field(*position);
             let name = names.get(position).map_or(field.name(), |name| name);
-            kinds.get(position).map_or_else(|| types::renamed(field, name), |kind| kind.field(name))
+            kinds
+                .get(position)
+                .map_or_else(|| types::renamed(field, name), |to| to.kind.field(name))
         });
         let schema = types::schema_of(fields)?;
-        let columns = kept
-            .iter()
-            .map(|position| (*position, kinds.get(position).map(|kind| **kind)))
-            .collect();
+        let columns = every(kept.iter().map(|position| {
+            let field = &input.fields()[*position];
+            let conversion = kinds.get(position).map(|to| {
+                let to = to.expanded(|text| binder.expand(text))?;
+                Conversion::new(field, &to).map_err(|error| types::mistake_in(field.name(), error))
+            });
+            Ok((*position, conversion.transpose()?))
+        }))?;
         let step = SelectStep { columns, schema: Arc::clone(&schema) };
         let reads = if self.keep.is_some() { Reads::Named } else { Reads::NamedAndPassesTheRest };
         Ok(Bound::new(schema).reads(reads).concurrent_stage(move || step.clone()))
@@ -119,8 +127,8 @@ impl StepConfig for Select {
 
 #[derive(Clone)]
 struct SelectStep {
-    /// Each field's position in the input, and its new type if it has one.
-    columns: Vec<(usize, Option<Type>)>,
+    /// Each field's position in the input, and how it is converted if it is.
+    columns: Vec<(usize, Option<Conversion>)>,
     schema: SchemaRef,
 }
 
@@ -129,20 +137,19 @@ impl Step for SelectStep {
         let Some(rows) = input.get_batch() else { return Ok(Flow::NeedInput) };
         let mut columns = Vec::with_capacity(self.columns.len());
         let mut misfits: BTreeMap<usize, Vec<Error>> = BTreeMap::new();
-        for &(position, kind) in &self.columns {
-            let (field, column) = (rows.schema_ref().field(position), rows.column(position));
-            let Some(kind) = kind else {
+        for (position, conversion) in &self.columns {
+            let (field, column) = (rows.schema_ref().field(*position), rows.column(*position));
+            let Some(conversion) = conversion else {
                 columns.push(Arc::clone(column));
                 continue;
             };
             let mut failures = Vec::new();
-            columns.push(convert::convert(field, column, kind, &mut failures)?);
+            columns.push(conversion.apply(column, &mut failures)?);
             for index in failures {
-                let text = Row { batch: &rows, index }.value(position).to_string();
                 misfits
                     .entry(index)
                     .or_default()
-                    .push(convert::misfit(&text, kind).in_field(field.name()));
+                    .push(conversion.misfit(column, index).in_field(field.name()));
             }
         }
         let mut selected = batch::new(Arc::clone(&self.schema), columns, rows.num_rows())?;

@@ -3,6 +3,7 @@
 mod ahead;
 mod gathering;
 mod listed;
+mod masks;
 mod opening;
 mod parsing;
 mod parts;

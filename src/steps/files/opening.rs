@@ -7,6 +7,7 @@ use arrow::datatypes::SchemaRef;
 use tokio::task::spawn_blocking;
 
 use super::listed::ListedStage;
+use super::masks::DeclaredMasks;
 use super::parsing::{Origins, ParseStage};
 use super::reading::ReadStage;
 use super::settings::Settings;
@@ -66,11 +67,12 @@ impl Settings<'_> {
         observe: impl FnOnce(&str, &mut Sample<F>) -> Result<Vec<Evidence>> + Send + 'static,
     ) -> Result<Opened<F>> {
         let (opening, habits) = (self.opening(binder)?, self.habits(binder)?);
+        let masks = DeclaredMasks::new(self.fields, habits.mark, binder)?;
         if *opening.path == *STANDARD_STREAM {
             claim_standard_input(binder)?;
         }
         let sampling = opening.clone();
-        let sample = move || sampling.sample(format, habits, observe);
+        let sample = move || sampling.sample(format, habits, &masks, observe);
         let sampled = binder.inspect(async { spawn_blocking(sample).await? }).await;
         let sampled = sampled.map_err(|error| match (error.subject(), self.path) {
             (None, Some(path)) => error.about(path),
@@ -132,6 +134,7 @@ impl Opening {
         &self,
         format: F,
         habits: Habits,
+        masks: &DeclaredMasks,
         observe: impl FnOnce(&str, &mut Sample<F>) -> Result<Vec<Evidence>>,
     ) -> Result<Sampled<F>> {
         let sources = match &*self.path {
@@ -141,7 +144,8 @@ impl Opening {
         };
         let mut sample = Sample::new(&sources, format, self.poll_every.is_some())?;
         sample.is_open_ended |= self.path_field.is_some();
-        let columns = observe(&self.path, &mut sample)?;
+        let mut columns = observe(&self.path, &mut sample)?;
+        masks.apply(&mut columns);
         let plans = formats::plans(columns, habits, sample.is_all())?;
         let format = sample.files.format.clone();
         let piped = (!sample.is_regular).then(|| Mutex::new(Some(sample)));
@@ -210,7 +214,10 @@ impl<F: Format> Opened<F> {
     fn shape(&self) -> String {
         let is_fixed = self.opening.poll_every.is_none();
         let columns = self.plans.iter().filter(|it| it.is_needed || it.is_declared || is_fixed);
-        let columns = Vec::from_iter(columns.map(|it| format!("{}: {}", it.name, it.kind)));
+        let columns = Vec::from_iter(columns.map(|it| match &it.mask {
+            Some(mask) => format!("{}: {} with {}", it.name, it.kind, mask.mask),
+            None => format!("{}: {}", it.name, it.kind),
+        }));
         let files = if self.opening.path_field.is_some() { "listed files" } else { "files" };
         format!("{files} of {}", columns.join(", "))
     }

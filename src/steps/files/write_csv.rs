@@ -1,12 +1,15 @@
 use arrow::array::RecordBatch;
 use async_trait::async_trait;
+use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::masks::Formats;
 use super::parts::{self, Parts};
 use super::sink::FileSink;
 use crate::error::{Error, Result};
 use crate::formats::csv::{self, Writer};
+use crate::row::Mask;
 use crate::step::{Binder, Bound, StepConfig};
 
 /// Writes delimited text in UTF-8, and passes the rows on.
@@ -38,6 +41,9 @@ pub struct WriteCsv {
     /// spreadsheet does not run it. That changes the text for any other reader.
     #[serde(default)]
     escape_formulas: bool,
+    /// How to write some fields, as in `{ total: "#,##0.00", day: { format: d MMM, locale: de } }`.
+    #[serde(default)]
+    formats: IndexMap<String, Mask>,
     /// Makes `path` a folder of files that appear at checkpoints, for a run that does not end.
     /// `true` stands for `{ size: 128M, age: 1m, by: [] }`: a file is closed when it is that large
     /// or that old, and `by` names fields that give each row a `field=value` folder.
@@ -55,6 +61,7 @@ impl WriteCsv {
             delimiter: None,
             crlf: false,
             escape_formulas: false,
+            formats: IndexMap::new(),
             parts: None,
         }
     }
@@ -83,6 +90,13 @@ impl WriteCsv {
         Self { escape_formulas: true, ..self }
     }
 
+    /// Writes a field by a mask.
+    #[must_use]
+    pub fn format(mut self, field: impl Into<String>, mask: impl Into<Mask>) -> Self {
+        self.formats.insert(field.into(), mask.into());
+        self
+    }
+
     /// Writes a folder of files in place of one file.
     #[must_use]
     pub fn parts(self, parts: Parts) -> Self {
@@ -100,16 +114,19 @@ impl StepConfig for WriteCsv {
         }
         let Self { header, crlf, escape_formulas, .. } = *self;
         let writer = Writer::new(delimiter, if crlf { b"\r\n" } else { b"\n" }, escape_formulas);
+        let formats = Formats::new(&self.formats, binder)?;
         let sink = FileSink {
             path: &self.path,
             parts: self.parts.as_ref(),
             extension: "csv",
             options: format!(
-                "CSV (header: {header}, delimiter: '{}', crlf: {crlf}, escape_formulas: {escape_formulas})",
+                "CSV (header: {header}, delimiter: '{}', crlf: {crlf}, escape_formulas: {escape_formulas}{formats})",
                 delimiter.escape_ascii()
             ),
             header: if header { writer.header(&binder.input()) } else { Vec::new() },
-            format: move |rows: &RecordBatch, to: &mut Vec<u8>| writer.rows(rows, to),
+            format: move |rows: &RecordBatch, to: &mut Vec<u8>| {
+                writer.rows(&*formats.on(rows)?, to)
+            },
         };
         sink.bind(binder)
     }

@@ -72,7 +72,7 @@ impl Folder {
     }
 
     /// What `write_csv` writes after `read_csv` has read with these options.
-    async fn copy(&self, pattern: &str, options: &str) -> Result<String> {
+    pub async fn copy(&self, pattern: &str, options: &str) -> Result<String> {
         let yaml = format!(
             "steps:
               - read_csv: {{ path: '${{here}}/{pattern}', {options} }}

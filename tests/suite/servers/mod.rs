@@ -4,6 +4,8 @@
 // Which helpers are used depends on the features.
 #![allow(dead_code)]
 
+mod java;
+
 use std::ops::Deref;
 
 use tokio::process::Command;
