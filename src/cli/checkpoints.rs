@@ -1,20 +1,21 @@
 //! The checkpoint options of `samovar run`, and `samovar checkpoints`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use clap::Args;
 use humantime::parse_duration;
 
-use super::{print, table};
+use super::{print, secrets, table};
 use crate::error::{Error, Result};
+use crate::formats::{Address, Buckets};
 use crate::runtime::{Checkpoints, Run};
 use crate::state::{CheckpointMode, Storage};
 
 #[derive(Args)]
 #[command(next_help_heading = "Checkpoints")]
 pub(super) struct RunOptions {
-    /// Keep checkpoints here; the same command then resumes after a crash
+    /// Keep checkpoints in this folder or under s3://bucket/prefix; the same command then resumes after a crash
     #[arg(long, value_name = "DIR")]
     checkpoint_dir: Option<PathBuf>,
     /// The time between checkpoints [default: 10s]
@@ -60,23 +61,25 @@ pub(super) struct ListOptions {
 }
 
 impl RunOptions {
-    pub fn checkpoints(&self) -> Option<Checkpoints> {
-        let mut checkpoints = Checkpoints::new(self.checkpoint_dir.clone()?)
-            .restarts(self.restarts, self.restart_backoff);
+    pub fn checkpoints(&self) -> Result<Option<Checkpoints>> {
+        let Some(folder) = &self.checkpoint_dir else { return Ok(None) };
+        let mut checkpoints =
+            Checkpoints::new(storage(folder)?).restarts(self.restarts, self.restart_backoff);
         checkpoints = self.checkpoint_every.into_iter().fold(checkpoints, Checkpoints::every);
         checkpoints = self.checkpoint_mode.into_iter().fold(checkpoints, Checkpoints::mode);
         checkpoints = self.checkpoint_timeout.into_iter().fold(checkpoints, Checkpoints::timeout);
         checkpoints =
             self.checkpoint_keep.map(usize::from).into_iter().fold(checkpoints, Checkpoints::keep);
-        checkpoints = self.from.iter().fold(checkpoints, Checkpoints::start_from);
+        let from = self.from.as_deref().map(storage).transpose()?;
+        checkpoints = from.into_iter().fold(checkpoints, Checkpoints::start_from);
         if self.fresh {
             checkpoints = checkpoints.fresh();
         }
-        Some(if self.discard_unmatched_state {
+        Ok(Some(if self.discard_unmatched_state {
             checkpoints.discard_unmatched_state()
         } else {
             checkpoints
-        })
+        }))
     }
 
     /// What SIGTERM does to a run with checkpoints. Returns the savepoint.
@@ -85,18 +88,27 @@ impl RunOptions {
         let savepoint =
             folder.join(chrono::Utc::now().format("savepoint-%Y%m%dT%H%M%S%.3fZ").to_string());
         let stopped = if self.drain {
-            run.drain_with_savepoint(&savepoint).await
+            run.drain_with_savepoint(storage(&savepoint)?).await
         } else {
-            run.stop_with_savepoint(&savepoint).await
+            run.stop_with_savepoint(storage(&savepoint)?).await
         };
         stopped.map(|_| savepoint)
     }
 }
 
+/// A folder, or a prefix in a bucket.
+fn storage(path: &Path) -> Result<Storage> {
+    let Some(address) = Address::parse(path.to_str().unwrap_or_default())? else {
+        return Ok(path.into());
+    };
+    secrets::add(&["AWS_SECRET_ACCESS_KEY".into(), "AWS_SESSION_TOKEN".into()]);
+    Buckets::new(|_| None).store(address).map(Storage::object_store)
+}
+
 /// Fails if any is damaged, having listed the others.
 pub(super) async fn list(options: ListOptions) -> Result<()> {
-    let entries = std::fs::read_dir(&options.folder)
-        .map_err(|why| Error::io("open", options.folder.display(), why))?;
+    // A folder that cannot be read is reported below.
+    let entries = std::fs::read_dir(&options.folder).into_iter().flatten();
     let is_savepoint = |path: &PathBuf| {
         path.is_dir()
             && path.file_name().is_some_and(|it| it.as_encoded_bytes().starts_with(b"savepoint-"))
@@ -107,7 +119,7 @@ pub(super) async fn list(options: ListOptions) -> Result<()> {
 
     let (mut sound, mut problems) = (Vec::new(), Vec::new());
     for folder in savepoints.iter().chain([&options.folder]) {
-        for listed in Storage::from(folder).list().await? {
+        for listed in storage(folder)?.list().await? {
             match listed {
                 Ok(checkpoint) if *folder == options.folder => {
                     sound.push((folder.join(checkpoint.file_name()), checkpoint))

@@ -45,7 +45,7 @@ pub(super) async fn run(options: Options, console: &Console) -> Result<()> {
     let last_report = Arc::new(OnceLock::new());
     let result = async {
         let keep = Arc::clone(&last_report);
-        let checkpoints = options.checkpoints.checkpoints();
+        let checkpoints = options.checkpoints.checkpoints().map_err(Error::before_start)?;
         let stops = Stops::listen(checkpoints.is_some())?;
         let mut transformation =
             options.file.load(&stops)?.on_finished(move |report| _ = keep.set(report.clone()));

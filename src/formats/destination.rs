@@ -86,7 +86,7 @@ impl Destination {
         let millis = chrono::Utc::now().timestamp_millis();
         let random = RandomState::new().hash_one(std::process::id()) >> 16;
         let mut destination = Self {
-            place: target.reach().map_err(|why| target.failure(why))?,
+            place: target.reach(&cancel).map_err(|why| target.failure(why))?,
             target,
             cancel,
             token: format!("{millis:012x}{random:012x}"),
@@ -124,7 +124,8 @@ impl Destination {
             extension: "",
             compression: None,
         });
-        let target = Target { path: path.into(), layout: Layout::of(path), file_type, owner: None };
+        let (layout, buckets) = (Layout::of(path), super::Buckets::new(|_| None));
+        let target = Target { path: path.into(), layout, file_type, buckets, owner: None };
         let (mut tidying, cancel) = (Tidying::default(), CancellationToken::new());
         Ok(Self::open(target, Vec::new(), &mut tidying, cancel, Instant::now())?.0)
     }
@@ -250,6 +251,9 @@ impl Destination {
             }
         };
         open.draft.add(parcel, self.target.file_type.encoder.separator())?;
+        if self.place.is_full() {
+            return self.close(open);
+        }
         if self.open.len() >= MOST_HOLDERS {
             open.draft.flush()?;
         }

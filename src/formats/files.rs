@@ -114,6 +114,11 @@ impl<F: Format> Files<F> {
         self.current < self.entries.len()
     }
 
+    /// Whether the next read may wait for a server.
+    pub fn is_remote(&self) -> bool {
+        self.entries.get(self.current).is_some_and(|entry| entry.source.is_remote())
+    }
+
     /// Forgets the files, all of which have been read.
     pub fn clear(&mut self) {
         self.entries.clear();
@@ -148,6 +153,9 @@ impl<F: Format> Files<F> {
                 break reader;
             }
             let Some(entry) = self.entries.get_mut(self.current) else { return Ok(None) };
+            if self.visit.follows {
+                entry.source.check_followable()?;
+            }
             if entry.may_have_more()? {
                 let reports = self.visit.reports && entry.position.is_start();
                 let visit = Visit { reports, ..self.visit.clone() };

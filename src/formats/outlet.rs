@@ -27,6 +27,11 @@ pub(super) trait Place: Send {
         Err(Error::new("it was a file at the checkpoint"))
     }
 
+    /// Whether its open files hold so much memory that one should be closed. It does not block.
+    fn is_full(&self) -> bool {
+        false
+    }
+
     /// The staged files whose names are picked.
     fn staged(&self, _is_picked: &dyn Fn(&str) -> bool) -> io::Result<Vec<PathBuf>> {
         Ok(Vec::new())

@@ -6,7 +6,7 @@
 use std::fs;
 use std::path::{Component, Path, PathBuf};
 
-use glob::Pattern;
+use glob::{MatchOptions, Pattern, PatternError};
 
 use crate::error::{Error, Result};
 
@@ -58,9 +58,7 @@ fn parts(pattern: &str) -> Result<Vec<Part<'_>>> {
         }
         _ => Ok(Part::Name(it)),
     });
-    parts
-        .collect::<Result<_, _>>()
-        .map_err(|why| Error::invalid(format!("`{pattern}` is not a valid pattern: {}", why.msg)))
+    parts.collect::<Result<_, _>>().map_err(|why| invalid(pattern, &why))
 }
 
 /// What is wanted and not hidden in `folder`, if that is one.
@@ -78,4 +76,43 @@ fn children(folder: &Path, is_wanted: impl Fn(&str) -> bool) -> Result<Vec<PathB
         }
     }
     Ok(children)
+}
+
+/// A pattern for a list of names with slashes in them, such as an archive or a bucket has. It
+/// picks what it would among files and folders.
+pub(super) struct Selection<'a> {
+    text: &'a str,
+    pattern: Pattern,
+}
+
+impl<'a> Selection<'a> {
+    pub fn new(text: &'a str) -> Result<Self> {
+        let pattern = match text.trim_end_matches('/') {
+            _ if text.contains(WILDCARDS) => Pattern::new(text),
+            "" => Pattern::new("*"),
+            folder => Pattern::new(&format!("{}/*", Pattern::escape(folder))),
+        };
+        Ok(Self { text, pattern: pattern.map_err(|why| invalid(text, &why))? })
+    }
+
+    fn picks(&self, name: &str) -> bool {
+        const OPTIONS: MatchOptions = MatchOptions {
+            case_sensitive: true,
+            require_literal_separator: true,
+            require_literal_leading_dot: true,
+        };
+        self.pattern.matches_with(name, OPTIONS)
+    }
+
+    /// In the order of their names. A name that only looks like a pattern stands for itself.
+    pub fn among<T>(&self, mut named: Vec<(String, T)>) -> Vec<(String, T)> {
+        let is_exact = named.iter().any(|(name, _)| name == self.text);
+        named.retain(|(name, _)| if is_exact { name == self.text } else { self.picks(name) });
+        named.sort_by(|(a, _), (b, _)| a.split('/').cmp(b.split('/')));
+        named
+    }
+}
+
+fn invalid(pattern: &str, why: &PatternError) -> Error {
+    Error::invalid(format!("`{pattern}` is not a valid pattern: {}", why.msg))
 }

@@ -9,40 +9,88 @@ use std::time::SystemTime;
 use encoding_rs::Encoding;
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
+use super::compression::{Entry, Filling};
+use super::path::{check_packing, split_archive};
 use super::pattern::{WILDCARDS, matching_files};
-use super::{Ranges, STANDARD_STREAM, Seekable, check_format};
+use super::s3::{Address, Buckets, Object};
+use super::{Compression, Ranges, Seekable, check_format, is_standard_stream};
 use crate::error::{Error, Result};
 use crate::sync::Lock;
 
-/// A file, or standard input.
+/// A file, an object in a bucket, a file in an archive, or standard input. It is read as it is
+/// after any decompression. Its methods block, unless they say otherwise.
 #[derive(Clone)]
 pub(crate) struct Source {
-    path: Option<PathBuf>,
-    /// What messages call it.
+    origin: Origin,
+    /// What messages and checkpoints call it.
     pub name: Arc<str>,
+    compression: Option<Compression>,
     /// What a pipe gave, once that has been asked for out of order.
     spooled: Arc<Mutex<Option<Ranges>>>,
+}
+
+#[derive(Clone)]
+enum Origin {
+    StandardInput,
+    File(PathBuf),
+    Object(Arc<Object>),
+    Entry(Arc<Entry>),
 }
 
 /// A file's length and the time of its last change.
 pub(super) type Stamp = (u64, Option<SystemTime>);
 
 impl Source {
-    pub fn file(path: impl Into<PathBuf>) -> Self {
-        let path = path.into();
-        Self { name: path.display().to_string().into(), path: Some(path), spooled: Arc::default() }
+    fn new(origin: Origin, name: impl Into<Arc<str>>) -> Self {
+        let name = name.into();
+        Self { origin, compression: Compression::split(&name).1, name, spooled: Arc::default() }
     }
 
-    /// The files that a path, a folder or a glob stands for, in the order of their names. Hidden
-    /// files must be asked for by their dot. Blocks.
-    pub fn find(pattern: &str) -> Result<Vec<Self>> {
+    fn file(path: impl Into<PathBuf>) -> Self {
+        let path = path.into();
+        let name = path.display().to_string();
+        Self::new(Origin::File(path), name)
+    }
+
+    /// What the names in a checkpoint stand for now. One that was not `found` has gone, though a
+    /// local file may come back. It does not block.
+    pub fn by_name(found: &[Self]) -> impl Fn(&str) -> Self {
+        let found: std::collections::HashMap<&str, &Self> =
+            found.iter().map(|source| (&*source.name, source)).collect();
+        move |name| found.get(name).map_or_else(|| Self::file(name), |&source| source.clone())
+    }
+
+    /// The files that a path, a folder or a glob stands for, in the order of their names. A zip
+    /// archive stands for the files in it. Hidden files must be asked for by their dot.
+    pub fn find(pattern: &str, buckets: &Buckets) -> Result<Vec<Self>> {
+        let (outer, inner) = split_archive(pattern);
+        let mut found = Vec::new();
+        for source in Self::find_outside_archives(outer, buckets)? {
+            if source.compression != Some(Compression::Zip) {
+                found.push(source);
+                continue;
+            }
+            for (name, entry) in Entry::list(&source, inner.unwrap_or("**/*"))? {
+                found.push(Self::new(
+                    Origin::Entry(entry.into()),
+                    format!("{}/{name}", source.name),
+                ));
+            }
+        }
+        Ok(found)
+    }
+
+    fn find_outside_archives(pattern: &str, buckets: &Buckets) -> Result<Vec<Self>> {
         let path = Path::new(pattern);
-        if pattern == STANDARD_STREAM {
-            return Ok(vec![Self {
-                path: None,
-                name: "standard input".into(),
-                spooled: Arc::default(),
-            }]);
+        if is_standard_stream(pattern) {
+            let source = Self::new(Origin::StandardInput, pattern);
+            return Ok(vec![Self { name: "standard input".into(), ..source }]);
+        }
+        if let Some(address) = Address::parse(pattern)? {
+            let objects = Object::find(buckets, address)?.into_iter();
+            return Ok(objects
+                .map(|(name, it)| Self::new(Origin::Object(it.into()), name))
+                .collect());
         }
         let glob = if path.is_dir() {
             format!("{}/*", glob::Pattern::escape(pattern.trim_end_matches('/')))
@@ -55,96 +103,165 @@ impl Source {
         Ok(matching_files(&glob)?.into_iter().map(Self::file).collect())
     }
 
-    /// Whether it is a pipe or a terminal, which can be read only once and may be slow. Blocks.
+    /// Whether it is a pipe or a terminal, which can be read only once and may be slow.
     pub fn is_pipe(&self) -> bool {
-        self.path.as_ref().is_none_or(|path| path.metadata().is_ok_and(|it| !it.is_file()))
-    }
-
-    /// `None` if there is no such file. Blocks.
-    pub(super) fn stamp(&self) -> Result<Option<Stamp>> {
-        match self.path.as_ref().map(std::fs::metadata) {
-            None => Ok(Some((0, None))),
-            Some(Ok(metadata)) => Ok(Some((metadata.len(), metadata.modified().ok()))),
-            Some(Err(why)) if why.kind() == ErrorKind::NotFound => Ok(None),
-            Some(Err(why)) => Err(Error::io("open", &self.name, why)),
+        match &self.origin {
+            Origin::StandardInput => true,
+            Origin::File(path) => path.metadata().is_ok_and(|it| !it.is_file()),
+            Origin::Object(_) => false,
+            Origin::Entry(entry) => entry.archive.is_pipe(),
         }
     }
 
-    /// Its text, [`decoded`]. Blocks.
+    /// Whether a read waits for a server. It does not block.
+    pub(super) fn is_remote(&self) -> bool {
+        match &self.origin {
+            Origin::Entry(entry) => entry.archive.is_remote(),
+            origin => matches!(origin, Origin::Object(_)),
+        }
+    }
+
+    /// Refuses one that cannot be read as it grows. It does not block.
+    pub(super) fn check_followable(&self) -> Result<()> {
+        let what = match &self.origin {
+            Origin::Object(_) => "is in a bucket",
+            Origin::Entry(_) => "is in an archive",
+            _ if self.compression.is_some() => "is compressed",
+            _ => return Ok(()),
+        };
+        let error = Error::invalid(format!("{} {what}, so it cannot be followed", self.name));
+        Err(error.about("follow").help("remove `follow`"))
+    }
+
+    /// `None` if there is no such file.
+    pub(super) fn stamp(&self) -> Result<Option<Stamp>> {
+        let Origin::File(path) = &self.origin else { return Ok(Some((0, None))) };
+        match path.metadata() {
+            Ok(metadata) => Ok(Some((metadata.len(), metadata.modified().ok()))),
+            Err(why) if matches!(why.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
+                Ok(None)
+            }
+            Err(why) => Err(Error::io("open", &self.name, why)),
+        }
+    }
+
+    /// Its text, [`decoded`].
     pub(super) fn open(&self, encoding: Option<&'static Encoding>) -> Result<Box<dyn Read + Send>> {
         check_format(&self.name, "read", "")?;
         Ok(Box::new(decoded(self.bytes()?, encoding)))
     }
 
-    /// Its bytes, in order. Blocks.
-    pub fn bytes(&self) -> Result<Box<dyn Read + Send>> {
-        Ok(match self.open_file()? {
-            Some(file) => Box::new(file),
-            None => Box::new(io::stdin()),
-        })
-    }
-
-    /// Its bytes, in any order and from any thread. What cannot be read so is first copied to a
-    /// temporary file. Blocks.
-    pub fn ranges(&self) -> Result<Ranges> {
-        let failure = |why| Error::io("read", &self.name, why);
-        if !self.is_pipe()
-            && let Some(file) = self.open_file()?
-        {
-            return Ranges::of_file(file).map_err(failure);
-        }
-        let mut spooled = self.spooled.locked();
-        let ranges = match spooled.take() {
-            Some(ranges) => ranges,
-            None => Ranges::spool(&mut self.bytes()?).map_err(failure)?,
-        };
-        Ok(spooled.insert(ranges).clone())
-    }
-
-    /// Its [`ranges`](Self::ranges) as a reader. Blocks.
-    pub fn seekable(&self) -> Result<Seekable> {
-        self.ranges().map(Seekable::new)
-    }
-
-    /// Its text without the first `offset` bytes. Only UTF-8 has them where a seek finds them. Blocks.
+    /// Its text without the first `offset` bytes. Only plain UTF-8 has them where a seek finds them.
     pub(super) fn open_at(
         &self,
         offset: u64,
         encoding: Option<&'static Encoding>,
     ) -> Result<Box<dyn Read + Send>> {
-        let failure = |why| Error::io("read", &self.name, why);
-        if let Some((mut file, start)) = self.open_utf8(encoding)? {
-            file.seek(SeekFrom::Start(start + offset)).map_err(failure)?;
-            return Ok(Box::new(file));
+        if self.is_stored_plain()
+            && let Some(start) = self.start_of_utf8(encoding)?
+        {
+            return self.stored(start + offset);
         }
         let mut text = self.open(encoding)?;
-        io::copy(&mut (&mut text).take(offset), &mut io::sink()).map_err(failure)?;
+        io::copy(&mut (&mut text).take(offset), &mut io::sink()).map_err(self.failure())?;
         Ok(text)
     }
 
-    /// Blocks.
     pub(super) fn is_transcoded(&self, encoding: Option<&'static Encoding>) -> Result<bool> {
-        Ok(self.open_utf8(encoding)?.is_none())
+        Ok(self.start_of_utf8(encoding)?.is_none())
     }
 
-    /// The file and where its text starts, if that needs no decoding.
-    fn open_utf8(&self, encoding: Option<&'static Encoding>) -> Result<Option<(File, u64)>> {
-        let Some(file) = self.open_file()? else { return Ok(None) };
-        let mut mark = Vec::new();
-        (&file).take(3).read_to_end(&mut mark).map_err(|why| Error::io("read", &self.name, why))?;
-        Ok(match Encoding::for_bom(&mark) {
-            Some((marked, len)) => (marked == encoding_rs::UTF_8).then_some((file, len as u64)),
-            None => encoding.is_none().then_some((file, 0)),
+    /// Its bytes, in order.
+    pub fn bytes(&self) -> Result<Box<dyn Read + Send>> {
+        check_packing(&self.name)?;
+        let mut bytes = self.stored(0)?;
+        if let Some(compression) = self.compression {
+            bytes = compression.unpack(bytes).map_err(self.failure())?;
+        }
+        Ok(if self.is_stored_plain() || self.is_pipe() { bytes } else { Box::new(Filling(bytes)) })
+    }
+
+    /// Its bytes, in any order and from any thread. What cannot be read so is first copied to a
+    /// temporary file, at each call.
+    pub fn ranges(&self) -> Result<Ranges> {
+        check_packing(&self.name)?;
+        if self.is_stored_plain() { self.stored_ranges() } else { self.spool(Self::bytes) }
+    }
+
+    /// Its [`ranges`](Self::ranges) as a reader.
+    pub fn seekable(&self) -> Result<Seekable> {
+        self.ranges().map(Seekable::new)
+    }
+
+    /// Its bytes from `start` on, without undoing the compression that its name says.
+    pub(super) fn stored(&self, start: u64) -> Result<Box<dyn Read + Send>> {
+        Ok(match &self.origin {
+            Origin::Object(object) => Box::new(object.stream(start)),
+            Origin::StandardInput if start == 0 => Box::new(io::stdin()),
+            Origin::Entry(entry) if start == 0 => entry.open(&self.name)?,
+            Origin::File(path) if start == 0 => Box::new(self.open_file(path)?),
+            Origin::File(path) if !self.is_pipe() => self.seek(self.open_file(path)?, start)?,
+            _ => self.seek(Seekable::new(self.stored_ranges()?), start)?,
         })
     }
 
-    fn open_file(&self) -> Result<Option<File>> {
-        let Some(path) = &self.path else { return Ok(None) };
-        File::open(path).map(Some).map_err(|why| {
+    /// The [`stored`](Self::stored) bytes, in any order.
+    pub(super) fn stored_ranges(&self) -> Result<Ranges> {
+        match &self.origin {
+            Origin::Object(object) => Ok(object.ranges()),
+            Origin::File(path) if !self.is_pipe() => {
+                Ranges::of_file(self.open_file(path)?).map_err(self.failure())
+            }
+            _ => self.spool(|source| source.stored(0)),
+        }
+    }
+
+    fn spool(&self, open: impl Fn(&Self) -> Result<Box<dyn Read + Send>>) -> Result<Ranges> {
+        let spool = || Ranges::spool(&mut open(self)?).map_err(self.failure());
+        if !self.is_pipe() {
+            return spool();
+        }
+        let mut spooled = self.spooled.locked();
+        let ranges = spooled.take().map_or_else(spool, Ok)?;
+        Ok(spooled.insert(ranges).clone())
+    }
+
+    fn is_stored_plain(&self) -> bool {
+        self.compression.is_none() && !matches!(self.origin, Origin::Entry(_))
+    }
+
+    /// Where its text starts, if that needs no decoding.
+    fn start_of_utf8(&self, encoding: Option<&'static Encoding>) -> Result<Option<u64>> {
+        if matches!(self.origin, Origin::StandardInput) {
+            return Ok(None);
+        }
+        let mut mark = Vec::new();
+        self.bytes()?.take(3).read_to_end(&mut mark).map_err(self.failure())?;
+        Ok(match Encoding::for_bom(&mark) {
+            Some((marked, len)) => (marked == encoding_rs::UTF_8).then_some(len as u64),
+            None => encoding.is_none().then_some(0),
+        })
+    }
+
+    fn open_file(&self, path: &Path) -> Result<File> {
+        File::open(path).map_err(|why| {
             let is_lost = why.kind() == ErrorKind::NotFound && path.is_relative();
             let advice = is_lost.then_some("paths start at the current folder");
             advice.into_iter().fold(Error::io("open", &self.name, why), Error::help)
         })
+    }
+
+    fn seek(
+        &self,
+        mut file: impl Read + Seek + Send + 'static,
+        to: u64,
+    ) -> Result<Box<dyn Read + Send>> {
+        file.seek(SeekFrom::Start(to)).map_err(self.failure())?;
+        Ok(Box::new(file))
+    }
+
+    fn failure(&self) -> impl Fn(io::Error) -> Error {
+        |why| Error::io("read", &self.name, why)
     }
 }
 

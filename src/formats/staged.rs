@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use twox_hash::XxHash3_64;
 
 use super::outlet::{Outlet, Place};
+use super::s3::SavedUpload;
 use crate::error::{Error, Result};
 
 /// How many of its last bytes a file is known by. Stored marks depend on it.
@@ -23,6 +24,9 @@ pub(super) struct Mark {
     pub part: Option<String>,
     pub length: u64,
     tail_hash: u64,
+    /// For a file in a bucket.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub upload: Option<SavedUpload>,
 }
 
 /// The folder in which one step's files are staged.
@@ -231,11 +235,11 @@ impl Drop for StagedFile {
 
 impl Mark {
     pub fn new(staged: String, part: Option<String>) -> Self {
-        Self { staged, part, length: 0, tail_hash: XxHash3_64::oneshot(&[]) }
+        Self { staged, part, length: 0, tail_hash: XxHash3_64::oneshot(&[]), upload: None }
     }
 
     /// Moves it past `bytes`. `tail` is kept as the last bytes of the file.
-    pub fn pass(&mut self, bytes: &[u8], tail: &mut Vec<u8>) {
+    fn pass(&mut self, bytes: &[u8], tail: &mut Vec<u8>) {
         tail.extend_from_slice(&bytes[bytes.len().saturating_sub(TAIL)..]);
         tail.drain(..tail.len().saturating_sub(TAIL));
         self.length += bytes.len() as u64;

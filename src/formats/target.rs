@@ -1,21 +1,25 @@
 //! What a step is to write to, as it is known before anything is opened.
 
+use std::fs;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
-use std::{fs, io};
+
+use tokio_util::sync::CancellationToken;
 
 use super::draft::FileType;
 use super::outlet::{Place, Stream};
+use super::s3::{Address, Buckets, Uploads};
 use super::staged::Folder;
 use super::{STANDARD_STREAM, is_standard_stream};
-use crate::error::Error;
+use crate::error::{Error, Result};
 
 #[derive(Clone)]
 pub(crate) struct Target {
     pub path: String,
     pub layout: Layout,
     pub file_type: Arc<FileType>,
+    pub buckets: Buckets,
     /// With checkpoints, what tells this step's staged files from all others.
     pub owner: Option<u64>,
 }
@@ -65,8 +69,11 @@ impl Layout {
 }
 
 impl Target {
-    pub(super) fn reach(&self) -> io::Result<Box<dyn Place>> {
+    pub(super) fn reach(&self, cancel: &CancellationToken) -> Result<Box<dyn Place>> {
         let (path, is_durable) = (self.path.as_str(), self.owner.is_some());
+        if let Some(address) = Address::parse(path)? {
+            return Ok(Box::new(Uploads::new(&self.buckets, address, cancel.clone())?));
+        }
         Ok(match self.layout {
             Layout::Stream => Box::new(Stream::open(path)?),
             Layout::File => Box::new(Folder::of_file(Path::new(path), is_durable)?),

@@ -1,11 +1,15 @@
 //! gzip, zstd and zip.
 
+mod archive;
 mod pack;
+mod unpack;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+pub(super) use archive::Entry;
 pub(super) use pack::Sum;
+pub(super) use unpack::Filling;
 
 /// How files are compressed.
 ///

@@ -12,8 +12,9 @@ use serde::{Deserialize, Serialize};
 
 use super::Compression;
 
+/// On tables, higher levels cost much more time than they save bytes.
 const DEFLATE_LEVEL: u32 = 3;
-const ZSTD_LEVEL: i32 = 3;
+const ZSTD_LEVEL: i32 = 1;
 
 /// An empty deflate block that is marked as the last.
 const LAST_BLOCK: [u8; 2] = [3, 0];

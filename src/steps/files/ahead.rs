@@ -20,6 +20,8 @@ pub(super) struct ReadAhead<F: Format> {
     reading: MaybeDone<JoinHandle<(Files<F>, Pieces<F>)>>,
     /// Whether a read always comes back soon, which that of a pipe may not.
     pub is_regular: bool,
+    /// Whether the read under way waits for a server, and so may take until its timeout.
+    is_remote: bool,
 }
 
 impl<F: Format> ReadAhead<F> {
@@ -34,6 +36,7 @@ impl<F: Format> ReadAhead<F> {
             files: None,
             reading: MaybeDone::Gone,
             is_regular: false,
+            is_remote: false,
         };
         if let Some(Sample { files, pieces, failure, .. }) = sample {
             ahead.take_back(files, pieces.into_iter().map(Ok).chain(failure.map(Err)).collect());
@@ -54,6 +57,7 @@ impl<F: Format> ReadAhead<F> {
         }
         let (has_room, is_regular) = (self.read.len() <= 1, self.is_regular);
         if let Some(mut files) = self.files.take_if(|files| has_room && files.has_more()) {
+            self.is_remote = files.is_remote();
             self.reading = maybe_done(spawn_blocking(move || {
                 let pieces = files.next_few(is_regular);
                 (files, pieces)
@@ -89,10 +93,11 @@ impl<F: Format> ReadAhead<F> {
         (self.files, self.reading) = (None, MaybeDone::Gone);
     }
 
-    /// Waits for the blocking thread, unless it may never come back.
+    /// Waits for the blocking thread, unless it may not come back soon.
     pub async fn dispose(&mut self) {
         if let MaybeDone::Future(reading) = &mut self.reading
             && self.is_regular
+            && !self.is_remote
         {
             drop(reading.await);
         }

@@ -15,7 +15,7 @@ use super::opening::find_some;
 use super::parsing::Portion;
 use super::reading::report;
 use crate::error::{Error, Result};
-use crate::formats::{self, Files, Format, Position, Source};
+use crate::formats::{self, Buckets, Files, Format, Position, Source};
 use crate::row::{Value, batch};
 use crate::step::{Context, Flow, Input, Outcome, Output, Snapshot, Step};
 
@@ -33,6 +33,7 @@ struct Saved {
 
 pub(super) struct ListedStage<F: Format> {
     field: usize,
+    buckets: Buckets,
     assumptions: Arc<[String]>,
     /// One row each. The first is being read if `is_begun`.
     rows: VecDeque<(RecordBatch, Saved)>,
@@ -43,10 +44,18 @@ pub(super) struct ListedStage<F: Format> {
 }
 
 impl<F: Format> ListedStage<F> {
-    pub fn new(format: F, field: usize, assumptions: &Arc<[String]>) -> Self {
+    pub fn new(format: F, field: usize, buckets: &Buckets, assumptions: &Arc<[String]>) -> Self {
         let (ahead, assumptions) =
             (ReadAhead::of_files(Files::new(format, false)), Arc::clone(assumptions));
-        Self { field, assumptions, rows: VecDeque::new(), is_begun: false, has_work: false, ahead }
+        Self {
+            field,
+            buckets: buckets.clone(),
+            assumptions,
+            rows: VecDeque::new(),
+            is_begun: false,
+            has_work: false,
+            ahead,
+        }
     }
 
     /// Returns whether there may be more to do at once.
@@ -63,17 +72,19 @@ impl<F: Format> ListedStage<F> {
         if self.is_begun {
             files.clear();
             self.rows.pop_front();
-        } else if saved.files.is_empty() {
-            let (row, field) = (row.clone(), self.field);
-            for source in spawn_blocking(move || sources(&row, field)).await?? {
-                saved.files.insert(source.name.to_string(), Position::default());
-                files.add(source, Position::default());
-            }
         } else {
-            saved
-                .files
-                .iter()
-                .for_each(|(name, position)| files.add(Source::file(name), *position));
+            let (row, field, buckets) = (row.clone(), self.field, self.buckets.clone());
+            let is_new = saved.files.is_empty();
+            let find = if is_new { find_some } else { Source::find };
+            let found =
+                spawn_blocking(move || sources(&row, field, |it| find(it, &buckets))).await??;
+            if is_new {
+                saved
+                    .files
+                    .extend(found.iter().map(|it| (it.name.to_string(), Position::default())));
+            }
+            let source = Source::by_name(&found);
+            saved.files.iter().for_each(|(name, position)| files.add(source(name), *position));
         }
         self.is_begun = !self.is_begun;
         Ok(true)
@@ -81,12 +92,16 @@ impl<F: Format> ListedStage<F> {
 }
 
 /// The files that a row names. Blocks.
-fn sources(row: &RecordBatch, field: usize) -> Result<Vec<Source>> {
+fn sources(
+    row: &RecordBatch,
+    field: usize,
+    find: impl Fn(&str) -> Result<Vec<Source>>,
+) -> Result<Vec<Source>> {
     let found = match Value::at(row.column(field), 0) {
         Value::Null => Err(Error::new("the path is null").help("filter such rows out first")),
         path => {
             let path = path.to_string();
-            formats::check_path(&path).and_then(|()| find_some(&path))
+            formats::check_path(&path).and_then(|()| find(&path))
         }
     };
     let checked = found.and_then(|sources| match sources.iter().find(|it| it.is_pipe()) {

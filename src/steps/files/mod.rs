@@ -24,6 +24,12 @@ pub use read_json::ReadJson;
 pub use write_csv::WriteCsv;
 pub use write_json::WriteJson;
 
+/// A step's access to S3, with the run's variables.
+fn buckets(binder: &crate::step::Binder) -> crate::formats::Buckets {
+    let variables = std::sync::Arc::clone(&binder.surroundings.variables);
+    crate::formats::Buckets::new(move |name| variables.get(name).ok())
+}
+
 fn yes() -> bool {
     true
 }

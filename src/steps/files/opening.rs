@@ -13,7 +13,9 @@ use super::reading::ReadStage;
 use super::settings::Settings;
 use super::splits::Splits;
 use crate::error::{Error, Result};
-use crate::formats::{self, ColumnPlan, Evidence, Format, Parser, STANDARD_STREAM, Sample, Source};
+use crate::formats::{
+    self, Buckets, ColumnPlan, Evidence, Format, Parser, Sample, Source, is_standard_stream,
+};
 use crate::row::notation::{Habits, Mark};
 use crate::row::{Type, types};
 use crate::step::{Binder, Bound, Ports, Reads};
@@ -30,6 +32,7 @@ pub(super) struct Opening {
     pub poll_every: Option<Duration>,
     /// The position of the input field that names the files.
     path_field: Option<usize>,
+    pub buckets: Buckets,
 }
 
 /// What the sample has shown.
@@ -68,7 +71,7 @@ impl Settings<'_> {
     ) -> Result<Opened<F>> {
         let (opening, habits) = (self.opening(binder)?, self.habits(binder)?);
         let masks = DeclaredMasks::new(self.fields, habits.mark, binder)?;
-        if *opening.path == *STANDARD_STREAM {
+        if is_standard_stream(&opening.path) {
             claim_standard_input(binder)?;
         }
         let sampling = opening.clone();
@@ -114,7 +117,7 @@ impl Settings<'_> {
             (None, Some(_)) => String::new(),
         };
         let path_field = self.path_field.map(|name| binder.field(name)).transpose()?;
-        Ok(Opening { path: path.into(), poll_every, path_field })
+        Ok(Opening { path: path.into(), poll_every, path_field, buckets: super::buckets(binder) })
     }
 
     fn habits(&self, binder: &Binder) -> Result<Habits> {
@@ -139,8 +142,8 @@ impl Opening {
     ) -> Result<Sampled<F>> {
         let sources = match &*self.path {
             "" => Vec::new(),
-            path if self.poll_every.is_some() => Source::find(path)?,
-            path => find_some(path)?,
+            path if self.poll_every.is_some() => Source::find(path, &self.buckets)?,
+            path => find_some(path, &self.buckets)?,
         };
         let mut sample = Sample::new(&sources, format, self.poll_every.is_some())?;
         sample.is_open_ended |= self.path_field.is_some();
@@ -191,7 +194,8 @@ impl<F: Format> Opened<F> {
         let (bound, shape) = (Bound::new(Arc::clone(&self.origins.schema)), self.shape());
         let Self { format, opening, sampled, .. } = self;
         if let Some(field) = opening.path_field {
-            let stage = move || ListedStage::new(format.clone(), field, &assumptions);
+            let stage =
+                move || ListedStage::new(format.clone(), field, &opening.buckets, &assumptions);
             return bound.stage(stage).reads(Reads::NamedAndPassesTheRest).resumable_as(shape);
         }
         if sampled.piped.is_some() {
@@ -204,10 +208,10 @@ impl<F: Format> Opened<F> {
                 .single("a pipe can have only one reader")
                 .not_resumable("what was read from standard input or a pipe cannot be read again");
         }
-        let (path, found) = (Arc::clone(&opening.path), Arc::clone(&sampled.sources));
+        let (place, found) = (opening.clone(), Arc::clone(&sampled.sources));
         let stage =
             move || ReadStage::of_files(&opening, format.clone(), &sampled.sources, &assumptions);
-        bound.stage(stage).coordinator(move || Splits::<F>::new(&path, &found)).resumable_as(shape)
+        bound.stage(stage).coordinator(move || Splits::<F>::new(&place, &found)).resumable_as(shape)
     }
 
     /// The sample of a followed file grows, so there a column that plays no part does not count.
@@ -224,11 +228,13 @@ impl<F: Format> Opened<F> {
 }
 
 /// The files of a path, of which there must be one at least. Blocks.
-pub(super) fn find_some(path: &str) -> Result<Vec<Source>> {
-    let sources = Source::find(path)?;
+pub(super) fn find_some(path: &str, buckets: &Buckets) -> Result<Vec<Source>> {
+    let sources = Source::find(path, buckets)?;
     if sources.is_empty() {
-        return Err(Error::new(format!("no file matches `{path}`"))
-            .help("paths start at the current folder"));
+        let advice = (!path.contains("://")).then_some("paths start at the current folder");
+        return Err(advice
+            .into_iter()
+            .fold(Error::new(format!("no file matches `{path}`")), Error::help));
     }
     Ok(sources)
 }
@@ -248,7 +254,7 @@ fn claim_standard_input(binder: &Binder) -> Result<()> {
 
 /// The error for an input that has no record to take columns from.
 pub(super) fn no_columns(path: &str) -> Error {
-    let name = if path == STANDARD_STREAM { "standard input" } else { path };
+    let name = if is_standard_stream(path) { "standard input" } else { path };
     Error::new(format!("{name} is empty, so its columns are unknown"))
         .help("declare them under `fields`")
 }

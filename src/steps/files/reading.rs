@@ -156,8 +156,10 @@ impl<F: Format> Step for ReadStage<F> {
         if context.copy() == 0 && context.is_checkpointed() {
             self.saved.others = self.found.iter().map(|source| source.name.to_string()).collect();
         }
+        let found = Arc::clone(&self.found);
         for saved in context.restored().dealt::<Saved>()? {
-            saved.files.into_iter().for_each(|(name, it)| self.add(Source::file(name), it));
+            let source = Source::by_name(&found);
+            saved.files.into_iter().for_each(|(name, it)| self.add(source(&name), it));
         }
         Ok(())
     }

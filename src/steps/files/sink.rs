@@ -13,8 +13,8 @@ use super::gathering::{Divided, GatherStage};
 use super::writing::{Encoded, WriteStage};
 use crate::error::{Error, Result};
 use crate::formats::{
-    Compression, Destination, Encoder, FileType, Layout, Parcel, Target, check_format, check_path,
-    is_standard_stream, partition, resolved,
+    Address, Compression, Destination, Encoder, FileType, Layout, Parcel, Target, check_format,
+    check_path, is_standard_stream, partition, resolved, split_archive,
 };
 use crate::row::batch;
 use crate::state::CheckpointMode;
@@ -69,7 +69,8 @@ fn bind(
             (Destination::identity(&path), Compression::split(&path).1);
     }
     let (owner, file_type) = (owner(binder, &path)?, Arc::new(file_type));
-    let target = Target { path, layout, file_type: Arc::clone(&file_type), owner };
+    let buckets = super::buckets(binder);
+    let target = Target { path, layout, file_type: Arc::clone(&file_type), buckets, owner };
     bound = match refusal_to_resume(binder, &target) {
         Some(reason) => bound.not_resumable(reason),
         None => bound.resumable_as(shape(binder, &target, options, &by)),
@@ -87,6 +88,13 @@ fn check(path: &str, has_parts: bool, extension: &str) -> Result<()> {
     check_path(path)?;
     check_format(path, "write", extension)?;
     let refuse = |what: String, advice: &str| Err(Error::invalid(what).help(advice));
+    let is_bucket = Address::parse(path)?.is_some_and(|it| it.key.is_empty());
+    if let (archive, Some(_)) = split_archive(path) {
+        return refuse(
+            format!("a file cannot be added to {archive}"),
+            "name the archive alone, as in `orders.csv.zip`",
+        );
+    }
     match has_parts {
         true if is_standard_stream(path) => {
             refuse("standard output cannot have `parts`".into(), "name a folder")
@@ -95,7 +103,7 @@ fn check(path: &str, has_parts: bool, extension: &str) -> Result<()> {
             format!("with `parts`, `{path}` would be a folder"),
             "to compress each part, write `parts: { compression: gzip }`",
         ),
-        false if path.ends_with(std::path::is_separator) => refuse(
+        false if is_bucket || path.ends_with(std::path::is_separator) => refuse(
             format!("`{path}` is not the name of a file"),
             "to write a folder of files, add `parts: true`",
         ),
@@ -104,7 +112,11 @@ fn check(path: &str, has_parts: bool, extension: &str) -> Result<()> {
 }
 
 fn refusal_to_resume(binder: &Binder, target: &Target) -> Option<&'static str> {
+    let is_remote = matches!(Address::parse(&target.path), Ok(Some(_)));
     match (target.layout, binder.checkpoint_mode()?) {
+        _ if is_remote && target.file_type.encoder.conversion().is_some() => {
+            Some("a file of this kind cannot be continued in a bucket; write a local file")
+        }
         (Layout::Stream, _) if !target.file_type.has_no_end() => Some(
             "a file of this kind cannot be continued on standard output, a pipe or a device; \
              write a file",

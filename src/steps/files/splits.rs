@@ -6,13 +6,15 @@ use std::sync::Arc;
 
 use tokio::task::spawn_blocking;
 
+use super::opening::Opening;
 use super::reading::{ReadStage, Saved};
 use crate::error::{Error, Result};
-use crate::formats::{Format, Source};
+use crate::formats::{Buckets, Format, Source};
 use crate::step::{Coordinator, Copies, Restored};
 
 pub(super) struct Splits<F> {
     path: Arc<str>,
+    buckets: Buckets,
     left: VecDeque<Source>,
     /// The files that a copy has got. Each stays with that copy.
     given: HashSet<Arc<str>>,
@@ -26,9 +28,15 @@ pub(super) struct WantsFile {
 }
 
 impl<F> Splits<F> {
-    pub fn new(path: &Arc<str>, found: &[Source]) -> Self {
-        let (path, left) = (Arc::clone(path), found.iter().cloned().collect());
-        Self { path, left, given: HashSet::new(), format: PhantomData }
+    pub fn new(opening: &Opening, found: &[Source]) -> Self {
+        let (path, left) = (Arc::clone(&opening.path), found.iter().cloned().collect());
+        Self {
+            path,
+            buckets: opening.buckets.clone(),
+            left,
+            given: HashSet::new(),
+            format: PhantomData,
+        }
     }
 }
 
@@ -62,9 +70,10 @@ impl<F: Format> Coordinator for Splits<F> {
         let mut found = Vec::new();
         if wants.looks_again && self.left.is_empty() {
             let (path, given) = (Arc::clone(&self.path), std::mem::take(&mut self.given));
+            let buckets = self.buckets.clone();
             let look = move || {
                 let is_new = |it: &Source| !given.contains(&it.name) && !it.is_pipe();
-                let new = Source::find(&path)?.into_iter().filter(is_new).collect();
+                let new = Source::find(&path, &buckets)?.into_iter().filter(is_new).collect();
                 Ok::<_, Error>((new, given))
             };
             (self.left, self.given) = spawn_blocking(look).await??;

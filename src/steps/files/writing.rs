@@ -181,6 +181,7 @@ impl Step for WriteStage {
         let is_stream = matches!(self.target.layout, Layout::Stream);
         let writing = match std::mem::replace(&mut self.writing, MaybeDone::Gone) {
             MaybeDone::Future(writing) if !is_stream => writing.await.ok(),
+            MaybeDone::Done(written) => written.ok(),
             _ => None,
         };
         // Removing a large file takes a while.

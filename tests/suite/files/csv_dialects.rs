@@ -96,7 +96,7 @@ async fn a_path_without_text_behind_it_is_refused() {
     let paths = [
         ("*.csv", "no file matches"),
         ("lost.csv", "cannot open"),
-        ("a.csv.gz", "compressed files (`.gz`) are not supported"),
+        ("a.csv.bz2", "`.bz2` files"),
         ("a.xlsx", "use `read_excel`"),
     ];
     for (path, cause) in paths {

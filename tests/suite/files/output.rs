@@ -60,8 +60,10 @@ async fn options_shape_the_text() {
 #[tokio::test]
 async fn a_path_that_cannot_be_honoured_is_refused() {
     let paths = [
-        ("s3://bucket/out.csv", "`s3://` paths are not supported"),
-        ("out.csv.gz", "`.gz`"),
+        ("gs://bucket/out.csv", "`gs://` paths are not supported"),
+        ("out.csv.xz", "`.xz`"),
+        ("out.tar.gz", "`.tar.gz`"),
+        ("out.zip/a.csv", "cannot be added to out.zip"),
         ("out.parquet", "`.parquet`"),
         ("~/out.csv", "${env.HOME}"),
         ("out/", "not the name of a file"),

@@ -1,9 +1,10 @@
 //! Checkpoints: crashing a run and resuming it.
 
+mod compressed;
 mod coordinating;
 mod edges;
 mod file_parts;
-mod file_sink;
+pub mod file_sink;
 mod induced;
 mod savepoints;
 mod steps;

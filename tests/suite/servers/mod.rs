@@ -5,6 +5,8 @@
 #![allow(dead_code)]
 
 mod java;
+#[cfg(feature = "s3")]
+mod s3;
 
 use std::ops::Deref;
 
@@ -14,6 +16,7 @@ use tokio::sync::{RwLock, RwLockReadGuard, RwLockWriteGuard};
 pub static KAFKA: Server = Server::named("kafka");
 pub static MARIADB: Server = Server::named("mariadb");
 pub static POSTGRES: Server = Server::named("postgres");
+pub static S3: Server = Server::named("s3");
 
 /// What every server lets in.
 pub const LOGIN: &str = "samovar";
