@@ -70,6 +70,7 @@ impl Default for Registry {
                 "path",
                 "{ path: events.jsonl, fields: { at: timestamp } }",
             )
+            .with_spreadsheets()
             .builtin::<WriteCsv>("write_csv", "path", "report.csv")
             .builtin::<WriteJson>("write_json", "path", "report.jsonl")
             .builtin::<Generate>("generate", "rows", "{ rows: 1000, field: id }")
@@ -132,6 +133,23 @@ impl Default for Registry {
 }
 
 impl Registry {
+    fn with_spreadsheets(self) -> Self {
+        let registry = self;
+        #[cfg(feature = "excel")]
+        let registry = registry
+            .builtin::<crate::steps::ReadExcel>(
+                "read_excel",
+                "path",
+                "{ path: orders.xlsx, sheet: January }",
+            )
+            .builtin::<crate::steps::WriteExcel>(
+                "write_excel",
+                "path",
+                "{ path: report.xlsx, sheet: Revenue }",
+            );
+        registry
+    }
+
     /// Lets files use `name` for steps that `C` configures. Its doc comments become its reference.
     #[must_use]
     pub fn register<C: StepConfig + DeserializeOwned + JsonSchema>(mut self, name: &str) -> Self {

@@ -14,7 +14,7 @@ pub(super) const CHUNK_SIZE: usize = 256 << 10;
 const FIRST_SIZE: usize = 16 << 10;
 /// Spare bytes after the text, so that its last values can be loaded a vector at a time too.
 const PADDING: usize = 64;
-const LONGEST_RECORD: usize = 64 << 20;
+pub(super) const LONGEST_RECORD: usize = 64 << 20;
 
 /// Buffers to use again. A new one would have to be zeroed and paged in.
 pub(super) type Pool = Mutex<Vec<Vec<u8>>>;

@@ -8,6 +8,8 @@ mod destination;
 mod draft;
 mod encoder;
 mod evidence;
+#[cfg(feature = "excel")]
+pub(crate) mod excel;
 mod files;
 pub(crate) mod header;
 pub(crate) mod json;

@@ -19,6 +19,8 @@ mod watch;
 pub use fields::{Compute, Select, Sequence};
 pub use files::Compression;
 pub use files::{Parts, ReadCsv, ReadJson, WriteCsv, WriteJson};
+#[cfg(feature = "excel")]
+pub use files::{ReadExcel, WriteExcel};
 #[cfg(feature = "http")]
 pub use http::Http;
 pub use join::{Duplicates, Join, JoinMethod, JoinType, Lookup};

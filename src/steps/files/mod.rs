@@ -8,20 +8,28 @@ mod opening;
 mod parsing;
 mod parts;
 mod read_csv;
+#[cfg(feature = "excel")]
+mod read_excel;
 mod read_json;
 mod reading;
 mod settings;
 mod sink;
 mod splits;
 mod write_csv;
+#[cfg(feature = "excel")]
+mod write_excel;
 mod write_json;
 mod writing;
 
 pub use crate::formats::Compression;
 pub use parts::Parts;
 pub use read_csv::ReadCsv;
+#[cfg(feature = "excel")]
+pub use read_excel::ReadExcel;
 pub use read_json::ReadJson;
 pub use write_csv::WriteCsv;
+#[cfg(feature = "excel")]
+pub use write_excel::WriteExcel;
 pub use write_json::WriteJson;
 
 /// A step's access to S3, with the run's variables.

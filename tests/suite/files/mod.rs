@@ -24,6 +24,8 @@ mod yaml_mistakes;
 pub mod binary;
 #[cfg(feature = "cli")]
 mod commands;
+#[cfg(feature = "excel")]
+mod excel;
 #[cfg(feature = "cli")]
 mod exit_codes;
 #[cfg(feature = "cli")]

@@ -1,0 +1,19 @@
+//! Spreadsheets: xlsx, xlsb, xls and ods are read with calamine, and xlsx is written with
+//! rust_xlsxwriter.
+
+mod area;
+mod book;
+mod cell;
+mod files;
+mod limits;
+mod parse;
+mod rows;
+mod selection;
+mod table;
+mod write;
+
+pub(crate) use area::Area;
+pub(crate) use files::Excel;
+pub(crate) use parse::{Parser, observe};
+pub(crate) use selection::Selection;
+pub(crate) use write::Writer;
