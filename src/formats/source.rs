@@ -272,7 +272,13 @@ pub(crate) fn decoded<R: Read>(
     encoding: Option<&'static Encoding>,
 ) -> impl Read + use<R> {
     let mut decoder = DecodeReaderBytesBuilder::new();
-    decoder.encoding(encoding).utf8_passthru(true).strip_bom(true).bom_override(true).build(bytes)
+    // Passing UTF-8 through would keep its mark from overriding `encoding`.
+    decoder
+        .encoding(encoding)
+        .utf8_passthru(encoding.is_none())
+        .strip_bom(true)
+        .bom_override(true)
+        .build(bytes)
 }
 
 /// The encoding with this name; `None` for UTF-8, which is checked rather than decoded.
