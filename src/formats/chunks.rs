@@ -3,8 +3,10 @@
 use std::io::{ErrorKind, Read};
 use std::sync::{Arc, Mutex, Weak};
 
+use encoding_rs::Encoding;
+
 use super::position::{Position, Trail};
-use super::{Records, Visit};
+use super::{Records, Source, Visit};
 use crate::error::{Error, Location, Result};
 use crate::sync::Lock;
 
@@ -13,8 +15,8 @@ pub(super) const CHUNK_SIZE: usize = 256 << 10;
 /// A small file does not pay for a large buffer.
 const FIRST_SIZE: usize = 16 << 10;
 /// Spare bytes after the text, so that its last values can be loaded a vector at a time too.
-const PADDING: usize = 64;
-pub(super) const LONGEST_RECORD: usize = 64 << 20;
+pub(super) const PADDING: usize = 64;
+pub(crate) const LONGEST_RECORD: usize = 64 << 20;
 
 /// Buffers to use again. A new one would have to be zeroed and paged in.
 pub(super) type Pool = Mutex<Vec<Vec<u8>>>;
@@ -90,7 +92,7 @@ impl<File: Send + Sync + 'static> Records for FileChunk<File> {
     }
 }
 
-/// Turns offsets in a chunk into lines, in one pass. They must be asked for in order.
+/// Turns offsets in a chunk into lines, in one pass if they are asked for in order.
 pub(super) struct Lines<'a> {
     chunk: &'a Chunk,
     offset: usize,
@@ -99,12 +101,17 @@ pub(super) struct Lines<'a> {
 
 impl<'a> Lines<'a> {
     pub fn new<File>(chunk: &'a FileChunk<File>) -> Self {
-        Self { chunk: &chunk.chunk, offset: 0, line: chunk.chunk.line }
+        Self::of(&chunk.chunk)
+    }
+
+    pub fn of(chunk: &'a Chunk) -> Self {
+        Self { chunk, offset: 0, line: chunk.line }
     }
 
     pub fn line(&mut self, offset: usize) -> u64 {
-        let text = &self.chunk.text()[self.offset..offset];
-        self.line += memchr::memchr_iter(self.chunk.line_end, text).count() as u64;
+        let between = &self.chunk.text()[self.offset.min(offset)..self.offset.max(offset)];
+        let lines = memchr::memchr_iter(self.chunk.line_end, between).count() as u64;
+        self.line = if offset < self.offset { self.line - lines } else { self.line + lines };
         self.offset = offset;
         self.line
     }
@@ -141,6 +148,20 @@ impl Chunker {
         let Visit { follows: may_grow, reports, .. } = *visit;
         let buffer = pool.locked().pop().unwrap_or_else(|| vec![0; FIRST_SIZE + PADDING]);
         Self { source, name, reports, pool, buffer, filled: 0, trail, may_grow, is_at_end: false }
+    }
+
+    /// At the start of a file.
+    pub(super) fn open(
+        source: &Source,
+        encoding: Option<&'static Encoding>,
+        visit: &Visit,
+    ) -> Result<Self> {
+        Ok(Self::new(source.open(encoding)?, Trail::default(), &source.name, visit))
+    }
+
+    /// The text that it has read and that is in no chunk, and whether that is all.
+    pub(super) fn rest(&self) -> (&[u8], bool) {
+        (&self.buffer[..self.filled], self.is_at_end)
     }
 
     /// The start of the text, once `is_enough` holds for it or it has ended; `None` if there is
@@ -199,11 +220,15 @@ impl Chunker {
     }
 
     pub(super) fn failure(&self, what: &str) -> Error {
-        let (file, line) = (Arc::clone(&self.name), self.trail.line());
-        Error::new(what).at(Location { file, line, column: None })
+        Error::new(what).at(self.place(0))
     }
 
-    fn cut(&mut self, end: usize, lines: u64, line_end: u8) -> Chunk {
+    /// The line that is `lines` after the last chunk's end.
+    pub(super) fn place(&self, lines: u64) -> Location {
+        Location { file: Arc::clone(&self.name), line: self.trail.line() + lines, column: None }
+    }
+
+    pub(super) fn cut(&mut self, end: usize, lines: u64, line_end: u8) -> Chunk {
         let (records, rest) = self.buffer[..self.filled].split_at(end);
         let size = if self.filled + PADDING == self.buffer.len() { CHUNK_SIZE } else { FIRST_SIZE };
         let mut next = self.pool.locked().pop().unwrap_or_else(|| vec![0; size + PADDING]);
@@ -217,7 +242,7 @@ impl Chunker {
         Chunk { buffer, start: 0, end, name, line_end, line, lines, pool }
     }
 
-    fn read_more(&mut self, advice: &str) -> Result<()> {
+    pub(super) fn read_more(&mut self, advice: &str) -> Result<()> {
         if self.filled >= LONGEST_RECORD {
             return Err(self.failure("the record is longer than 64 MiB").help(advice));
         }

@@ -1,5 +1,6 @@
 //! Bytes to batches and back. Everything here is synchronous; steps decide where it runs.
 
+mod bits;
 mod chunks;
 mod columns;
 mod compression;

@@ -85,6 +85,10 @@ impl Position {
         Ok(XxHash3_64::oneshot(&bytes))
     }
 
+    pub(super) fn offset(&self) -> u64 {
+        self.offset
+    }
+
     pub fn is_start(&self) -> bool {
         self.offset == 0
     }
@@ -95,23 +99,37 @@ impl Position {
         source: &Source,
         encoding: Option<&'static Encoding>,
     ) -> Result<(Box<dyn Read + Send>, Trail)> {
-        let take = |text: &mut dyn Read, len: u64| {
-            let mut bytes = Vec::with_capacity(len as usize);
-            let taken = text.take(len).read_to_end(&mut bytes);
-            taken.map(|_| bytes).map_err(|why| Error::io("read", &source.name, why))
-        };
+        let (mut rest, trail) = self.check(source, encoding)?;
+        if !matches!(trail.tail[..], [.., b'\n' | b'\r']) && !take(source, &mut rest, 1)?.is_empty()
+        {
+            return Err(self.mismatch(source, "has had its last line extended"));
+        }
+        Ok((rest, trail))
+    }
+
+    /// Whether text follows, if what comes before it is what was read. Blocks.
+    pub(super) fn has_more(
+        &self,
+        source: &Source,
+        encoding: Option<&'static Encoding>,
+    ) -> Result<bool> {
+        Ok(!take(source, &mut self.check(source, encoding)?.0, 1)?.is_empty())
+    }
+
+    fn check(
+        &self,
+        source: &Source,
+        encoding: Option<&'static Encoding>,
+    ) -> Result<(Box<dyn Read + Send>, Trail)> {
         let len = self.offset.min(HASHED as u64);
-        let head = take(&mut source.open(encoding)?, len)?;
+        let head = take(source, &mut source.open(encoding)?, len)?;
         let mut rest = source.open_at(self.offset - len, encoding)?;
-        let tail = take(&mut rest, len)?;
+        let tail = take(source, &mut rest, len)?;
         let trail = Trail { offset: self.offset, lines: self.lines, head, tail };
         let how = if (trail.tail.len() as u64) < len {
             "has become shorter"
         } else if trail.position() != (Self { is_end: false, ..*self }) {
             "has been changed or replaced"
-        } else if !matches!(trail.tail[..], [.., b'\n' | b'\r']) && !take(&mut rest, 1)?.is_empty()
-        {
-            "has had its last line extended"
         } else {
             return Ok((rest, trail));
         };
@@ -123,4 +141,10 @@ impl Position {
         Error::new(format!("{} {how} since it was read up to line {}", source.name, self.lines))
             .help("put the file back as it was, or start over (with checkpoints, `--fresh`)")
     }
+}
+
+fn take(source: &Source, text: &mut dyn Read, len: u64) -> Result<Vec<u8>> {
+    let mut bytes = Vec::with_capacity(len as usize);
+    let taken = text.take(len).read_to_end(&mut bytes);
+    taken.map(|_| bytes).map_err(|why| Error::io("read", &source.name, why))
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use encoding_rs::Encoding;
 
 use super::chunks::{Chunk, Chunker, FileChunk, Framing};
-use super::position::{Position, Trail};
+use super::position::Position;
 use super::{Format, Reader, Source, Visit};
 use crate::error::{Error, Result};
 
@@ -37,15 +37,28 @@ impl<F: TextFormat> Format for F {
     type Reader = TextReader<F>;
 
     fn open(&mut self, source: &Source, from: Position, visit: &Visit) -> Result<Self::Reader> {
-        let encoding = self.encoding();
+        let start = Chunker::open(source, self.encoding(), visit)?;
+        TextReader::new(self, start, source, from, visit)
+    }
+}
+
+impl<F: TextFormat> TextReader<F> {
+    /// `start` is at the start of `source`. Blocks.
+    pub(super) fn new(
+        format: &mut F,
+        mut start: Chunker,
+        source: &Source,
+        from: Position,
+        visit: &Visit,
+    ) -> Result<Self> {
+        let encoding = format.encoding();
         if visit.follows && source.is_transcoded(encoding)? {
             let what = format!("{} is not UTF-8, so it cannot be followed", source.name);
             return Err(Error::new(what).help("remove `follow`, or have the file written as UTF-8"));
         }
         let chunker = |(text, trail)| Chunker::new(text, trail, &source.name, visit);
         let rest = (!from.is_start()).then(|| from.reopen(source, encoding)).transpose()?;
-        let mut start = chunker((source.open(encoding)?, Trail::default()));
-        let (file, first) = self.start(&mut start)?.unzip();
+        let (file, first) = format.start(&mut start)?.unzip();
         let file = file.map(Arc::new);
         Ok(match rest {
             None => TextReader { chunker: start, file, first },

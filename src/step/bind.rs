@@ -9,6 +9,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 use arrow::datatypes::{FieldRef, SchemaRef};
 use async_trait::async_trait;
 use chrono::{DateTime, Utc};
+use indexmap::IndexMap;
 
 use super::{Bound, Setting, Variables};
 use crate::error::{Error, Result, every};
@@ -262,6 +263,19 @@ impl Binder {
         let compiled = compile(Scope { schema, expand, now: self.surroundings.now })?;
         self.note_uses(0, uses(&compiled));
         Ok(compiled)
+    }
+
+    /// [Expands](Self::expand) an option, if it is set.
+    pub(crate) fn expand_some(&self, text: Option<&str>) -> Result<Option<String>> {
+        text.map(|text| self.expand(text)).transpose()
+    }
+
+    /// [Expands](Self::expand) the values of a map.
+    pub(crate) fn expand_each(
+        &self,
+        texts: &IndexMap<String, String>,
+    ) -> Result<IndexMap<String, String>> {
+        texts.iter().map(|(name, text)| Ok((name.clone(), self.expand(text)?))).collect()
     }
 
     /// The position and the field of each key of the first input port.

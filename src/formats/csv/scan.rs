@@ -4,8 +4,8 @@ use fearless_simd::prelude::*;
 use fearless_simd::u8x64;
 
 use super::Dialect;
-
-pub(super) const BLOCK: usize = 64;
+pub(super) use crate::formats::bits::BLOCK;
+use crate::formats::bits::{equal, prefix_xor};
 
 #[derive(Clone, Copy)]
 pub(super) struct Scanner {
@@ -75,15 +75,4 @@ impl Scanner {
         let masks = self.block(simd, &block);
         Masks { misquoted: masks.misquoted & ((1 << bytes.len()) - 1), ..masks }
     }
-}
-
-#[inline(always)]
-fn equal<S: Simd>(block: u8x64<S>, byte: u8) -> u64 {
-    block.simd_eq(byte).to_bitmask()
-}
-
-/// Sets each bit that has an odd number of bits set at or below it.
-#[inline(always)]
-fn prefix_xor(mask: u64) -> u64 {
-    [1, 2, 4, 8, 16, 32].iter().fold(mask, |mask, shift| mask ^ mask << shift)
 }

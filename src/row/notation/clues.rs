@@ -1,6 +1,7 @@
 //! Works out a column's type and notation from a sample of its texts.
 
 use super::{DateOrder, Mark, Notation, dates, numbers};
+use crate::error::{Error, Result};
 use crate::row::Type;
 use crate::row::infer::Inference;
 use crate::row::parse::{self, TRUTHS, Text};
@@ -162,6 +163,17 @@ impl Clues {
 }
 
 impl Habits {
+    /// What the options `decimal` and `date_order` say.
+    pub fn given(decimal: Option<&str>, order: Option<DateOrder>) -> Result<Self> {
+        let mark = match decimal {
+            None => Mark::Unknown,
+            Some(".") => Mark::Point,
+            Some(",") => Mark::Comma,
+            _ => return Err(Error::invalid("`decimal` must be \".\" or \",\"").about("decimal")),
+        };
+        Ok(Self { mark, order })
+    }
+
     /// What columns of these types show.
     pub fn shown_by<'a>(columns: impl IntoIterator<Item = (&'a Clues, Type)>) -> Self {
         let (mut marks, mut orders) = ([false; 2], [false; 2]);

@@ -16,7 +16,7 @@ use crate::error::{Error, Result};
 use crate::formats::{
     self, Buckets, ColumnPlan, Evidence, Format, Parser, Sample, Source, is_standard_stream,
 };
-use crate::row::notation::{Habits, Mark};
+use crate::row::notation::Habits;
 use crate::row::{Type, types};
 use crate::step::{Binder, Bound, Ports, Reads};
 use crate::sync::Lock;
@@ -69,7 +69,8 @@ impl Settings<'_> {
         format: F,
         observe: impl FnOnce(&str, &mut Sample<F>) -> Result<Vec<Evidence>> + Send + 'static,
     ) -> Result<Opened<F>> {
-        let (opening, habits) = (self.opening(binder)?, self.habits(binder)?);
+        let (opening, decimal) = (self.opening(binder)?, binder.expand_some(self.decimal)?);
+        let habits = Habits::given(decimal.as_deref(), self.date_order)?;
         let masks = DeclaredMasks::new(self.fields, habits.mark, binder)?;
         if is_standard_stream(&opening.path) {
             claim_standard_input(binder)?;
@@ -118,16 +119,6 @@ impl Settings<'_> {
         };
         let path_field = self.path_field.map(|name| binder.field(name)).transpose()?;
         Ok(Opening { path: path.into(), poll_every, path_field, buckets: super::buckets(binder) })
-    }
-
-    fn habits(&self, binder: &Binder) -> Result<Habits> {
-        let mark = match self.decimal.map(|it| binder.expand(it)).transpose()?.as_deref() {
-            None => Mark::Unknown,
-            Some(".") => Mark::Point,
-            Some(",") => Mark::Comma,
-            _ => return Err(Error::invalid("`decimal` must be \".\" or \",\"").about("decimal")),
-        };
-        Ok(Habits { mark, order: self.date_order })
     }
 }
 
