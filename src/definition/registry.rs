@@ -11,8 +11,8 @@ use crate::error::Result;
 use crate::step::StepConfig;
 use crate::steps::{
     Abort, Append, Compute, Filter, Generate, GroupBy, IntervalJoin, Iterate, Join, Limit, Log,
-    Lookup, ReadCsv, ReadJson, Repeat, Rows, Select, Sequence, Sort, Switch, Throttle, Unique,
-    Watermark, Window, WindowJoin, WriteCsv, WriteJson,
+    Lookup, ParseJson, ReadCsv, ReadJson, Repeat, Rows, Select, Sequence, Sort, Switch, Throttle,
+    Unique, Watermark, Window, WindowJoin, WriteCsv, WriteJson,
 };
 
 /// The types of step that YAML files can name. By default, the built-in ones.
@@ -73,6 +73,7 @@ impl Default for Registry {
             .with_spreadsheets()
             .builtin::<WriteCsv>("write_csv", "path", "report.csv")
             .builtin::<WriteJson>("write_json", "path", "report.jsonl")
+            .with_xml()
             .builtin::<Generate>("generate", "rows", "{ rows: 1000, field: id }")
             .builtin::<Rows>(
                 "rows",
@@ -83,6 +84,11 @@ impl Default for Registry {
             .builtin::<Switch>("switch", None, "{ large: quantity >= 10, single: quantity = 1 }")
             .builtin::<Compute>("compute", None, "{ net: quantity * unit_price, tax: net * 0.2 }")
             .builtin::<Select>("select", "keep", "{ keep: [id, qty], rename: { qty: quantity } }")
+            .builtin::<ParseJson>(
+                "parse_json",
+                None,
+                "{ field: body, fields: { id: integer }, paths: { city: $.address.city } }",
+            )
             .builtin::<Sequence>("sequence", "field", "{ field: line, start: 10, increment: 10 }")
             .builtin::<Lookup>(
                 "lookup",
@@ -172,6 +178,27 @@ impl Registry {
             "{ url: 'https://api.example.com/users/{user_id}', accept: [404], status_field: status }",
         );
         registry
+    }
+
+    #[cfg(feature = "xml")]
+    fn with_xml(self) -> Self {
+        use crate::steps::{ParseXml, ReadXml, WriteXml};
+        self.builtin::<ReadXml>("read_xml", "path", "{ path: orders.xml, records: /orders/order }")
+            .builtin::<WriteXml>(
+                "write_xml",
+                "path",
+                "{ path: orders.xml, root: orders, row: order }",
+            )
+            .builtin::<ParseXml>(
+                "parse_xml",
+                None,
+                "{ field: body, paths: { city: address/city } }",
+            )
+    }
+
+    #[cfg(not(feature = "xml"))]
+    fn with_xml(self) -> Self {
+        self
     }
 
     fn builtin<C: StepConfig + DeserializeOwned + JsonSchema>(

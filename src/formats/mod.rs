@@ -28,8 +28,11 @@ mod strings;
 mod target;
 mod text;
 mod title;
+pub(crate) mod walked;
+#[cfg(feature = "xml")]
+pub(crate) mod xml;
 
-pub(crate) use chunks::FileChunk;
+pub(crate) use chunks::{FileChunk, LONGEST_RECORD};
 pub(crate) use columns::ColumnPlan;
 pub use compression::Compression;
 pub(crate) use destination::{Destination, SavedFiles};

@@ -16,11 +16,15 @@ mod rust;
 mod time;
 mod watch;
 
-pub use fields::{Compute, Select, Sequence};
+#[cfg(feature = "xml")]
+pub use fields::ParseXml;
+pub use fields::{Compute, ParseJson, Select, Sequence};
 pub use files::Compression;
 pub use files::{Parts, ReadCsv, ReadJson, WriteCsv, WriteJson};
 #[cfg(feature = "excel")]
 pub use files::{ReadExcel, WriteExcel};
+#[cfg(feature = "xml")]
+pub use files::{ReadXml, WriteXml};
 #[cfg(feature = "http")]
 pub use http::Http;
 pub use join::{Duplicates, Join, JoinMethod, JoinType, Lookup};

@@ -1,50 +1,138 @@
-//! Cuts JSON lines into chunks, and tells them from other JSON.
+//! Tells JSON lines from other JSON, and cuts either into chunks.
 
+use std::sync::Arc;
+
+use encoding_rs::Encoding;
+use fearless_simd::{Level, dispatch};
+
+use super::path::Path;
+use super::skip::{Skipped, Skipper};
+use super::walk::Walker;
 use crate::error::Result;
-use crate::formats::TextFormat;
-use crate::formats::chunks::{Chunk, Chunker, Framing};
+use crate::formats::chunks::{self, Chunker, Framing};
+use crate::formats::text::TextReader;
+use crate::formats::walked::{Found, WalkReader};
+use crate::formats::{self, FileChunk, Format, Position, Records, Source, TextFormat, Visit};
 
-pub(crate) type FileChunk = crate::formats::FileChunk<()>;
+/// A file whose first object is longer than this is not taken for lines.
+const LONGEST_FIRST_LINE: usize = 1 << 20;
 
 #[derive(Clone)]
-pub(crate) struct JsonLines;
+pub(crate) struct Json {
+    pub records: Option<Arc<Path>>,
+    pub encoding: Option<&'static Encoding>,
+}
+
+/// Lines can be followed, and a broken one cannot take the next with it.
+pub(crate) enum Reader {
+    Lines(TextReader<JsonLines>),
+    Documents(WalkReader<Walker>),
+}
+
+pub(crate) enum Chunk {
+    Lines(FileChunk<()>),
+    Found(Found<()>),
+}
+
+impl Format for Json {
+    type Chunk = Chunk;
+    type Reader = Reader;
+
+    fn open(&mut self, source: &Source, from: Position, visit: &Visit) -> Result<Reader> {
+        let mut chunker = Chunker::open(source, self.encoding, visit)?;
+        let is_clear = |text: &[u8]| text.len() >= LONGEST_FIRST_LINE || is_lines(text).is_some();
+        let is_lines = self.records.is_none()
+            && chunker.peek(is_clear)?.is_none_or(|text| {
+                is_lines(text).unwrap_or(text.len() < LONGEST_FIRST_LINE || visit.follows)
+            });
+        if is_lines {
+            let mut format = JsonLines(self.encoding);
+            return TextReader::new(&mut format, chunker, source, from, visit).map(Reader::Lines);
+        } else if visit.follows {
+            return Err(chunker
+                .failure("the file is not JSON lines, so it cannot be followed")
+                .help("remove `follow`, or have one object written on each line"));
+        }
+        let records = self.records.clone().map_or_else(|| Path::new("$").map(Arc::new), Ok)?;
+        let walker = Walker::new(&records);
+        WalkReader::new(chunker, walker, source, self.encoding, from).map(Reader::Documents)
+    }
+}
+
+/// Whether the first object has a line to itself, whole or cut off; `None` if it is too early to say.
+fn is_lines(text: &[u8]) -> Option<bool> {
+    let text = text[..text.len().min(LONGEST_FIRST_LINE)].trim_ascii_start();
+    if *text.first()? != b'{' {
+        return Some(text[0] != b'[');
+    }
+    let (line, rest) = text.split_at(memchr::memchr(b'\n', text).unwrap_or(text.len()));
+    match dispatch!(Level::new(), simd => Skipper::default().skip(simd, line)) {
+        Some(Skipped::Whole(len)) => match line[len..].trim_ascii_start() {
+            [] => (!rest.is_empty()).then_some(true),
+            [next, ..] => Some(!matches!(next, b'{' | b'[' | b',')),
+        },
+        Some(Skipped::OpenQuote(_)) => Some(true),
+        None if memchr::memchr(b'\r', line.trim_ascii_end()).is_some() => Some(false),
+        None => {
+            let second = rest.iter().find(|byte| !matches!(byte, b'\n' | b'\r'))?;
+            Some(*second == b'{' && !line.trim_ascii_end().ends_with(b"["))
+        }
+    }
+}
+
+impl formats::Reader for Reader {
+    type Chunk = Chunk;
+
+    fn next(&mut self) -> Result<Option<Chunk>> {
+        Ok(match self {
+            Self::Lines(reader) => reader.next()?.map(Chunk::Lines),
+            Self::Documents(reader) => reader.next()?.map(Chunk::Found),
+        })
+    }
+
+    fn position(&self) -> Position {
+        match self {
+            Self::Lines(reader) => reader.position(),
+            Self::Documents(reader) => reader.position(),
+        }
+    }
+
+    fn has_rest(&self) -> bool {
+        matches!(self, Self::Lines(reader) if reader.has_rest())
+    }
+}
+
+impl Chunk {
+    pub(super) fn text(&self) -> &chunks::Chunk {
+        match self {
+            Self::Lines(lines) => &lines.chunk,
+            Self::Found(found) => &found.chunk,
+        }
+    }
+}
+
+impl Records for Chunk {
+    fn size(&self) -> usize {
+        self.text().text().len()
+    }
+}
+
+#[derive(Clone)]
+pub(crate) struct JsonLines(Option<&'static Encoding>);
 
 impl TextFormat for JsonLines {
     type File = ();
 
-    fn start(&mut self, chunker: &mut Chunker) -> Result<Option<((), Chunk)>> {
-        // An array is refused by its first byte, since its one line may be of any length.
-        let Some(text) = chunker.peek(|text| !text.trim_ascii_start().is_empty())? else {
-            return Ok(None);
-        };
-        if text.trim_ascii_start().starts_with(b"[") {
-            return Err(chunker
-                .failure("the file is a JSON array, not JSON lines")
-                .help("write one object a line, as `jq -c '.[]'` does"));
-        }
-        let spread = chunker
-            .failure("the file is pretty-printed JSON, not JSON lines")
-            .help("write one object a line, as `jq -c .` does");
-        match chunker.next(LineEnds::default())? {
-            Some(chunk) if is_spread(chunk.text()) => Err(spread),
-            chunk => Ok(chunk.map(|chunk| ((), chunk))),
-        }
+    fn encoding(&self) -> Option<&'static Encoding> {
+        self.0
+    }
+
+    fn start(&mut self, chunker: &mut Chunker) -> Result<Option<((), chunks::Chunk)>> {
+        Ok(chunker.next(LineEnds::default())?.map(|chunk| ((), chunk)))
     }
 
     fn framing(_: &()) -> impl Framing {
         LineEnds::default()
-    }
-}
-
-/// Whether the first object goes on in the second line, rather than being cut off.
-fn is_spread(text: &[u8]) -> bool {
-    let mut lines = text.trim_ascii_start().split(|byte| *byte == b'\n');
-    let (first, second) = (lines.next().unwrap_or_default(), lines.next().unwrap_or_default());
-    match (first.trim_ascii_end(), second) {
-        (_, [b'{', ..]) => false,
-        ([b'{'], _) => true,
-        ([b'{', .., b'{' | b'[' | b','], [b' ' | b'\t' | b'"', ..]) => true,
-        _ => false,
     }
 }
 

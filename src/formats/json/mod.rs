@@ -1,20 +1,29 @@
-//! JSON lines.
+//! JSON, as lines and as documents.
 //!
-//! Reading has one serial part: `files` cuts the input at line ends. Any core can then `split` a
-//! chunk into values, checking all of its syntax with `scan`, and `parse` the columns that are
-//! needed. The sample and the lines that are rejected are taken apart by `object`, which is slower
-//! and says what is wrong.
+//! Reading has one serial part: `files` cuts lines at their ends, and `walk` finds the records of a
+//! document. Any core can then copy such records into `lines`, `split` lines into values, checking
+//! all of their syntax with `scan`, follow paths into `nested` values, and `parse` the columns that
+//! are needed. The records that are rejected are taken apart by `object`, which is slower and says
+//! what is wrong.
 
 mod files;
+mod keys;
+mod lines;
+mod nested;
 mod object;
 mod parse;
+mod path;
 mod sample;
 mod scan;
+mod skip;
 mod split;
+mod walk;
 mod write;
 
-use files::FileChunk;
-pub(crate) use files::JsonLines;
+pub(crate) use files::Json;
+pub(crate) use keys::{Paths, paths};
 pub(crate) use parse::Parser;
-pub(crate) use sample::{first_flaw, observe};
-pub(crate) use write::Writer;
+pub(crate) use path::Path;
+pub(crate) use sample::{first_flaw, names, observe};
+pub(crate) use walk::Walker;
+pub(crate) use write::{Array, Writer};

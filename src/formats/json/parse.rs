@@ -1,20 +1,22 @@
-//! A chunk's values as columns, one column at a time.
+//! The values of some lines as columns, one column at a time.
 
 use std::borrow::Cow;
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch};
 use arrow::datatypes::SchemaRef;
 
-use super::FileChunk;
+use super::files::Chunk;
+use super::keys::{Keys, Origin, Paths};
+use super::lines::{Copies, Lined};
+use super::nested::Nested;
 use super::object::Object;
 use super::scan::Token;
 use super::split::{Splitter, Table};
-use crate::error::{Error, Result};
-use crate::formats::chunks::Lines;
+use crate::error::Result;
+use crate::formats::walked::{Bad, Extract, Extracted, Flaw, Span};
 use crate::formats::{self, ColumnPlan, Records, Reject, strings};
-use crate::row::format::quoted;
 use crate::row::parse::Text;
 use crate::row::{Type, Value, batch};
 
@@ -22,118 +24,155 @@ pub(crate) struct Parser {
     splitter: Splitter,
     /// The needed columns.
     schema: SchemaRef,
+    /// The position and the slot of each column that is parsed.
+    parsed: Vec<(usize, usize)>,
     columns: Columns,
+    copies: Copies,
 }
 
+/// What it takes to say what is wrong with a line.
 struct Columns {
     plans: Arc<[ColumnPlan]>,
-    positions: HashMap<Vec<u8>, usize>,
+    origins: Vec<Origin>,
+    keys: Keys,
+    /// For a row that has a slot for every key.
+    nested: Nested,
+    paths: usize,
     wants_every_key: bool,
 }
 
 impl Parser {
-    /// If it `wants_every_key`, a line with one that is not a column is rejected.
-    pub fn new(plans: &Arc<[ColumnPlan]>, schema: &SchemaRef, wants_every_key: bool) -> Self {
-        let keys = plans.iter().map(|plan| (plan.name.as_str(), plan.is_parsed()));
-        let positions = plans.iter().map(|plan| plan.name.clone().into_bytes()).zip(0..).collect();
-        Self {
-            splitter: Splitter::new(keys, wants_every_key),
-            schema: Arc::clone(schema),
-            columns: Columns { plans: Arc::clone(plans), positions, wants_every_key },
+    /// If it `wants_every_key`, a record with one that is not a column is rejected.
+    pub fn new(
+        plans: &Arc<[ColumnPlan]>,
+        schema: &SchemaRef,
+        paths: &Paths,
+        wants_every_key: bool,
+    ) -> Self {
+        let (keys, origins) = Keys::new(plans.iter().map(|plan| plan.name.as_str()), paths);
+        let parsed = || (0..plans.len()).filter(|position| plans[*position].is_parsed());
+        let wanted = Vec::from_iter(parsed().map(|position| origins[position]));
+        let splitter = Splitter::new(&keys, paths, &wanted, wants_every_key);
+        let nested = Nested::new(paths, wanted.iter().filter_map(Origin::path), |it| keys.head(it));
+        let parsed = parsed().map(|it| (it, splitter.slot(origins[it]))).collect();
+        let (plans, paths) = (Arc::clone(plans), paths.len());
+        let columns = Columns { plans, origins, keys, nested, paths, wants_every_key };
+        Self { splitter, schema: Arc::clone(schema), parsed, columns, copies: Copies::default() }
+    }
+
+    /// Takes a batch's worth of the lines, which are those of `original` or copies of its records.
+    /// Also returns their length.
+    fn take(&mut self, lined: Lined, original: &[u8]) -> Result<(Extracted, usize)> {
+        let (table, text) = (self.splitter.split(lined), lined.padded);
+        // For the start of each bad line, the columns whose values do not fit.
+        let mut misfits: BTreeMap<usize, Vec<usize>> =
+            table.broken.iter().map(|start| (*start, Vec::new())).collect();
+        let mut arrays = Vec::new();
+        for (position, slot) in &self.parsed {
+            let (plan, mut failures) = (&self.columns.plans[*position], Vec::new());
+            let array = column(plan, &table, *slot, text, &mut failures);
+            arrays.extend(plan.is_needed.then_some(array));
+            for row in failures {
+                misfits.entry(table.starts[row] as usize).or_default().push(*position);
+            }
         }
+        let rows = batch::new(Arc::clone(&self.schema), arrays, table.starts.len())?;
+        let bad = misfits.into_iter().map(|(start, misfits)| {
+            let object = Object::new(text, start);
+            let record = &original[lined.origin(start)..][..object.line.len()];
+            let (mut texts, flaws) = self.columns.explain(text, start, object, &misfits);
+            texts.push(String::from_utf8_lossy(record).into_owned().into());
+            let flaws = flaws.into_iter().map(|Flaw(at, error)| Flaw(lined.origin(at), error));
+            let row = table.starts.binary_search(&(start as u32)).ok();
+            Bad { row, texts, flaws: flaws.collect() }
+        });
+        let (bad, starts) = (bad.collect(), lined.origins(table.starts));
+        Ok((Extracted { taken: table.lines, rows, starts, bad }, table.len))
     }
 }
 
-impl formats::Parser<FileChunk> for Parser {
-    fn has_more(&self, chunk: &FileChunk) -> bool {
-        chunk.size() > 0
-    }
+impl Extract for Parser {
+    type Note = ();
 
-    /// Takes a batch's worth of lines off the chunk. A rejected row has the whole line last.
+    fn extract(&mut self, text: &[u8], records: &[Span<()>]) -> Result<Extracted> {
+        let mut copies = std::mem::take(&mut self.copies);
+        let taken = self.take(copies.of(text, records, self.splitter.most_lines()), text);
+        self.copies = copies;
+        Ok(taken?.0)
+    }
+}
+
+impl formats::Parser<Chunk> for Parser {
     fn parse(
         &mut self,
-        chunk: &mut FileChunk,
+        chunk: &mut Chunk,
         lines: Option<&mut Vec<i64>>,
         reject: &mut Reject,
     ) -> Result<RecordBatch> {
-        self.splitter.forget_strangers();
-        let (table, text) = (self.splitter.split(&chunk.chunk), chunk.chunk.padded());
-        let (mut arrays, mut misfit_rows) = (Vec::new(), Vec::new());
-        // For the start of each bad line, the columns whose values do not fit.
-        let mut bad: BTreeMap<usize, Vec<usize>> =
-            table.broken.iter().map(|start| (*start, Vec::new())).collect();
-        let parsed = self.columns.plans.iter().enumerate().filter(|(_, plan)| plan.is_parsed());
-        for (slot, (position, plan)) in parsed.enumerate() {
-            let mut failures = Vec::new();
-            let array = column(plan, &table, slot, text, &mut failures);
-            arrays.extend(plan.is_needed.then_some(array));
-            for row in &failures {
-                bad.entry(table.starts[*row] as usize).or_default().push(position);
-            }
-            misfit_rows.append(&mut failures);
-        }
-        let rows = batch::new(Arc::clone(&self.schema), arrays, table.starts.len())?;
+        let chunk = match chunk {
+            Chunk::Lines(lines) => &mut lines.chunk,
+            Chunk::Found(found) => return self.parse(found, lines, reject),
+        };
+        let (extracted, len) = self.take(Lined::of(chunk), chunk.text())?;
+        let taken = extracted.taken as u64;
+        let rows = extracted.deliver(chunk, lines, reject);
+        chunk.skip(len, taken);
+        rows
+    }
 
-        if let Some(numbers) = lines {
-            let mut lines = Lines::new(chunk);
-            let good =
-                table.starts.iter().map(|it| *it as usize).filter(|it| !bad.contains_key(it));
-            numbers.extend(good.map(|start| lines.line(start) as i64));
+    fn has_more(&self, chunk: &Chunk) -> bool {
+        match chunk {
+            Chunk::Lines(lines) => lines.size() > 0,
+            Chunk::Found(found) => self.has_more(found),
         }
-        let mut lines = Lines::new(chunk);
-        for (start, misfits) in bad {
-            let (texts, errors) = self.columns.explain(text, start, &misfits);
-            let place = lines.locate(start);
-            let errors = errors.into_iter().map(|error| error.at(place.clone()));
-            Error::all(errors).or_else(|error| reject(texts, error))?;
-        }
-        chunk.chunk.skip(table.len, table.lines as u64);
-        if misfit_rows.is_empty() {
-            return Ok(rows);
-        }
-        misfit_rows.sort_unstable();
-        misfit_rows.dedup();
-        batch::without(&rows, misfit_rows)
     }
 }
 
 impl Columns {
-    /// The texts of a bad line, and its errors.
+    /// The text of each column in a bad line, and its flaws.
     fn explain(
-        &self,
+        &mut self,
         text: &[u8],
         start: usize,
+        object: Object,
         misfits: &[usize],
-    ) -> (Vec<Value<'static>>, Vec<Error>) {
+    ) -> (Vec<Value<'static>>, Vec<Flaw>) {
         let string = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
-        let object = Object::new(text, start);
-        let (mut tokens, mut stranger) = (vec![Token::default(); self.plans.len()], None);
-        for (key, token) in object.members.iter().rev() {
-            match self.positions.get(&**key) {
-                Some(position) => tokens[*position] = *token,
-                None => stranger = Some(key).filter(|_| self.wants_every_key),
+        let mut flaw = object.flaw.filter(|_| {
+            self.nested.other_value(text, start).is_none() || str::from_utf8(object.line).is_err()
+        });
+        let (mut keys, mut found) =
+            (vec![None; self.keys.len()], vec![Token::default(); self.paths]);
+        for pair in &object.members {
+            match self.keys.find(&pair.key).map(|key| &mut keys[key]) {
+                Some(value @ None) => *value = Some(pair.value),
+                _ if flaw.is_some() => {}
+                Some(Some(_)) => flaw = Some(pair.repeated()),
+                None if self.wants_every_key => {
+                    flaw = Some(Flaw::stranger(pair.offset, "key", &string(&pair.key)));
+                }
+                None => {}
             }
         }
-        let stranger = stranger.map(|key| {
-            let key = string(key);
-            Error::new(format!(
-                "the key {} is not in the first lines, so it is not a field",
-                quoted(&key)
-            ))
-            .in_field(key)
-            .with_code("layout")
-            .help("declare it under `fields`, or `select` the fields to keep")
+        let keys = Vec::from_iter(keys.into_iter().map(Option::unwrap_or_default));
+        let flaw = flaw.or_else(|| {
+            self.nested.fill(text, start, &keys, &mut found).err().map(|it| Flaw(start, it))
         });
+        let token = |origin: &Origin| match *origin {
+            Origin::Key(key) => keys[key],
+            Origin::Path(path) => found[path],
+        };
         let misfits = misfits.iter().map(|position| {
-            let (plan, token) = (&self.plans[*position], tokens[*position]);
-            match token.is_string(text) && !takes_strings(plan) {
+            let (plan, token) = (&self.plans[*position], token(&self.origins[*position]));
+            let error = match token.is_string(text) && !takes_strings(plan) {
                 true => plan.wrong_string(&string(&token.content(text))),
                 false => plan.misfit(&string(&token.content(text))),
-            }
+            };
+            Flaw(token.start(), error)
         });
-        let errors = object.flaw.or(stranger).into_iter().chain(misfits).collect();
-        let texts = tokens.iter().map(|it| (!it.is_null()).then(|| string(&it.content(text))));
-        (texts.chain([Some(string(object.line))]).map(Value::from).collect(), errors)
+        let texts = self.origins.iter().map(token);
+        let texts = texts.map(|it| (!it.is_null()).then(|| string(&it.content(text))).into());
+        (texts.collect(), flaw.into_iter().chain(misfits).collect())
     }
 }
 

@@ -2,11 +2,13 @@
 //!
 //! Every function takes a [padded](crate::formats::chunks::Chunk::padded) text and an offset in
 //! one of its lines. None passes a line end, so none needs to know where the text ends. `None`
-//! means that the line is not valid.
+//! means that the line is not valid. A record that has several lines is first [made one](push_line).
 
 use std::borrow::Cow;
 
 use wide::u8x16;
+
+use crate::formats::chunks::PADDING;
 
 /// How many arrays and objects a value may have inside each other.
 pub(super) const DEEPEST: usize = 100;
@@ -43,7 +45,8 @@ impl Token {
         self.len == 0
     }
 
-    /// Whether it is a string with an escape, or a number with an exponent that has no sign.
+    /// Whether it is a string with an escape, a number with an exponent that has no sign, or an
+    /// object or array that had several lines.
     #[inline(always)]
     pub fn is_unusual(self) -> bool {
         self.len & Self::UNUSUAL != 0
@@ -57,7 +60,7 @@ impl Token {
         &text[self.start()..][..self.len()]
     }
 
-    /// What a string says, or any other value as it is written.
+    /// What a string says, or any other value as it is written if that was on one line.
     pub fn content(self, text: &[u8]) -> Cow<'_, [u8]> {
         match self.raw(text) {
             // Its escapes have been checked, and so has the encoding of its line.
@@ -65,6 +68,7 @@ impl Token {
                 serde_json::from_slice::<String>(raw).unwrap_or_default().into_bytes().into()
             }
             [b'"', inner @ .., _] => inner.into(),
+            raw @ [b'{' | b'[', ..] if self.is_unusual() => compact(raw).into(),
             raw => raw.into(),
         }
     }
@@ -72,12 +76,89 @@ impl Token {
     /// Like [`Self::content`], but `1e3` is `1e+3`: without its sign, the parsers take it for a code.
     pub fn parsable(self, text: &[u8]) -> Cow<'_, [u8]> {
         let mut content = self.content(text);
-        if self.is_unusual() && !self.is_string(text) {
+        if self.is_unusual() && matches!(text[self.start()], b'0'..=b'9' | b'-') {
             let exponent = content.iter().rposition(|byte| !byte.is_ascii_digit());
             content.to_mut().insert(exponent.map_or(0, |at| at + 1), b'+');
         }
         content
     }
+}
+
+/// Valid JSON without its spaces, so that it does not depend on indentation or line ends.
+fn compact(json: &[u8]) -> Vec<u8> {
+    let (mut is_inside, mut is_escaped, mut kept) = (false, false, json.to_vec());
+    kept.retain(|byte| {
+        is_inside ^= *byte == b'"' && !is_escaped;
+        is_escaped = *byte == b'\\' && !is_escaped;
+        is_inside || !byte.is_ascii_whitespace()
+    });
+    kept
+}
+
+/// Appends a record as one line, in which each byte keeps its offset.
+#[inline]
+pub(super) fn push_line(record: &[u8], to: &mut Vec<u8>) {
+    to.extend(record.iter().map(|byte| if *byte == b'\n' { b'\r' } else { *byte }));
+    to.push(b'\n');
+}
+
+/// Appends the spare bytes that a chunk has.
+pub(super) fn pad(lines: &mut Vec<u8>) {
+    lines.extend([0; PADDING]);
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Child {
+    Key(Token),
+    Index(usize),
+}
+
+impl Child {
+    pub fn key(self, text: &[u8]) -> Option<Cow<'_, [u8]>> {
+        match self {
+            Self::Key(key) => Some(key.content(text)),
+            Self::Index(_) => None,
+        }
+    }
+}
+
+/// Gives `visit` the start of each value inside the one at `start`, for it to return that value's
+/// end. Returns the end of the whole.
+#[inline(always)]
+pub(super) fn children(
+    text: &[u8],
+    start: usize,
+    mut visit: impl FnMut(Child, usize) -> Option<usize>,
+) -> Option<usize> {
+    let mut at = start + 1;
+    match text[start] {
+        b'{' => loop {
+            match member(text, at, at == start + 1)? {
+                Member::Key(key, value) => at = visit(Child::Key(key), value)?,
+                Member::End(end) => return Some(end),
+            }
+        },
+        b'[' => {
+            at = spaces(text, at);
+            let mut index = 0;
+            while index > 0 || text[at] != b']' {
+                at = spaces(text, visit(Child::Index(index), at)?);
+                match text[at] {
+                    b',' => (at, index) = (spaces(text, at + 1), index + 1),
+                    b']' => break,
+                    _ => return None,
+                }
+            }
+            Some(at + 1)
+        }
+        _ => end(text, start),
+    }
+}
+
+/// The offset after the value at `at`.
+#[inline]
+pub(super) fn end(text: &[u8], at: usize) -> Option<usize> {
+    value(text, at).map(|(_, end)| end)
 }
 
 /// What follows the start of an object, or one of its values.
@@ -128,38 +209,18 @@ fn value_within(text: &[u8], at: usize, depth: usize) -> Option<(Token, usize)> 
         b'n' => return text[at..].starts_with(b"null").then(|| (Token::default(), at + 4)),
         b't' if text[at..].starts_with(b"true") => at + 4,
         b'f' if text[at..].starts_with(b"false") => at + 5,
-        b'{' => object(text, at + 1, depth.checked_sub(1)?)?,
-        b'[' => array(text, at + 1, depth.checked_sub(1)?)?,
+        b'{' | b'[' => return nested(text, at, depth),
         _ => return None,
     };
     Some((Token::new(at, end, false), end))
 }
 
 #[inline(never)]
-fn object(text: &[u8], start: usize, depth: usize) -> Option<usize> {
-    let mut at = start;
-    loop {
-        match member(text, at, at == start)? {
-            Member::Key(_, value) => (_, at) = value_within(text, value, depth)?,
-            Member::End(end) => return Some(end),
-        }
-    }
-}
-
-#[inline(never)]
-fn array(text: &[u8], start: usize, depth: usize) -> Option<usize> {
-    let mut at = spaces(text, start);
-    if text[at] == b']' {
-        return Some(at + 1);
-    }
-    loop {
-        let end = spaces(text, value_within(text, at, depth)?.1);
-        match text[end] {
-            b',' => at = spaces(text, end + 1),
-            b']' => return Some(end + 1),
-            _ => return None,
-        }
-    }
+fn nested(text: &[u8], start: usize, depth: usize) -> Option<(Token, usize)> {
+    let inner = depth.checked_sub(1)?;
+    let end = children(text, start, |_, at| Some(value_within(text, at, inner)?.1))?;
+    let had_lines = depth == DEEPEST && memchr::memchr(b'\r', &text[start..end]).is_some();
+    Some((Token::new(start, end, had_lines), end))
 }
 
 #[inline(always)]

@@ -10,8 +10,10 @@ use fearless_simd::{Level, dispatch};
 use foldhash::fast::RandomState;
 use wide::u8x32;
 
+use super::keys::{Keys, Origin, Paths};
+use super::lines::Lined;
+use super::nested::Nested;
 use super::scan::{self, Member, Token};
-use crate::formats::chunks::Chunk;
 
 /// A batch has at most this many values, however short its lines and however many its columns.
 const MOST_TOKENS: usize = 1 << 20;
@@ -21,12 +23,15 @@ const MOST_STRANGERS: usize = 4096;
 const START: usize = 0;
 
 pub(super) struct Splitter {
-    /// [`START`], the columns, and the other keys that were met.
+    /// [`START`], the known keys, and the strangers that were met.
     keys: Vec<Key>,
-    positions: HashMap<Box<[u8]>, usize, RandomState>,
-    columns: usize,
-    /// The tokens in a row. The last takes the values that nothing needs.
+    known: Keys,
+    strangers: HashMap<Box<[u8]>, usize, RandomState>,
+    /// The slot for the values that nothing needs. Those of the paths follow it.
+    spare: usize,
+    /// The tokens in a row.
     width: usize,
+    nested: Nested,
     refuses_strangers: bool,
     /// Numbers the lines, to tell whether a key has been in this one.
     line: u64,
@@ -75,22 +80,27 @@ impl Key {
 }
 
 impl Splitter {
-    /// Each column comes with whether its values are wanted. Those that are get slots, from zero.
-    pub fn new<'a>(
-        columns: impl Iterator<Item = (&'a str, bool)> + Clone,
-        refuses_strangers: bool,
-    ) -> Self {
-        let spare = columns.clone().filter(|(_, is_wanted)| *is_wanted).count();
-        let (mut keys, mut positions, mut slots) = (vec![Key::new(spare)], HashMap::default(), 0..);
-        for (name, is_wanted) in columns {
-            positions.insert(name.as_bytes().into(), keys.len());
-            keys.push(Key::new(is_wanted.then(|| slots.next()).flatten().unwrap_or(spare)));
-        }
+    /// Only the columns that are `wanted` get their values into a table.
+    pub fn new(known: &Keys, paths: &Paths, wanted: &[Origin], refuses_strangers: bool) -> Self {
+        let (mut slots, mut used) = (vec![None; known.len()], 0);
+        let mut slot = |key: usize| {
+            *slots[key].get_or_insert_with(|| {
+                used += 1;
+                used - 1
+            })
+        };
+        wanted.iter().filter_map(Origin::key).for_each(|key| _ = slot(key));
+        let wanted_paths = wanted.iter().filter_map(Origin::path);
+        let nested = Nested::new(paths, wanted_paths, |head| slot(known.head(head)));
+        let spare = used;
+        let slots = [spare].into_iter().chain(slots.into_iter().map(|it| it.unwrap_or(spare)));
         Self {
-            columns: keys.len() - 1,
-            keys,
-            positions,
-            width: spare + 1,
+            keys: slots.map(Key::new).collect(),
+            known: known.clone(),
+            strangers: HashMap::default(),
+            spare,
+            width: spare + 1 + paths.len(),
+            nested,
             refuses_strangers,
             line: 0,
             tokens: Vec::new(),
@@ -98,15 +108,29 @@ impl Splitter {
         }
     }
 
-    pub fn split(&mut self, chunk: &Chunk) -> Table<'_> {
-        dispatch!(Level::new(), _ => self.split_lines(chunk))
+    /// Where a row has the value of a wanted column.
+    pub fn slot(&self, origin: Origin) -> usize {
+        match origin {
+            Origin::Key(key) => self.keys[key + 1].slot,
+            Origin::Path(path) => self.spare + 1 + path,
+        }
+    }
+
+    /// How many lines a table can have.
+    pub fn most_lines(&self) -> usize {
+        MOST_TOKENS.div_ceil(self.width)
+    }
+
+    pub fn split(&mut self, lines: Lined) -> Table<'_> {
+        self.forget_strangers();
+        dispatch!(Level::new(), _ => self.split_lines(lines))
     }
 
     #[inline(always)]
-    fn split_lines(&mut self, chunk: &Chunk) -> Table<'_> {
-        let (text, width) = (chunk.padded(), self.width);
-        let lines = (chunk.lines as usize).min(MOST_TOKENS.div_ceil(width));
-        let is_utf8 = simdutf8::basic::from_utf8(chunk.text()).is_ok();
+    fn split_lines(&mut self, lined: Lined) -> Table<'_> {
+        let (text, width, is_flat) = (lined.padded, self.width, self.nested.is_empty());
+        let lines = lined.lines.min(self.most_lines());
+        let is_utf8 = simdutf8::basic::from_utf8(lined.text()).is_ok();
         let mut tokens = std::mem::take(&mut self.tokens);
         tokens.clear();
         tokens.resize(lines * width, Token::default());
@@ -116,7 +140,9 @@ impl Splitter {
             let row = &mut tokens[self.starts.len() * width..][..width];
             let next = || at + memchr::memchr(b'\n', &text[at..]).unwrap_or_default() + 1;
             if (is_utf8 || str::from_utf8(&text[at..next()]).is_ok())
-                && let Some(end) = self.split_line(text, at, row)
+                && let Some(end) =
+                    self.split_line(text, at, row).or_else(|| self.nested.other_value(text, at))
+                && (is_flat || self.follow_paths(text, at, row))
             {
                 self.starts.push(at as u32);
                 at = end;
@@ -128,6 +154,12 @@ impl Splitter {
         }
         self.tokens = tokens;
         Table { tokens: &self.tokens, width, starts: &self.starts, broken, len: at, lines }
+    }
+
+    #[inline(never)]
+    fn follow_paths(&mut self, text: &[u8], at: usize, row: &mut [Token]) -> bool {
+        let (keys, found) = row.split_at_mut(self.spare + 1);
+        self.nested.fill(text, at, keys, found).is_ok()
     }
 
     /// Fills `row`, and returns where the next line starts.
@@ -174,12 +206,13 @@ impl Splitter {
         start: usize,
     ) -> Option<usize> {
         let name = key.content(text);
-        let position = match self.positions.get(&*name) {
-            Some(position) => *position,
+        let stranger = self.strangers.get(&*name).copied();
+        let position = match stranger.or_else(|| Some(self.known.find(&name)? + 1)) {
+            Some(position) => position,
             None if self.refuses_strangers => return None,
             None => {
-                self.positions.insert(name.into(), self.keys.len());
-                self.keys.push(Key::new(self.width - 1));
+                self.strangers.insert(name.into(), self.keys.len());
+                self.keys.push(Key::new(self.spare));
                 self.keys.len() - 1
             }
         };
@@ -192,11 +225,11 @@ impl Splitter {
     }
 
     /// Bounds the memory that ever new keys take.
-    pub fn forget_strangers(&mut self) {
-        if self.keys.len() > self.columns + MOST_STRANGERS {
-            self.keys.truncate(self.columns + 1);
+    fn forget_strangers(&mut self) {
+        if self.strangers.len() > MOST_STRANGERS {
+            self.keys.truncate(self.known.len() + 1);
             self.keys.iter_mut().for_each(|key| *key = Key::new(key.slot));
-            self.positions.retain(|_, position| *position <= self.columns);
+            self.strangers.clear();
         }
     }
 }

@@ -1,9 +1,10 @@
-//! Batches as JSON lines. A value is written as [`Value`](crate::Value) serializes it.
+//! Batches as JSON lines, or as the items of an array. A value is written as [`Value`](crate::Value) serializes it.
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::Schema;
 
 use crate::error::Result;
+use crate::formats::{Encoder, Written};
 use crate::row::format::{self, Cells, Column};
 
 /// One object a row, with every field.
@@ -25,6 +26,16 @@ impl Writer {
     }
 
     pub fn rows(&self, batch: &RecordBatch, to: &mut Vec<u8>) -> Result<()> {
+        self.objects(batch, b"}\n", to)
+    }
+
+    /// Each object ends with `end`.
+    fn objects<const N: usize>(
+        &self,
+        batch: &RecordBatch,
+        end: &[u8; N],
+        to: &mut Vec<u8>,
+    ) -> Result<()> {
         let columns = batch.schema_ref().fields().iter().zip(batch.columns());
         let columns =
             columns.map(|(field, array)| Column::new(field, array)).collect::<Result<Vec<_>>>()?;
@@ -36,9 +47,32 @@ impl Writer {
             if columns.is_empty() {
                 to.push(b'{');
             }
-            to.extend_from_slice(b"}\n");
+            to.extend_from_slice(end);
         }
         Ok(())
+    }
+}
+
+/// One document, with an object on each line.
+pub(crate) struct Array(pub Writer);
+
+impl Array {
+    pub const HEADER: &[u8] = b"[\n";
+}
+
+impl Encoder for Array {
+    fn encode(&self, rows: &[RecordBatch], to: &mut Vec<u8>) -> Result<Vec<u8>> {
+        rows.iter().try_for_each(|rows| self.0.objects(rows, b"},\n", to))?;
+        to.truncate(to.len().saturating_sub(self.separator().len()));
+        Ok(Vec::new())
+    }
+
+    fn separator(&self) -> &[u8] {
+        b",\n"
+    }
+
+    fn trailer(&self, written: &Written) -> Result<Vec<u8>> {
+        Ok(if written.pieces == 0 { "]\n" } else { "\n]\n" }.into())
     }
 }
 

@@ -1,9 +1,16 @@
 //! Steps that add, change or drop fields.
 
 mod compute;
+mod documents;
+mod parse_json;
+#[cfg(feature = "xml")]
+mod parse_xml;
 mod select;
 mod sequence;
 
 pub use compute::Compute;
+pub use parse_json::ParseJson;
+#[cfg(feature = "xml")]
+pub use parse_xml::ParseXml;
 pub use select::Select;
 pub use sequence::Sequence;

@@ -11,6 +11,8 @@ mod read_csv;
 #[cfg(feature = "excel")]
 mod read_excel;
 mod read_json;
+#[cfg(feature = "xml")]
+mod read_xml;
 mod reading;
 mod settings;
 mod sink;
@@ -19,18 +21,25 @@ mod write_csv;
 #[cfg(feature = "excel")]
 mod write_excel;
 mod write_json;
+#[cfg(feature = "xml")]
+mod write_xml;
 mod writing;
 
 pub use crate::formats::Compression;
+pub(crate) use masks::DeclaredMasks;
 pub use parts::Parts;
 pub use read_csv::ReadCsv;
 #[cfg(feature = "excel")]
 pub use read_excel::ReadExcel;
 pub use read_json::ReadJson;
+#[cfg(feature = "xml")]
+pub use read_xml::ReadXml;
 pub use write_csv::WriteCsv;
 #[cfg(feature = "excel")]
 pub use write_excel::WriteExcel;
 pub use write_json::WriteJson;
+#[cfg(feature = "xml")]
+pub use write_xml::WriteXml;
 
 /// A step's access to S3, with the run's variables.
 fn buckets(binder: &crate::step::Binder) -> crate::formats::Buckets {

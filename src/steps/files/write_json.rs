@@ -6,10 +6,11 @@ use serde::Deserialize;
 use super::parts::{self, Parts};
 use super::sink::FileSink;
 use crate::error::Result;
-use crate::formats::json::Writer;
+use crate::formats::Compression;
+use crate::formats::json::{Array, Writer};
 use crate::step::{Binder, Bound, StepConfig};
 
-/// Writes JSON lines, one object a row, and passes the rows on.
+/// Writes one JSON object a row, as lines or as an array, and passes the rows on.
 ///
 /// The file appears, whole, when the run has succeeded; until then any earlier file stays as it
 /// was. Missing folders are made. Times are ISO 8601. Decimals, bytes (in hexadecimal) and numbers
@@ -18,7 +19,8 @@ use crate::step::{Binder, Bound, StepConfig};
 /// ```
 /// use samovar::steps::WriteJson;
 ///
-/// let report = WriteJson::new("report.jsonl");
+/// let lines = WriteJson::new("report.jsonl");
+/// let document = WriteJson::new("report.json");
 /// ```
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -26,6 +28,8 @@ pub struct WriteJson {
     /// The file, or `-` for standard output. What goes to standard output or a pipe is written at
     /// once and cannot be taken back.
     path: String,
+    /// Whether each file is one array rather than lines. By default it is if `path` ends in `.json`.
+    array: Option<bool>,
     /// Makes `path` a folder of files that appear at checkpoints, as in `write_csv`.
     #[serde(default, deserialize_with = "parts::read")]
     #[schemars(schema_with = "parts::schema")]
@@ -35,7 +39,13 @@ pub struct WriteJson {
 impl WriteJson {
     /// Writes a file, or standard output for `-`.
     pub fn new(path: impl Into<String>) -> Self {
-        Self { path: path.into(), parts: None }
+        Self { path: path.into(), array: None, parts: None }
+    }
+
+    /// Writes one array, or else lines, whatever the path ends in.
+    #[must_use]
+    pub fn array(self, is_array: bool) -> Self {
+        Self { array: Some(is_array), ..self }
     }
 
     /// Writes a folder of files in place of one file.
@@ -49,6 +59,18 @@ impl WriteJson {
 impl StepConfig for WriteJson {
     async fn bind(&self, binder: &mut Binder) -> Result<Bound> {
         let writer = Writer::new(&binder.input());
+        let path = binder.expand(&self.path)?.to_lowercase();
+        if self.array.unwrap_or_else(|| Compression::split(&path).0.ends_with(".json")) {
+            let sink = FileSink {
+                path: &self.path,
+                parts: self.parts.as_ref(),
+                extension: "json",
+                options: "a JSON array".into(),
+                header: Array::HEADER.into(),
+                format: Array(writer),
+            };
+            return sink.bind(binder);
+        }
         let sink = FileSink {
             path: &self.path,
             parts: self.parts.as_ref(),

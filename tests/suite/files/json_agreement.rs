@@ -82,6 +82,10 @@ proptest! {
         // A number too large for a float is valid JSON, which only `serde_json` refuses.
         let parse = |line: &Vec<u8>| serde_json::from_slice::<Map<String, Value>>(line);
         lines.retain(|line| !parse(line).is_err_and(|why| why.to_string().contains("out of range")));
+        // A key with a space more is still its column.
+        let letters = |key: &str| key.replace([' ', '\t', '-'], "");
+        let is_alike = |key: &String| KEYS.iter().any(|it| it != key && letters(it) == letters(key));
+        lines.retain(|line| !parse(line).is_ok_and(|object| object.keys().any(is_alike)));
         let expected: Vec<_> = lines.iter().filter_map(|line| parse(line).ok()).collect();
         let rows = tokio::runtime::Runtime::new().unwrap().block_on(read(&lines));
         prop_assert_eq!(rows.len(), expected.len());

@@ -108,14 +108,8 @@ async fn rejected_lines_keep_their_text() {
 }
 
 #[tokio::test]
-async fn other_json_is_refused_by_name() {
-    let files = [
-        ("[{\"a\":1},\n{\"a\":2}]", "JSON array"),
-        ("{\n  \"a\": 1\n}\n", "pretty-printed"),
-        ("{\"a\": 1,\n \"b\": 2}\n", "pretty-printed"),
-        ("a,b\n1,2\n", "not valid JSON"),
-        ("", "is empty"),
-    ];
+async fn what_is_not_json_is_refused() {
+    let files = [("a,b\n1,2\n", "not valid JSON"), ("", "is empty")];
     for (file, cause) in files {
         assert_says(through(file, "", "").await.unwrap_err(), &["in.jsonl", cause]);
     }

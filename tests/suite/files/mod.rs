@@ -4,11 +4,15 @@ mod bad_values;
 pub mod compression;
 mod csv_agreement;
 mod csv_dialects;
+mod documents;
 mod following;
 mod inference;
 mod json_agreement;
+mod json_documents;
 mod json_lines;
+mod json_messy;
 mod json_output;
+mod json_paths;
 mod limits;
 mod origins;
 mod output;
@@ -18,6 +22,14 @@ mod patterns;
 mod registry;
 mod resuming;
 mod spellings;
+#[cfg(feature = "xml")]
+mod xml_limits;
+#[cfg(feature = "xml")]
+mod xml_output;
+#[cfg(feature = "xml")]
+mod xml_paths;
+#[cfg(feature = "xml")]
+mod xml_reading;
 mod yaml_mistakes;
 
 #[cfg(feature = "cli")]

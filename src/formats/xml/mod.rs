@@ -1,0 +1,24 @@
+//! XML.
+//!
+//! A `selection` divides the user's paths, which `xpath` has parsed, between two parts. The serial
+//! one is a `walk` over the `markup` outside the records. Any core can then read a record into a
+//! `tree`, `evaluate` the paths in it to fill a `table` of texts, and `parse` those.
+
+mod evaluate;
+mod files;
+mod markup;
+mod parse;
+mod sample;
+mod selection;
+mod table;
+mod tree;
+mod walk;
+mod write;
+mod xpath;
+
+pub(crate) use files::Xml;
+pub(crate) use parse::Parser;
+pub(crate) use sample::observe;
+pub(crate) use selection::Selection;
+pub(crate) use walk::Walker;
+pub(crate) use write::Writer;

@@ -1,0 +1,88 @@
+use async_trait::async_trait;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::parts::{self, Parts};
+use super::sink::FileSink;
+use crate::error::{Result, every};
+use crate::formats::xml::Writer;
+use crate::step::{Binder, Bound, StepConfig};
+use crate::steps::strings;
+
+/// Writes an XML document in UTF-8, with an element for each row, and passes the rows on.
+///
+/// A null is left out, and an empty string is an empty element or attribute. Times are ISO 8601.
+/// A row goes to `errors`, or else fails the run, if it has a character that XML 1.0 cannot hold.
+///
+/// ```
+/// use samovar::steps::WriteXml;
+///
+/// let orders = WriteXml::new("orders.xml").root("orders").row("order").attributes(["id"]);
+/// ```
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct WriteXml {
+    /// The file, or `-` for standard output.
+    path: String,
+    /// The name of the root element. By default, `rows`.
+    root: Option<String>,
+    /// The name of each row's element. By default, `row`.
+    row: Option<String>,
+    /// The fields to write as attributes. The others are child elements.
+    #[serde(default)]
+    attributes: Vec<String>,
+    /// Makes `path` a folder of files that appear at checkpoints, as in `write_csv`.
+    #[serde(default, deserialize_with = "parts::read")]
+    #[schemars(schema_with = "parts::schema")]
+    parts: Option<Parts>,
+}
+
+impl WriteXml {
+    /// Writes a file, or standard output for `-`.
+    pub fn new(path: impl Into<String>) -> Self {
+        Self { path: path.into(), root: None, row: None, attributes: Vec::new(), parts: None }
+    }
+
+    /// Names the root element.
+    #[must_use]
+    pub fn root(self, name: impl Into<String>) -> Self {
+        Self { root: Some(name.into()), ..self }
+    }
+
+    /// Names the element of each row.
+    #[must_use]
+    pub fn row(self, name: impl Into<String>) -> Self {
+        Self { row: Some(name.into()), ..self }
+    }
+
+    /// Writes these fields as attributes.
+    #[must_use]
+    pub fn attributes(self, fields: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        Self { attributes: strings(fields), ..self }
+    }
+
+    /// Writes a folder of files in place of one file.
+    #[must_use]
+    pub fn parts(self, parts: Parts) -> Self {
+        Self { parts: Some(parts), ..self }
+    }
+}
+
+#[async_trait]
+impl StepConfig for WriteXml {
+    async fn bind(&self, binder: &mut Binder) -> Result<Bound> {
+        let root = binder.expand(self.root.as_deref().unwrap_or("rows"))?;
+        let row = binder.expand(self.row.as_deref().unwrap_or("row"))?;
+        let attributes = every(self.attributes.iter().map(|name| binder.field(name)))?;
+        let writer = Writer::new(&binder.input(), &root, &row, &attributes)?;
+        let sink = FileSink {
+            path: &self.path,
+            parts: self.parts.as_ref(),
+            extension: "xml",
+            options: format!("XML {root}/{row} with attributes ({})", self.attributes.join(", ")),
+            header: writer.header(),
+            format: writer,
+        };
+        sink.bind(binder)
+    }
+}
