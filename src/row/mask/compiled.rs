@@ -155,7 +155,7 @@ impl CompiledMask {
             Form::Number(mask) if self.kind != Type::Number && mask.read_number(text).is_some() => {
                 "nothing is rounded or cut unasked: use a wider type"
             }
-            _ => return format!("that would be written like {}", format::quoted(&self.example())),
+            _ => return format!("a value that fits is {}", format::quoted(&self.example())),
         };
         advice.to_owned()
     }

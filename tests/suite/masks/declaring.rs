@@ -104,7 +104,7 @@ async fn a_readers_decimal_holds_for_its_masks() {
 #[tokio::test]
 async fn a_misfit_names_the_mask_and_what_is_likely_wrong() {
     for (declared, text, advice) in [
-        ("date, format: dd/MM/yyyy", "31/02/2026", "like \"31/01/2026\""),
+        ("date, format: dd/MM/yyyy", "31/02/2026", "fits is \"31/01/2026\""),
         ("date, format: dd/mm/yyyy", "31/01/2026", "the month is `MM`"),
         ("date, format: d/M/y H", "31/01/2026 9", "declare it as a timestamp"),
         ("timestamp, format: d/M/y H, zone: Europe/Paris", "29/3/2026 2", "clocks skip"),
