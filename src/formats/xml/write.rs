@@ -96,7 +96,7 @@ impl Encoder for Writer {
 fn value(column: &Column, row: usize, is_attribute: bool, to: &mut Vec<u8>) -> Result<()> {
     let start = to.len();
     match column.cells {
-        Cells::Timestamp(values) => format::timestamp(values[row], b'T', to),
+        Cells::Timestamp(values) if !column.is_masked() => format::timestamp(values[row], b'T', to),
         _ => column.write(row, to),
     }
     // With no branch in it, the compiler checks many bytes at once. U+FFFE and U+FFFF start with 0xef.

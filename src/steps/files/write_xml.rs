@@ -1,11 +1,16 @@
+use arrow::array::RecordBatch;
 use async_trait::async_trait;
+use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::masks::Formats;
 use super::parts::{self, Parts};
 use super::sink::FileSink;
 use crate::error::{Result, every};
 use crate::formats::xml::Writer;
+use crate::formats::{Encoder, Written};
+use crate::row::Mask;
 use crate::step::{Binder, Bound, StepConfig};
 use crate::steps::strings;
 
@@ -31,6 +36,9 @@ pub struct WriteXml {
     /// The fields to write as attributes. The others are child elements.
     #[serde(default)]
     attributes: Vec<String>,
+    /// How to write some fields, as in `write_csv`.
+    #[serde(default)]
+    formats: IndexMap<String, Mask>,
     /// Makes `path` a folder of files that appear at checkpoints, as in `write_csv`.
     #[serde(default, deserialize_with = "parts::read")]
     #[schemars(schema_with = "parts::schema")]
@@ -40,7 +48,14 @@ pub struct WriteXml {
 impl WriteXml {
     /// Writes a file, or standard output for `-`.
     pub fn new(path: impl Into<String>) -> Self {
-        Self { path: path.into(), root: None, row: None, attributes: Vec::new(), parts: None }
+        Self {
+            path: path.into(),
+            root: None,
+            row: None,
+            attributes: Vec::new(),
+            formats: IndexMap::new(),
+            parts: None,
+        }
     }
 
     /// Names the root element.
@@ -61,6 +76,13 @@ impl WriteXml {
         Self { attributes: strings(fields), ..self }
     }
 
+    /// Writes a field by a mask.
+    #[must_use]
+    pub fn format(mut self, field: impl Into<String>, mask: impl Into<Mask>) -> Self {
+        self.formats.insert(field.into(), mask.into());
+        self
+    }
+
     /// Writes a folder of files in place of one file.
     #[must_use]
     pub fn parts(self, parts: Parts) -> Self {
@@ -75,14 +97,34 @@ impl StepConfig for WriteXml {
         let row = binder.expand(self.row.as_deref().unwrap_or("row"))?;
         let attributes = every(self.attributes.iter().map(|name| binder.field(name)))?;
         let writer = Writer::new(&binder.input(), &root, &row, &attributes)?;
+        let formats = Formats::new(&self.formats, binder)?;
         let sink = FileSink {
             path: &self.path,
             parts: self.parts.as_ref(),
             extension: "xml",
-            options: format!("XML {root}/{row} with attributes ({})", self.attributes.join(", ")),
+            options: format!(
+                "XML {root}/{row} with attributes ({}){formats}",
+                self.attributes.join(", ")
+            ),
             header: writer.header(),
-            format: writer,
+            format: Masked { writer, formats },
         };
         sink.bind(binder)
+    }
+}
+
+struct Masked {
+    writer: Writer,
+    formats: Formats,
+}
+
+impl Encoder for Masked {
+    fn encode(&self, rows: &[RecordBatch], to: &mut Vec<u8>) -> Result<Vec<u8>> {
+        let rows = rows.iter().map(|rows| Ok(self.formats.on(rows)?.into_owned()));
+        self.writer.encode(&rows.collect::<Result<Vec<_>>>()?, to)
+    }
+
+    fn trailer(&self, written: &Written) -> Result<Vec<u8>> {
+        self.writer.trailer(written)
     }
 }

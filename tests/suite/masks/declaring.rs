@@ -78,6 +78,40 @@ async fn a_writer_passes_its_rows_on_without_its_formats() {
     assert_eq!(output(CLEAN, &[&csv("{}"), first], "").await.unwrap(), CLEAN);
 }
 
+#[cfg(feature = "xml")]
+#[tokio::test]
+async fn xml_is_written_by_masks_and_read_back() {
+    let folder = Folder::new().with("in", "at,n\n2026-01-31 10:20:00,1234\n");
+    let (at, n) = ("format: 'd.M.y H:mm', zone: Asia/Tokyo", "format: '<#,##0>'");
+    let yaml = format!(
+        "steps:
+          - read_csv: ${{here}}/in
+          - write_xml: {{ path: '${{here}}/out', formats: {{ at: {{ {at} }}, n: {{ {n} }} }} }}"
+    );
+    folder.load(&yaml).unwrap().run().await.unwrap();
+    let xml = folder.read("out");
+    assert_says(&xml, &["<at>31.1.2026 19:20</at><n>&lt;1,234&gt;</n>"]);
+
+    let fields = format!("{{ at: {{ type: timestamp, {at} }}, n: {{ type: integer, {n} }} }}");
+    let reader = csv(&fields).replace("read_csv", "read_xml");
+    assert_eq!(output(&xml, &[&reader], "").await.unwrap(), folder.read("in"));
+}
+
+#[cfg(feature = "excel")]
+#[tokio::test]
+async fn a_spreadsheets_own_timestamp_needs_no_format_but_takes_the_zone() {
+    let folder = Folder::new().with("in", "a,b\n2026-01-31 10:20:00,x\n");
+    let write = "steps: [{ read_csv: '${here}/in' }, { write_excel: '${here}/in.xlsx' }]";
+    folder.load(write).unwrap().run().await.unwrap();
+    let read = "steps:
+      - read_excel:
+          path: ${here}/in.xlsx
+          fields: { a: { type: timestamp, format: d.M.y, zone: Asia/Tokyo } }
+      - write_csv: ${here}/out";
+    folder.load(read).unwrap().run().await.unwrap();
+    assert_eq!(folder.read("out"), "a,b\n2026-01-31 01:20:00,x\n");
+}
+
 #[tokio::test]
 async fn a_json_number_keeps_its_value_and_may_stand_for_a_date() {
     let fields = "{ day: { type: date, format: yyyyMMdd }, price: { type: number, locale: de } }";
