@@ -10,7 +10,7 @@ use tokio_util::sync::CancellationToken;
 use super::graph::{Graph, Hop};
 use crate::definition::{Declaration, Transformation};
 use crate::error::{Error, Result, catch_panic, every};
-use crate::row::conform;
+use crate::row::{conform, types};
 use crate::state::Store;
 use crate::state::key_groups::KEY_GROUPS;
 use crate::step::{Binder, Bound, Needs, Purpose, Reads, Share, Surroundings};
@@ -155,7 +155,11 @@ impl<'a> Binding<'a> {
         let Some(sources) = sources.collect::<Option<Vec<Vec<_>>>>() else { return Ok(None) };
         let inputs = every(sources.iter().map(|sources| conform::unify(sources)))?;
         let binder = Binder::new(&self.surroundings, &step.name, inputs);
-        BoundStep::new(step, binder, vertex.has_error_hop()).await.map(Some)
+        let mut bound = BoundStep::new(step, binder, vertex.has_error_hop()).await?;
+        if bound.binder.respell()? {
+            bound = BoundStep::new(step, bound.binder, vertex.has_error_hop()).await?;
+        }
+        Ok(Some(bound))
     }
 
     /// The name of the step that a hop leaves, and the hop's fields.
@@ -204,7 +208,7 @@ impl BoundStep {
         if bound.stages.is_empty() {
             return Err(Error::invalid("the step has no stage").help("call `Bound::stage`"));
         }
-        crate::row::types::schema_of(bound.schema.fields().iter().cloned())?;
+        types::schema_of(bound.schema.fields().iter().cloned())?;
         let is_stateless = !bound.writes && bound.stages.iter().all(|stage| stage.is_concurrent);
         let undeclared =
             if is_stateless { Ok(()) } else { Err("it does not say that it is `resumable`") };
@@ -297,8 +301,13 @@ impl Plan<'_> {
                     hop.output != vertex.errors_port()
                         && step.diverted_input(hop.output).is_some() == is_diverted
                 });
-                let wanted = readers
-                    .filter_map(|hop| Some(steps[hop.to].as_ref()?.inputs()[hop.input].fields()));
+                let wanted = readers.filter_map(|hop| {
+                    let fields = steps[hop.to].as_ref()?.inputs()[hop.input].fields().iter();
+                    // The reader may spell a name otherwise.
+                    let output = step.output(hop.output);
+                    let position = types::positions(output);
+                    Some(fields.filter_map(move |it| Some(output.field(position(it.name()).ok()?))))
+                });
                 Needs::Only(wanted.flatten().map(|field| field.name().clone()).collect())
             });
             let inputs = step.pruned_inputs(&needs, &diverted);

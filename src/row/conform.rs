@@ -66,7 +66,8 @@ pub(crate) fn common(a: &FieldRef, b: &FieldRef) -> Result<FieldRef> {
     Ok(kind.field(a.name()))
 }
 
-/// Gives batches one schema. They may come with more fields, in another order, or narrower.
+/// Gives batches one schema. They may come with more fields, in another order, narrower, or
+/// with their names spelled otherwise.
 pub(crate) struct Conformer {
     schema: SchemaRef,
     /// The schema that came last, and where it has each wanted field.
@@ -86,7 +87,8 @@ impl Conformer {
         let positions = match self.positions.take() {
             Some((known, positions)) if Arc::ptr_eq(&known, came) => positions,
             _ => {
-                wanted.iter().map(|field| came.index_of(field.name())).collect::<Result<_, _>>()?
+                let position = |field: &FieldRef| types::position(came, field.name());
+                wanted.iter().map(position).collect::<Result<_>>()?
             }
         };
         let columns =

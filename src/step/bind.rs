@@ -60,7 +60,8 @@ pub trait StepConfig: Send + Sync + 'static {
     /// Checks the settings against the input and says what runs. It may read files or ask
     /// servers, but never writes.
     ///
-    /// It can be called twice for one run: with every input field, then without the unused ones.
+    /// It can be called again for one run: with the input fields named as it spelled them, and
+    /// without the unused ones.
     async fn bind(&self, binder: &mut Binder) -> Result<Bound>;
 }
 
@@ -158,6 +159,8 @@ pub struct Binder {
     pub(crate) uses: Vec<HashSet<String>>,
     /// Each input port's fields before pruning.
     pub(crate) full_inputs: Vec<SchemaRef>,
+    /// How the step first spelled each field that it named, by port and position.
+    spellings: HashMap<(usize, usize), String>,
     memory: Option<Arc<dyn Any + Send + Sync>>,
 }
 
@@ -175,6 +178,7 @@ impl Binder {
             inputs,
             needs: Needs::All,
             takes_any_field: true,
+            spellings: HashMap::new(),
             memory: None,
         }
     }
@@ -199,7 +203,27 @@ impl Binder {
         let missing = || Error::invalid(format!("the step has no input port {port}"));
         let position = types::position(self.inputs.get(port).ok_or_else(missing)?, name)?;
         self.note_uses(port, [position]);
+        self.spellings.entry((port, position)).or_insert_with(|| name.to_owned());
         Ok(position)
+    }
+
+    /// Renames the input fields that the step spelled otherwise, so that its output is the same
+    /// whether a file says `country` or `COUNTRY`. Returns whether it must be bound again.
+    pub(crate) fn respell(&mut self) -> Result<bool> {
+        let mut spellings = std::mem::take(&mut self.spellings);
+        spellings.retain(|(port, at), name| self.inputs[*port].field(*at).name() != name);
+        if spellings.is_empty() {
+            return Ok(false);
+        }
+        for (port, input) in self.inputs.iter_mut().enumerate() {
+            let fields = input.fields().iter().enumerate().map(|(at, field)| {
+                types::renamed(field, spellings.get(&(port, at)).unwrap_or(field.name()))
+            });
+            *input = types::schema_of(fields)?;
+        }
+        self.full_inputs.clone_from(&self.inputs);
+        self.uses.iter_mut().for_each(HashSet::clear);
+        Ok(true)
     }
 
     /// Checks an expression against the first input port.

@@ -45,6 +45,10 @@ impl StepConfig for Compute {
     async fn bind(&self, binder: &mut Binder) -> Result<Bound> {
         let (mut schema, inputs) = (binder.input(), binder.input().fields().len());
         let assignments = self.0.iter().map(|(name, sql)| {
+            // It replaces a field that is spelled otherwise too, once that has been renamed.
+            if schema.index_of(name).is_err() {
+                binder.field(name).ok();
+            }
             let expr = binder.compile(
                 |scope| Expr::new(sql, Scope { schema: &schema, ..scope }),
                 |expr| expr.uses().into_iter().filter(|position| *position < inputs).collect(),
