@@ -43,9 +43,9 @@ pub(super) async fn preview(options: Options, console: &Console) -> Result<()> {
     let last = transformation.steps.last().map(|step| &*step.name);
     let (schema, mut batches) =
         transformation.preview(options.step.as_deref().or(last).unwrap_or_default()).await?;
-    let csv = csv::Writer::new(b',', b"\n", false);
+    let csv = csv::Writer::new(csv::Dialect::default());
     let json = json::Writer::new(&schema);
-    let mut is_wanted = options.format != Format::Csv || print(csv.header(&schema))?;
+    let mut is_wanted = options.format != Format::Csv || print(csv.header(&schema)?)?;
     let mut left = if options.all { usize::MAX } else { options.limit };
     let mut unprinted: Vec<RecordBatch> = Vec::new();
     let mut has_printed_table = false;

@@ -11,8 +11,8 @@ use crate::error::Result;
 use crate::step::StepConfig;
 use crate::steps::{
     Abort, Append, Compute, Filter, Generate, GroupBy, IntervalJoin, Iterate, Join, Limit, Log,
-    Lookup, ParseJson, ReadCsv, ReadJson, Repeat, Rows, Select, Sequence, Sort, Switch, Throttle,
-    Unique, Watermark, Window, WindowJoin, WriteCsv, WriteJson,
+    Lookup, ParseJson, ReadCsv, ReadFixedWidth, ReadJson, Repeat, Rows, Select, Sequence, Sort,
+    Switch, Throttle, Unique, Watermark, Window, WindowJoin, WriteCsv, WriteFixedWidth, WriteJson,
 };
 
 /// The types of step that YAML files can name. By default, the built-in ones.
@@ -65,6 +65,11 @@ impl Default for Registry {
                 "path",
                 "{ path: orders-*.csv, fields: { quantity: integer } }",
             )
+            .builtin::<ReadFixedWidth>(
+                "read_fixed_width",
+                "path",
+                "{ path: accounts.txt, widths: { id: 8, name: 30 } }",
+            )
             .builtin::<ReadJson>(
                 "read_json",
                 "path",
@@ -72,6 +77,11 @@ impl Default for Registry {
             )
             .with_spreadsheets()
             .builtin::<WriteCsv>("write_csv", "path", "report.csv")
+            .builtin::<WriteFixedWidth>(
+                "write_fixed_width",
+                "path",
+                "{ path: accounts.txt, widths: { id: 8, name: 30 } }",
+            )
             .builtin::<WriteJson>("write_json", "path", "report.jsonl")
             .with_xml()
             .builtin::<Generate>("generate", "rows", "{ rows: 1000, field: id }")

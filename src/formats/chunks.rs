@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, Weak};
 use encoding_rs::Encoding;
 
 use super::position::{Position, Trail};
-use super::{Records, Source, Visit};
+use super::{Records, Source, Visit, lines};
 use crate::error::{Error, Location, Result};
 use crate::sync::Lock;
 
@@ -17,6 +17,8 @@ const FIRST_SIZE: usize = 16 << 10;
 /// Spare bytes after the text, so that its last values can be loaded a vector at a time too.
 pub(super) const PADDING: usize = 64;
 pub(crate) const LONGEST_RECORD: usize = 64 << 20;
+/// Old programs put it at the end of a file.
+pub(super) const CTRL_Z: u8 = 0x1a;
 
 /// Buffers to use again. A new one would have to be zeroed and paged in.
 pub(super) type Pool = Mutex<Vec<Vec<u8>>>;
@@ -26,15 +28,14 @@ pub(crate) trait Framing {
     /// What to tell the user of a record that does not end.
     const ADVICE: &str;
 
-    fn line_end(&self) -> u8;
-
     /// The length of the whole records in `text`, and their lines. Each call is given the text of
     /// the call before, and more.
     fn whole_records(&mut self, text: &[u8]) -> Option<(usize, u64)>;
 
-    /// Whether the text so far ends inside quotes, where a line end would not end its record.
-    fn is_inside_quotes(&self) -> bool {
-        false
+    /// Like [`whole_records`](Self::whole_records), when there is no room for more text and the
+    /// first record has still not ended. With `None`, that is too long.
+    fn cut_short(&mut self, _text: &[u8]) -> Option<(usize, u64)> {
+        None
     }
 }
 
@@ -44,7 +45,6 @@ pub(crate) struct Chunk {
     start: usize,
     end: usize,
     name: Arc<str>,
-    line_end: u8,
     /// The line of the file that it starts on.
     pub line: u64,
     /// How many lines it has.
@@ -60,6 +60,11 @@ impl Chunk {
     /// The text and some spare bytes.
     pub fn padded(&self) -> &[u8] {
         &self.buffer[self.start..]
+    }
+
+    /// The place of the line that has `lines` of the chunk's before it.
+    pub fn place(&self, lines: u64) -> Location {
+        Location { file: Arc::clone(&self.name), line: self.line + lines, column: None }
     }
 
     /// Drops the first `len` bytes, which are `lines` whole lines.
@@ -110,7 +115,7 @@ impl<'a> Lines<'a> {
 
     pub fn line(&mut self, offset: usize) -> u64 {
         let between = &self.chunk.text()[self.offset.min(offset)..self.offset.max(offset)];
-        let lines = memchr::memchr_iter(self.chunk.line_end, between).count() as u64;
+        let lines = lines::count(between);
         self.line = if offset < self.offset { self.line - lines } else { self.line + lines };
         self.offset = offset;
         self.line
@@ -125,8 +130,7 @@ impl<'a> Lines<'a> {
 pub(crate) struct Chunker {
     source: Box<dyn Read + Send>,
     pub(super) name: Arc<str>,
-    /// Whether to tell the user of what is passed over.
-    pub(super) reports: bool,
+
     pool: Arc<Pool>,
     buffer: Vec<u8>,
     filled: usize,
@@ -145,9 +149,9 @@ impl Chunker {
         visit: &Visit,
     ) -> Self {
         let (name, pool) = (Arc::clone(name), Arc::clone(&visit.pool));
-        let Visit { follows: may_grow, reports, .. } = *visit;
+        let may_grow = visit.follows;
         let buffer = pool.locked().pop().unwrap_or_else(|| vec![0; FIRST_SIZE + PADDING]);
-        Self { source, name, reports, pool, buffer, filled: 0, trail, may_grow, is_at_end: false }
+        Self { source, name, pool, buffer, filled: 0, trail, may_grow, is_at_end: false }
     }
 
     /// At the start of a file.
@@ -169,9 +173,7 @@ impl Chunker {
     pub(super) fn peek(&mut self, is_enough: impl Fn(&[u8]) -> bool) -> Result<Option<&[u8]>> {
         while !is_enough(&self.buffer[..self.filled]) {
             match (self.is_at_end, self.may_grow) {
-                (false, _) => {
-                    self.read_more("check that the file is text, with a record a line")?
-                }
+                (false, _) => self.read_more(lines::ADVICE)?,
                 (true, true) => return Ok(None),
                 (true, false) => break,
             }
@@ -189,24 +191,39 @@ impl Chunker {
     /// From a pipe, a chunk is whatever whole records have come.
     pub(super) fn next<F: Framing>(&mut self, mut framing: F) -> Result<Option<Chunk>> {
         loop {
-            if let Some((len, lines)) = framing.whole_records(&self.buffer[..self.filled]) {
-                return Ok(Some(self.cut(len, lines, framing.line_end())));
+            let (text, is_full) = (&self.buffer[..self.filled], self.filled >= LONGEST_RECORD);
+            let whole = framing.whole_records(text);
+            if let Some((len, lines)) =
+                whole.or_else(|| is_full.then(|| framing.cut_short(text))?)
+            {
+                return Ok(Some(self.cut(len, lines)));
             }
             if !self.is_at_end {
                 self.read_more(F::ADVICE)?;
             } else if self.filled == 0 || self.may_grow {
                 return Ok(None);
-            } else if framing.is_inside_quotes() {
-                return Err(self.failure("a quote is opened and never closed").help(F::ADVICE));
             } else {
-                let lines = memchr::memchr_iter(framing.line_end(), &self.buffer[..self.filled]);
-                let mut last = self.cut(self.filled, lines.count() as u64 + 1, framing.line_end());
-                // The line end is added after the cut, since it is no part of the file.
-                last.buffer.insert(last.end, framing.line_end());
-                last.end += 1;
-                return Ok(Some(last));
+                return Ok(Some(self.cut_last()));
             }
         }
+    }
+
+    /// All that is left, as if it had ended with a line end.
+    fn cut_last(&mut self) -> Chunk {
+        let text = &self.buffer[..self.filled];
+        let text = text.strip_suffix(&[CTRL_Z]).unwrap_or(text);
+        let (len, is_open) = (text.len(), !matches!(text, [] | [.., b'\n']));
+        let lines = lines::count(text) + u64::from(is_open && !text.ends_with(b"\r"));
+        let mut last = self.cut(self.filled, lines);
+        // The line end is added after the cut, since it is no part of the file.
+        last.buffer.insert(len, b'\n');
+        last.end = len + usize::from(is_open);
+        last
+    }
+
+    /// The number of the line that comes next.
+    pub(super) fn line(&self) -> u64 {
+        self.trail.line()
     }
 
     /// The end of the last chunk.
@@ -228,7 +245,7 @@ impl Chunker {
         Location { file: Arc::clone(&self.name), line: self.trail.line() + lines, column: None }
     }
 
-    pub(super) fn cut(&mut self, end: usize, lines: u64, line_end: u8) -> Chunk {
+    pub(super) fn cut(&mut self, end: usize, lines: u64) -> Chunk {
         let (records, rest) = self.buffer[..self.filled].split_at(end);
         let size = if self.filled + PADDING == self.buffer.len() { CHUNK_SIZE } else { FIRST_SIZE };
         let mut next = self.pool.locked().pop().unwrap_or_else(|| vec![0; size + PADDING]);
@@ -239,7 +256,7 @@ impl Chunker {
         let line = self.trail.line();
         self.trail.pass(records, lines);
         let buffer = std::mem::replace(&mut self.buffer, next);
-        Chunk { buffer, start: 0, end, name, line_end, line, lines, pool }
+        Chunk { buffer, start: 0, end, name, line, lines, pool }
     }
 
     pub(super) fn read_more(&mut self, advice: &str) -> Result<()> {

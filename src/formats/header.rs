@@ -105,7 +105,9 @@ impl Headers {
         if self.has_header && self.skip.is_none() {
             return title::header_below(file, rows, self.known());
         }
-        Ok(rows.iter().position(|row| !row.is_blank()))
+        // Without a header, blank rows may be the nulls of a lone column.
+        let of_nulls = (!self.has_header && !rows.is_empty()).then_some(0);
+        Ok(rows.iter().position(|row| !row.is_blank()).or(of_nulls))
     }
 
     /// Finds the header in a file's first [`LOOKAHEAD`] rows, reports the text above it, and

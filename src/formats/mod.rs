@@ -1,6 +1,7 @@
 //! Bytes to batches and back. Everything here is synchronous; steps decide where it runs.
 
 mod bits;
+mod charset;
 mod chunks;
 mod columns;
 mod compression;
@@ -12,8 +13,10 @@ mod evidence;
 #[cfg(feature = "excel")]
 pub(crate) mod excel;
 mod files;
+pub(crate) mod fixed;
 pub(crate) mod header;
 pub(crate) mod json;
+mod lines;
 mod outlet;
 mod partition;
 mod path;
@@ -32,6 +35,7 @@ pub(crate) mod walked;
 #[cfg(feature = "xml")]
 pub(crate) mod xml;
 
+pub(crate) use charset::Charset;
 pub(crate) use chunks::{FileChunk, LONGEST_RECORD};
 pub(crate) use columns::ColumnPlan;
 pub use compression::Compression;

@@ -101,7 +101,10 @@ fn verdict(above: &[Shape], row: &Shape, below: &[Shape]) -> Verdict {
         Some(_) if !is_over_values => Verdict::Data,
         Some(rival) if is_padded(rival) && !is_set_apart => Verdict::Either,
         Some(_) => Verdict::Header,
-        None if is_over_values || is_set_apart => Verdict::Header,
+        None if is_over_values => Verdict::Header,
+        // A lone column, whose last few values happen to hold a delimiter.
+        None if above.len() > below.len() + 1 && !above.iter().all(is_padded) => Verdict::Data,
+        None if is_set_apart => Verdict::Header,
         None if above.iter().any(|it| it.filled > 1) || row.filled < 3 => Verdict::Either,
         None if below.is_empty() && !above.iter().all(is_padded) => Verdict::Either,
         None => Verdict::Header,

@@ -9,7 +9,7 @@ use arrow::array::RecordBatch;
 use encoding_rs::Encoding;
 
 use super::chunks::{Chunk, Chunker, Lines};
-use super::{Parser, Position, Reader, Records, Reject, Source};
+use super::{Parser, Position, Reader, Records, Reject, Source, lines};
 use crate::error::{Error, Result};
 use crate::row::format::quoted;
 use crate::row::{Value, batch};
@@ -152,7 +152,6 @@ pub(crate) struct WalkReader<W> {
     walker: Option<W>,
     /// The end of what has been given out, in this run or an earlier one.
     given: u64,
-    line_end: u8,
 }
 
 impl<W: Walk> WalkReader<W> {
@@ -166,7 +165,7 @@ impl<W: Walk> WalkReader<W> {
     ) -> Result<Self> {
         let is_done = !from.is_start() && !from.has_more(source, encoding)? && from.is_end;
         let walker = (!is_done).then_some(walker);
-        Ok(Self { chunker, walker, given: from.offset(), line_end: b'\n' })
+        Ok(Self { chunker, walker, given: from.offset() })
     }
 }
 
@@ -176,12 +175,8 @@ impl<W: Walk> Reader for WalkReader<W> {
     fn next(&mut self) -> Result<Option<Self::Chunk>> {
         while let Some(walker) = &mut self.walker {
             let (text, is_all) = self.chunker.rest();
-            let first_break = memchr::memchr2(b'\n', b'\r', text).map(|at| &text[at..]);
-            if matches!(first_break, Some([b'\r', _, ..])) && memchr::memchr(b'\n', text).is_none()
-            {
-                self.line_end = b'\r';
-            }
-            let lines = |len| memchr::memchr_iter(self.line_end, &text[..len]).count() as u64;
+            // A `\r` at the cut is most likely half of a line end, whose `\n` counts.
+            let lines = |len| lines::count(text[..len].strip_suffix(b"\r").unwrap_or(&text[..len]));
             if let Err(Flaw(at, error)) = walker.walk(text, is_all) {
                 let line = lines(at);
                 return Err(error.at(self.chunker.place(line)));
@@ -194,7 +189,7 @@ impl<W: Walk> Reader for WalkReader<W> {
             }
             // The last chunk may be empty. Its position spares a resumed run the whole file.
             if !records.is_empty() || is_all && end > self.given {
-                let chunk = self.chunker.cut(len, lines, self.line_end);
+                let chunk = self.chunker.cut(len, lines);
                 self.given = end;
                 return Ok(Some(Found { chunk, records, taken: 0 }));
             }

@@ -20,7 +20,7 @@ mod watch;
 pub use fields::ParseXml;
 pub use fields::{Compute, ParseJson, Select, Sequence};
 pub use files::Compression;
-pub use files::{Parts, ReadCsv, ReadJson, WriteCsv, WriteJson};
+pub use files::{Parts, ReadCsv, ReadFixedWidth, ReadJson, WriteCsv, WriteFixedWidth, WriteJson};
 #[cfg(feature = "excel")]
 pub use files::{ReadExcel, WriteExcel};
 #[cfg(feature = "xml")]

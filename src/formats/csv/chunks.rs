@@ -1,15 +1,17 @@
-//! Finds the last line end that is outside quotes.
+//! Finds where the last whole record ends.
 
 use fearless_simd::{Level, Simd, dispatch};
 
-use super::Dialect;
+use super::dialect::{Dialect, Simple};
+use super::lex::Lexer;
 use super::scan::{BLOCK, Masks, Scanner};
 use crate::formats::chunks::Framing;
+use crate::formats::lines;
 
-pub(super) struct Records {
-    line_end: u8,
-    whole_blocks: Progress,
-    is_inside_quotes: bool,
+pub(super) struct Records<'a> {
+    /// The scan of the whole blocks; `None` once the lexer has taken over.
+    scan: Option<Progress>,
+    lexer: Lexer<'a>,
 }
 
 /// How far a scan has come.
@@ -20,59 +22,71 @@ struct Progress {
     lines: u64,
     /// The offset after the last whole record; 0 if there is none.
     cut: usize,
+    odd: u64,
 }
 
-impl Records {
-    pub fn new(dialect: Dialect) -> Self {
-        let whole_blocks =
-            Progress { scanner: Scanner::new(dialect), scanned: 0, lines: 0, cut: 0 };
-        Self { line_end: dialect.line_end, whole_blocks, is_inside_quotes: false }
+impl<'a> Records<'a> {
+    pub fn new(dialect: &'a Dialect) -> Self {
+        let start = |scanner| Progress { scanner, scanned: 0, lines: 0, cut: 0, odd: 0 };
+        let is_multiline = dialect.multiline != Some(false);
+        // Where no value holds a line end, quotes make no difference.
+        let simple =
+            dialect.simple().map(|it| Simple { quote: it.quote.filter(|_| is_multiline), ..it });
+        Self { scan: simple.map(Scanner::new).map(start), lexer: Lexer::new(dialect) }
     }
 
-    /// Goes on where the last call left off, but for its last, partial block.
+    fn lex(&mut self, text: &[u8], is_all: bool) -> Option<(usize, u64)> {
+        let (text, mut cut) = (lines::whole(text), None);
+        while let Some(span) = self.lexer.next(text, is_all && cut.is_none()) {
+            cut = span.ends_record.then_some(self.lexer.at).or(cut);
+        }
+        cut.map(|cut| (cut, lines::count(&text[..cut])))
+    }
+}
+
+impl Framing for Records<'_> {
+    const ADVICE: &'static str = lines::ADVICE;
+
+    fn whole_records(&mut self, text: &[u8]) -> Option<(usize, u64)> {
+        if let Some(blocks) = &mut self.scan {
+            let all = dispatch!(Level::new(), simd => blocks.scan(simd, text));
+            if all.odd == 0 {
+                let after = || memchr::memchr_iter(b'\n', &text[all.cut..]).count() as u64;
+                return (all.cut > 0).then(|| (all.cut, all.lines - after()));
+            }
+            self.scan = None;
+        }
+        self.lex(text, false)
+    }
+
+    /// A quote that is still open is taken to be unclosed.
+    fn cut_short(&mut self, text: &[u8]) -> Option<(usize, u64)> {
+        self.lex(text, true)
+    }
+}
+
+impl Progress {
+    /// Goes on over the whole blocks, and returns the progress with the last, partial one.
     #[inline(always)]
-    fn scan(&mut self, simd: impl Simd, text: &[u8]) -> Progress {
-        let mut progress = self.whole_blocks;
+    fn scan(&mut self, simd: impl Simd, text: &[u8]) -> Self {
+        let mut progress = *self;
         let (blocks, tail) = text[progress.scanned..].as_chunks::<BLOCK>();
         for block in blocks {
             let masks = progress.scanner.block(simd, block);
             progress.note(&masks);
         }
-        self.whole_blocks = progress;
+        *self = progress;
         let masks = progress.scanner.tail(simd, tail);
         progress.note(&masks);
         progress
     }
-}
 
-impl Framing for Records {
-    const ADVICE: &str =
-        "look for a lone quote in this record; inside a quoted value, a quote is written twice";
-
-    fn line_end(&self) -> u8 {
-        self.line_end
-    }
-
-    fn whole_records(&mut self, text: &[u8]) -> Option<(usize, u64)> {
-        let progress = dispatch!(Level::new(), simd => self.scan(simd, text));
-        self.is_inside_quotes = progress.scanner.is_inside_quotes();
-        (progress.cut > 0).then(|| {
-            let after = memchr::memchr_iter(self.line_end, &text[progress.cut..]).count();
-            (progress.cut, progress.lines - after as u64)
-        })
-    }
-
-    fn is_inside_quotes(&self) -> bool {
-        self.is_inside_quotes
-    }
-}
-
-impl Progress {
     #[inline(always)]
     fn note(&mut self, masks: &Masks) {
         let end = self.scanned + BLOCK - masks.record_ends.leading_zeros() as usize;
         self.cut = if masks.record_ends == 0 { self.cut } else { end };
         self.lines += u64::from(masks.line_ends.count_ones());
+        self.odd |= masks.odd;
         self.scanned += BLOCK;
     }
 }

@@ -1,58 +1,94 @@
-//! What the files of one step must have in common.
+//! The start of a file: its dialect, its header, and what its records look like.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
-use arrow::datatypes::Schema;
 use encoding_rs::Encoding;
 
 use super::chunks::Records;
-use super::{Dialect, header};
-use crate::error::{Error, Location, Result};
-use crate::formats::TextFormat;
-use crate::formats::chunks::{Chunk, Chunker, Framing};
-use crate::row::{Type, types};
+use super::dialect::Dialect;
+use super::sniff::{Reading, Window};
+use super::{Layout, parse};
+use crate::error::{Error, Result};
+use crate::formats::chunks::{CTRL_Z, Chunk, Chunker, Framing};
+use crate::formats::header::{Headers, LOOKAHEAD};
+use crate::formats::title::most;
+use crate::formats::{TextFormat, lines};
+use crate::sync::Lock;
+
+/// The header is looked for in fewer lines if they are longer than this together.
+const WINDOW_SIZE: usize = 1 << 20;
 
 pub(crate) type FileChunk = crate::formats::FileChunk<File>;
 
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub(crate) struct Options {
-    /// With `None`, each file's first line tells.
-    pub delimiter: Option<u8>,
-    pub quote: u8,
-    pub has_header: bool,
+    pub dialect: Dialect,
+    /// Whether a file may show that it has a space after each delimiter.
+    pub finds_spaces: bool,
+    pub keeps_blank_rows: bool,
     pub encoding: Option<&'static Encoding>,
 }
 
 #[derive(Clone)]
 pub(crate) struct Csv {
-    options: Options,
-    /// The name of the first file that was not empty, and its columns. All others must match it.
-    first: Option<(Arc<str>, Schema)>,
+    pub options: Options,
+    pub headers: Headers,
 }
 
 /// What is known of a file once its header has been read.
 pub(crate) struct File {
-    pub(super) dialect: Dialect,
+    name: Arc<str>,
+    pub(super) layout: Layout,
     /// Where its records have each column of the first file.
     pub(super) cells: Vec<usize>,
+    /// The first line that was passed over for having only delimiters, and how many were.
+    blank: Mutex<Option<(u64, usize)>>,
 }
 
 impl Csv {
-    pub fn new(options: Options) -> Self {
-        Self { options, first: None }
+    /// Drops the lines before the first row. Gives the dialect, which one of them may have named;
+    /// `None` if no row follows.
+    fn skip(&self, chunker: &mut Chunker) -> Result<Option<Dialect>> {
+        let (mut dialect, mut left) =
+            (self.options.dialect.clone(), self.headers.skip.unwrap_or(0));
+        let has_row = chunker.skip_lines(|line| {
+            let named = named_delimiter(line).filter(|it| *it != dialect.quote);
+            if let Some(named) = named.filter(|_| dialect.delimiter.is_empty()) {
+                dialect.delimiter = named.into();
+            }
+            let is_declared = left > 0;
+            left -= u64::from(is_declared);
+            let is_blank = self.headers.has_header && line.trim_ascii().is_empty();
+            is_declared || is_blank || named.is_some() || dialect.is_comment(line)
+        })?;
+        Ok(has_row.then_some(dialect))
     }
 
-    /// The columns of the first file that was not empty, once that has been opened.
-    pub fn names(&self) -> Option<Vec<String>> {
-        let (_, columns) = self.first.as_ref()?;
-        Some(columns.fields().iter().map(|column| column.name().clone()).collect())
+    /// Reads the first lines, and no more than settle the header, since a pipe may be slow.
+    fn look(&self, chunker: &mut Chunker, dialect: &Dialect) -> Result<Reading> {
+        let (file, line, mut seen) = (Arc::clone(&chunker.name), chunker.line(), 0);
+        loop {
+            let (all, has_ended) = chunker.peek_lines(seen)?;
+            let is_last = has_ended || all.len() == seen;
+            let mut ends = lines::split(all).map(|(_, next)| next).zip(1..);
+            let full = ends.find(|(end, count)| *count == LOOKAHEAD || *end >= WINDOW_SIZE);
+            seen = full.map_or(all.len(), |(end, _)| end);
+            let mut text = all[..seen].strip_suffix(&[CTRL_Z]).unwrap_or(&all[..seen]).to_vec();
+            text.extend((!matches!(text[..], [.., b'\n' | b'\r'])).then_some(b'\n'));
+            let window = Window { file: &file, text, line, is_all: has_ended && seen == all.len() };
+            let reading = window.read(dialect, &self.headers, self.options.finds_spaces);
+            if full.is_some() || is_last || reading.as_ref().is_ok_and(|it| self.is_settled(it)) {
+                return reading;
+            }
+        }
     }
 
-    /// Has every file match the declared columns instead.
-    pub fn expect(&mut self, declared: Vec<String>) {
-        let names =
-            if self.options.has_header { declared } else { header::numbered(declared.len()) };
-        self.first = Some(("`fields`".into(), columns(names)));
+    /// Whether all its columns are known, and one row has shown how they are written.
+    fn is_settled(&self, reading: &Reading) -> bool {
+        let (known, mut rows) = (self.headers.known(), reading.table());
+        let is_known = !self.headers.has_header
+            || rows.next().is_some_and(|(it, _)| it.extent() == known.len() && it.has(known));
+        !known.is_empty() && is_known && rows.next().is_some_and(|(_, it)| it.flaw.is_none())
     }
 }
 
@@ -64,57 +100,83 @@ impl TextFormat for Csv {
     }
 
     fn start(&mut self, chunker: &mut Chunker) -> Result<Option<(File, Chunk)>> {
-        let name = Arc::clone(&chunker.name);
-        let at_line = |line| {
-            let file = Arc::clone(&name);
-            move |error: Error| error.at(Location { file, line, column: None })
+        let Some(dialect) = self.skip(chunker)? else { return Ok(None) };
+        let (name, has_header) = (Arc::clone(&chunker.name), self.headers.has_header);
+        if has_header && lines::split(chunker.peek_lines(0)?.0).take(1).any(|it| it.0.contains(&0))
+        {
+            let error = chunker.failure("the header holds zero bytes, so it is not UTF-8 text");
+            return Err(error.help("if the file is UTF-16, set `encoding` to utf-16le or utf-16be"));
+        }
+        let reading = self.look(chunker, &dialect)?;
+        let Some(first) = reading.first.clone()? else {
+            return match chunker.skip_lines(|line| reading.dialect.is_blank(line))? {
+                false => Ok(None),
+                true => Err(Error::new(format!("the first lines of {name} are all blank"))
+                    .help("set `skip` to the number of lines above the header")),
+            };
         };
-        let dialect = header::dialect(chunker, &self.options).map_err(at_line(1))?;
-        let Some(dialect) = dialect else { return Ok(None) };
-        let Some(mut chunk) = chunker.next(Records::new(dialect))? else { return Ok(None) };
-        let line = chunk.line;
-        let names = header::names(&mut chunk, dialect, self.options.has_header);
-        let columns = columns(names.map_err(at_line(line))?);
-        let (first_name, first) =
-            self.first.get_or_insert_with(|| (Arc::clone(&name), columns.clone()));
-        let cells = match_columns(first, first_name, &columns).map_err(at_line(line))?;
-        Ok(Some((File { dialect, cells }, chunk)))
+        let (row, record) = (&reading.rows[first], &reading.records[first]);
+        if has_header {
+            chunker.skip(record.bytes.start, row.line - chunker.line());
+        }
+        let Some(mut chunk) = chunker.next(Records::new(&reading.dialect))? else {
+            return Ok(None);
+        };
+        if has_header {
+            if let Some(flaw) = record.flaw {
+                return Err(parse::explain(flaw, 0, 0).at(row.location(&name)));
+            }
+            let len = record.bytes.len().min(chunk.text().len());
+            // A last line that ends with `\r` has been given a `\n`.
+            let len = len + usize::from(chunk.text()[len.saturating_sub(1)..].starts_with(b"\r\n"));
+            chunk.skip(len, lines::count(&chunk.text()[..len]));
+        }
+        let Some(header) = self.headers.read(&name, &reading.rows)? else { return Ok(None) };
+
+        // Delimiters after the last column are in order if the header or most rows have them.
+        let (width, rows) = (header.width, || reading.table().skip(header.rows.min(1)));
+        let mut lens = Vec::from_iter(rows().map(|(row, _)| row.cells.len()));
+        lens.sort_unstable();
+        let usual = lens.get(lens.len() / 2).copied().filter(|len| {
+            most(rows().map(|(row, _)| row.cells.len() == *len && row.extent() <= width))
+        });
+        let widest = row.cells.len().max(usual.unwrap_or(0));
+        let keeps_blank_rows = self.options.keeps_blank_rows;
+        let layout = Layout { dialect: reading.dialect, width, widest, keeps_blank_rows };
+        Ok(Some((File { name, layout, cells: header.cells, blank: Mutex::default() }, chunk)))
     }
 
     fn framing(file: &File) -> impl Framing {
-        Records::new(file.dialect)
+        Records::new(&file.layout.dialect)
     }
 }
 
-fn columns(names: Vec<String>) -> Schema {
-    Schema::new(names.into_iter().map(|name| Type::String.field(name)).collect::<Vec<_>>())
+impl File {
+    /// Notes `count` rows of only delimiters, the first at `line`.
+    pub(super) fn note_blank(&self, line: u64, count: usize) {
+        let mut blank = self.blank.locked();
+        let (first, earlier) = blank.unwrap_or((line, 0));
+        *blank = Some((first.min(line), earlier + count));
+    }
 }
 
-/// Where `columns` has each of the `first` file's.
-fn match_columns(first: &Schema, first_name: &str, columns: &Schema) -> Result<Vec<usize>> {
-    if first == columns {
-        return Ok((0..first.fields().len()).collect());
+/// Its chunks are parsed in any order, so only the last of them to go knows the total.
+impl Drop for File {
+    fn drop(&mut self) {
+        let Some((line, count)) = *self.blank.locked() else { return };
+        let rows = if count == 1 { "a row".into() } else { format!("{count} rows, from here on,") };
+        tracing::warn!(
+            "{}:{line}: skipped {rows} with only delimiters; `keep_blank_rows: true` reads nulls",
+            self.name
+        );
     }
-    let differs =
-        |how: String| Error::new(how).help("read files with other columns in steps of their own");
-    let mut is_matched = vec![false; columns.fields().len()];
-    let (mut cells, position) = (Vec::new(), types::positions(columns));
-    for wanted in first.fields() {
-        let cell = position(wanted.name()).ok().filter(|cell| !is_matched[*cell]);
-        let cell = cell.ok_or_else(|| {
-            differs(format!(
-                "the file lacks the column `{}`, which {first_name} has",
-                wanted.name()
-            ))
-        })?;
-        is_matched[cell] = true;
-        cells.push(cell);
-    }
-    match is_matched.iter().position(|is_matched| !is_matched) {
-        Some(extra) => Err(differs(format!(
-            "the file has a column `{}`, which {first_name} lacks",
-            columns.field(extra).name()
-        ))),
-        None => Ok(cells),
-    }
+}
+
+/// Excel's way of naming the delimiter: `sep=;`, which it may have quoted or padded.
+fn named_delimiter(line: &[u8]) -> Option<&str> {
+    let line = line.trim_ascii_start();
+    let (key, rest) = line.strip_prefix(b"\"").unwrap_or(line).split_at_checked(4)?;
+    let rest = str::from_utf8(rest).ok().filter(|_| key.eq_ignore_ascii_case(b"sep="))?;
+    let (named, padding) = rest.split_at(rest.chars().next()?.len_utf8());
+    padding.chars().all(|it| named.contains(it) || "\", ".contains(it)).then_some(named)
 }

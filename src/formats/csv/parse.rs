@@ -8,9 +8,12 @@ use arrow::array::{ArrayRef, RecordBatch};
 use arrow::datatypes::SchemaRef;
 
 use super::FileChunk;
-use super::split::{Cells, Flaw, Splitter, Table};
+use super::lex::Flaw;
+use super::split::Splitter;
+use super::table::{Cells, Table};
 use crate::error::{Error, Result};
 
+use crate::formats::charset::not_utf8;
 use crate::formats::chunks::Lines;
 use crate::formats::{self, ColumnPlan, Reject, strings};
 use crate::row::{Type, Value, batch};
@@ -40,7 +43,10 @@ impl formats::Parser<FileChunk> for Parser {
         reject: &mut Reject,
     ) -> Result<RecordBatch> {
         let width = self.columns.len();
-        let table = self.splitter.split(&chunk.chunk, chunk.file.dialect, width);
+        let table = self.splitter.split(&chunk.chunk, &chunk.file.layout);
+        if let Some(first) = table.blank.first() {
+            chunk.file.note_blank(Lines::new(chunk).line(table.offset(*first)), table.blank.len());
+        }
         let mut arrays = Vec::new();
         // For each row, the columns whose values do not fit.
         let mut misfits: BTreeMap<usize, Vec<usize>> = BTreeMap::new();
@@ -113,29 +119,39 @@ fn cell_text(table: &Table, cells: &Range<usize>, offset: usize, width: usize) -
     let cell = cells.start + offset;
     let text = match cells.len() {
         len if offset >= len => None,
-        len if offset + 1 == width && len > width => Some(table.rest_of(cell, cells.end).into()),
-        len => table.value(cell, offset + 1 == len),
+        len if offset + 1 == width && len > width => Some(table.raw(cell..cells.end).into()),
+        _ => table.value(cell),
     };
     text.map(|text| String::from_utf8_lossy(&text).into_owned()).into()
 }
 
 /// The error for a record that has `count` cells where `width` are expected.
 pub(super) fn explain(flaw: Flaw, count: usize, width: usize) -> Error {
-    match flaw {
-        Flaw::Width => Error::new(format!("the record has {count} values, but the first line has {width}"))
-            .with_code("layout")
-            .help("check the `delimiter`, that values which hold it are quoted, and that the header is the first line"),
-        Flaw::Misquoted => Error::new("a quoted value goes on after its closing quote")
-            .with_code("layout")
-            .help("inside a quoted value, a quote is written twice"),
-        Flaw::NotUtf8 => Error::new("the text is not UTF-8")
-            .with_code("encoding")
-            .help("set `encoding` to the file's, such as windows-1252"),
-    }
+    let (what, advice) = match flaw {
+        Flaw::Width => (
+            &*format!("the record has {count} values, but the file has {width} columns"),
+            "check the `delimiter`, and that values which hold it are quoted; if the header is \
+             further down, set `skip`",
+        ),
+        Flaw::Misquoted => (
+            "a quoted value goes on after its closing quote",
+            "inside a quoted value, a quote is written twice, unless `escape` is set",
+        ),
+        Flaw::Unclosed => (
+            "a quote is opened and never closed",
+            "close it; if quotes mean nothing in this file, set `quote: none`",
+        ),
+        Flaw::Runaway => (
+            "a quote is opened and not closed until several lines later, which look like records",
+            "close it, or set `multiline` to say whether a value may have several lines",
+        ),
+        Flaw::NotUtf8 => return not_utf8(),
+    };
+    Error::new(what).with_code("layout").help(advice)
 }
 
 fn strings(cells: Cells, rows: usize) -> ArrayRef {
-    // SAFETY: the records of `rows` are UTF-8, and cells are cut and unquoted only at ASCII bytes.
+    // SAFETY: the records of `rows` are UTF-8, and cells are cut and unquoted only between characters.
     #[expect(unsafe_code)]
     unsafe {
         strings::column(

@@ -8,7 +8,7 @@ use crate::formats::{Evidence, Sample};
 pub(crate) fn observe(columns: &mut [Evidence], sample: &Sample<Csv>) {
     let (mut splitter, width) = (Splitter::default(), columns.len());
     for chunk in sample.chunks() {
-        let table = splitter.split(&chunk.chunk, chunk.file.dialect, width);
+        let table = splitter.split(&chunk.chunk, &chunk.file.layout);
         for (evidence, &offset) in columns.iter_mut().zip(&chunk.file.cells) {
             let cells = table.column(offset, offset + 1 == width);
             for (row, first) in table.rows.iter().enumerate() {

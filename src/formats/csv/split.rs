@@ -1,16 +1,17 @@
-//! Splits a chunk into records and cells.
+//! Splits a chunk into records and cells, and tells the sound records from the others.
 
-use std::borrow::Cow;
 use std::ops::Range;
 
 use fearless_simd::prelude::*;
 use fearless_simd::{Level, dispatch, mask8x64, u8x64};
 
-use super::Dialect;
+use super::Layout;
+use super::dialect::Simple;
+use super::lex::{Flaw, Kind};
+use super::rewrite::{MARK, Rewritten};
 use super::scan::{BLOCK, Scanner};
+use super::table::Table;
 use crate::formats::chunks::Chunk;
-use crate::formats::strings::Cell;
-use crate::row::parse::Text;
 
 /// Space that is used again for each chunk.
 #[derive(Default)]
@@ -18,103 +19,131 @@ pub(super) struct Splitter {
     /// Where each cell starts, and last where the text ends. Longer than need be.
     starts: Vec<u32>,
     rows: Vec<u32>,
+    rewritten: Rewritten,
 }
 
-/// A chunk's cells, numbered through from its start. A record is a range of them.
-pub(super) struct Table<'a> {
-    /// The text, padded. The cells of `rows` are valid UTF-8.
-    text: &'a [u8],
-    dialect: Dialect,
-    starts: &'a [u32],
-    /// The first cell of each sound record.
-    pub rows: &'a [u32],
-    pub broken: Vec<(Range<usize>, Flaw)>,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Flaw {
-    Width,
-    Misquoted,
-    NotUtf8,
+struct Counts {
+    cells: usize,
+    records: usize,
+    has_quoted_line_end: bool,
 }
 
 impl Splitter {
-    /// A sound record has `width` cells. Blank lines are passed over, unless `width` is 1.
-    pub fn split<'a>(&'a mut self, chunk: &'a Chunk, dialect: Dialect, width: usize) -> Table<'a> {
-        let text = chunk.text();
-        let (cells, records, misquoted) =
-            dispatch!(Level::new(), simd => self.find_cells(simd, text, dialect));
-        let starts = &self.starts[..=cells];
-        let mut table =
-            Table { text: chunk.padded(), dialect, starts, rows: &[], broken: Vec::new() };
-        let is_utf8 = simdutf8::basic::from_utf8(text).is_ok();
-        let ends_record = |cell: usize| text[starts[cell + 1] as usize - 1] == dialect.line_end;
+    pub fn split<'a>(&'a mut self, chunk: &'a Chunk, layout: &Layout) -> Table<'a> {
+        let source = chunk.text();
+        let is_utf8 = simdutf8::basic::from_utf8(source).is_ok();
+        let scanned =
+            layout.dialect.simple().and_then(|it| Some((it, self.scan(source, it, layout)?)));
+        let Self { starts, rows, rewritten } = self;
+        rows.clear();
+        let table = |text, quote, starts, origins| {
+            let (broken, blank) = Default::default();
+            Table { text, quote, starts, source, origins, rows: &[], broken, blank }
+        };
+        let Some((simple, counts)) = scanned else {
+            rewritten.fill(source, layout);
+            let Rewritten { text, starts, origins, records } = &*rewritten;
+            let mut table = table(text, MARK, starts, origins);
+            for (record, kind) in records {
+                sort(&mut table, rows, record.clone(), *kind, layout, is_utf8);
+            }
+            return Table { rows, ..table };
+        };
 
-        self.rows.clear();
-        let is_regular =
-            cells == records * width && (width - 1..cells).step_by(width).all(ends_record);
-        if is_regular && is_utf8 && misquoted.is_empty() {
-            self.rows.extend((0..records as u32).map(|record| record * width as u32));
+        let (starts, width) = (&starts[..=counts.cells], layout.width);
+        let mut table = table(chunk.padded(), simple.quote.unwrap_or(MARK), starts, starts);
+        let is_row = |first: usize| {
+            let record = &source[starts[first] as usize..starts[first + width] as usize];
+            let may_be_blank = record[0] <= b' ' || record[0] == simple.delimiter;
+            record.ends_with(b"\n") && !(may_be_blank && layout.dialect.is_blank(record))
+        };
+        if is_utf8
+            && counts.cells == counts.records * width
+            && (0..counts.cells).step_by(width).all(is_row)
+        {
+            rows.extend((0..counts.records as u32).map(|record| record * width as u32));
         } else {
-            let mut first = 0;
-            for last in (0..cells).filter(|cell| ends_record(*cell)) {
-                let record = std::mem::replace(&mut first, last + 1)..last + 1;
-                let bytes = starts[record.start] as usize..starts[record.end] as usize;
-                let next_misquoted =
-                    misquoted.get(misquoted.partition_point(|at| *at < bytes.start));
-                if next_misquoted.is_some_and(|at| bytes.contains(at)) {
-                    table.broken.push((record, Flaw::Misquoted));
-                } else if !is_utf8 && simdutf8::basic::from_utf8(&text[bytes.clone()]).is_err() {
-                    table.broken.push((record, Flaw::NotUtf8));
-                } else if record.len() == width {
-                    self.rows.push(record.start as u32);
-                } else if record.len() > 1 || !text[bytes].trim_ascii().is_empty() {
-                    table.broken.push((record, Flaw::Width));
-                }
+            for record in records(source, starts) {
+                sort(&mut table, rows, record, Kind::Plain, layout, is_utf8);
             }
         }
-        Table { rows: &self.rows, ..table }
+        Table { rows, ..table }
     }
 
-    /// Fills `starts`. Returns the number of cells and of records, and where quotes are wrong.
+    /// Fills `starts`, unless the text takes a lexer.
+    fn scan(&mut self, text: &[u8], simple: Simple, layout: &Layout) -> Option<Counts> {
+        let counts = dispatch!(Level::new(), simd => self.find_cells(simd, text, simple))?;
+        let starts = &self.starts[..=counts.cells];
+        let runs_away = |record: Range<usize>| {
+            layout.runs_away(&text[starts[record.start] as usize..starts[record.end] as usize])
+        };
+        let is_in_doubt = counts.has_quoted_line_end
+            && layout
+                .dialect
+                .multiline
+                .map_or_else(|| records(text, starts).any(runs_away), |it| !it);
+        (!is_in_doubt && text.ends_with(b"\n")).then_some(counts)
+    }
+
     #[inline(always)]
-    fn find_cells(
-        &mut self,
-        simd: impl Simd,
-        text: &[u8],
-        dialect: Dialect,
-    ) -> (usize, usize, Vec<usize>) {
+    fn find_cells(&mut self, simd: impl Simd, text: &[u8], simple: Simple) -> Option<Counts> {
         if self.starts.len() < text.len() + 2 * BLOCK {
             self.starts = vec![0; (text.len() + 2 * BLOCK).next_power_of_two()];
         }
-        let (mut cells, mut records, mut misquoted) = (0, 0, Vec::new());
-        let (mut scanner, starts) = (Scanner::new(dialect), &mut self.starts[1..]);
+        let (mut cells, mut records, mut quoted_line_ends) = (0, 0, 0);
+        let (mut scanner, starts) = (Scanner::new(simple), &mut self.starts[1..]);
         let (blocks, tail) = text.as_chunks::<BLOCK>();
         for index in 0..=blocks.len() {
             let masks = match blocks.get(index) {
                 Some(block) => scanner.block(simd, block),
                 None => scanner.tail(simd, tail),
             };
-            let offset = index * BLOCK;
-            let count = masks.separators.count_ones() as usize;
-            positions(
-                simd,
-                masks.separators,
-                count,
-                offset as u32 + 1,
-                &mut starts[cells..][..BLOCK],
-            );
+            if masks.odd != 0 {
+                return None;
+            }
+            let (count, base) = (masks.separators.count_ones() as usize, index * BLOCK + 1);
+            positions(simd, masks.separators, count, base as u32, &mut starts[cells..][..BLOCK]);
             cells += count;
             records += masks.record_ends.count_ones() as usize;
-            if masks.misquoted != 0 {
-                misquoted.extend(
-                    (0..BLOCK)
-                        .filter(|bit| masks.misquoted >> bit & 1 == 1)
-                        .map(|bit| offset + bit),
-                );
-            }
+            quoted_line_ends |= masks.line_ends ^ masks.record_ends;
         }
-        (cells, records, misquoted)
+        let counts = Counts { cells, records, has_quoted_line_end: quoted_line_ends != 0 };
+        (!scanner.is_inside_quotes()).then_some(counts)
+    }
+}
+
+/// The cells of each record of a text that has been scanned.
+fn records(text: &[u8], starts: &[u32]) -> impl Iterator<Item = Range<usize>> {
+    let ends = (1..starts.len()).filter(|cell| text[starts[*cell] as usize - 1] == b'\n');
+    ends.scan(0, |first, end| Some(std::mem::replace(first, end)..end))
+}
+
+/// Adds a record to the sound, the broken or the blank ones. In a file of one column, a blank line
+/// is sound.
+#[inline(always)]
+fn sort(
+    table: &mut Table,
+    rows: &mut Vec<u32>,
+    record: Range<usize>,
+    kind: Kind,
+    layout: &Layout,
+    is_utf8: bool,
+) {
+    let text = table.raw(record.clone());
+    let is_empty = |cell| table.value(cell).is_none_or(|text| text.trim_ascii().is_empty());
+    let fits = layout.fits(record.len()) && (record.start + layout.width..record.end).all(is_empty);
+    let is_kept = fits && (layout.width == 1 || layout.keeps_blank_rows);
+    match kind {
+        Kind::Comment => {}
+        _ if !is_utf8 && simdutf8::basic::from_utf8(text).is_err() => {
+            table.broken.push((record, Flaw::NotUtf8));
+        }
+        Kind::Flawed(flaw) => table.broken.push((record, flaw)),
+        _ if !is_kept && layout.dialect.is_blank(text) => {
+            table.blank.extend((record.len() > 1).then_some(record.start));
+        }
+        _ if fits => rows.push(record.start as u32),
+        _ => table.broken.push((record, Flaw::Width)),
     }
 }
 
@@ -143,95 +172,4 @@ fn positions<S: Simd>(simd: S, mut mask: u64, count: usize, base: u32, to: &mut 
             .iter_mut()
             .for_each(|group| write(group));
     }
-}
-
-impl<'a> Table<'a> {
-    /// Where a cell starts in the text.
-    pub fn offset(&self, cell: usize) -> usize {
-        self.starts[cell] as usize
-    }
-
-    /// The cells at `offset` in each sound record. `is_last` says whether they end their records.
-    pub fn column(&self, offset: usize, is_last: bool) -> Cells<'a> {
-        let starts = self.starts.get(offset..).unwrap_or_default();
-        Cells { text: self.text, starts, rows: self.rows, quote: self.dialect.quote, is_last }
-    }
-
-    fn raw(&self, cell: usize, is_last: bool) -> Text<'a> {
-        self.column(0, is_last).raw_at(cell)
-    }
-
-    /// What a cell says; `None` if it is empty and not quoted.
-    pub fn value(&self, cell: usize, is_last: bool) -> Option<Cow<'a, [u8]>> {
-        let (raw, quote) = (self.raw(cell, is_last), self.dialect.quote);
-        match raw.bytes() {
-            [] => None,
-            [first, inner @ .., last] if [*first, *last] == [quote; 2] => {
-                Some(undoubled(inner, quote))
-            }
-            plain => Some(plain.into()),
-        }
-    }
-
-    /// The cells from `first` to the end of the record, as the file has them.
-    pub fn rest_of(&self, first: usize, record_end: usize) -> &'a [u8] {
-        let last = record_end - 1;
-        &self.text[self.offset(first)..self.offset(last) + self.raw(last, true).len]
-    }
-}
-
-/// One column of a [`Table`]. It is small enough to stay in registers throughout a loop.
-#[derive(Clone, Copy)]
-pub(super) struct Cells<'a> {
-    text: &'a [u8],
-    starts: &'a [u32],
-    rows: &'a [u32],
-    quote: u8,
-    is_last: bool,
-}
-
-impl<'a> Cells<'a> {
-    /// A row's cell without the quotes around it. Quotes inside it are still doubled.
-    #[inline(always)]
-    pub fn bare(self, row: usize) -> Text<'a> {
-        match self.raw_at(self.rows[row] as usize) {
-            raw if raw.rest[0] == self.quote => {
-                Text { rest: &raw.rest[1..], len: raw.len.saturating_sub(2) }
-            }
-            raw => raw,
-        }
-    }
-
-    /// What a row's cell says; null if it is empty and not quoted.
-    #[inline(always)]
-    pub fn string(self, row: usize) -> Cell<'a> {
-        match self.raw_at(self.rows[row] as usize) {
-            raw if raw.len == 0 => Cell::Null,
-            raw if raw.rest[0] != self.quote => Cell::InChunk(raw),
-            _ => match undoubled(self.bare(row).bytes(), self.quote) {
-                Cow::Owned(text) => Cell::Rewritten(text),
-                Cow::Borrowed(_) => Cell::InChunk(self.bare(row)),
-            },
-        }
-    }
-
-    #[inline(always)]
-    fn raw_at(self, cell: usize) -> Text<'a> {
-        let bounds = &self.starts[cell..cell + 2];
-        let rest = &self.text[bounds[0] as usize..];
-        let len = (bounds[1] - bounds[0] - 1) as usize;
-        Text { rest, len: len - usize::from(self.is_last && rest[..len].ends_with(b"\r")) }
-    }
-}
-
-fn undoubled(text: &[u8], quote: u8) -> Cow<'_, [u8]> {
-    if memchr::memchr(quote, text).is_none() {
-        return text.into();
-    }
-    let mut is_second = true;
-    let is_kept = |byte: &u8| {
-        is_second ^= *byte == quote;
-        *byte != quote || !is_second
-    };
-    text.iter().copied().filter(is_kept).collect()
 }

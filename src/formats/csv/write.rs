@@ -4,8 +4,9 @@ use arrow::array::{ByteView, MAX_INLINE_VIEW_LEN, RecordBatch, StringViewArray};
 use arrow::datatypes::Schema;
 use wide::u8x16;
 
-use crate::error::Result;
-use crate::row::format::{Cells, Column, append_first};
+use super::dialect::{DELIMITERS, Dialect, Simple, after};
+use crate::error::{Error, Result};
+use crate::row::format::{self, Cells, Column, append_first};
 
 /// A spreadsheet takes text that starts with one of these for a formula.
 const FORMULA_STARTS: &[u8] = b"=+-@\t\r";
@@ -13,127 +14,234 @@ const FORMULA_STARTS: &[u8] = b"=+-@\t\r";
 /// Null is nothing, and an empty string is `""`. Values are quoted only where they need to be.
 #[derive(Clone)]
 pub(crate) struct Writer {
-    delimiter: u8,
-    line_end: &'static [u8],
-    escapes_formulas: bool,
-    /// For each byte, whether a value that holds it must be quoted.
+    dialect: Dialect,
+    /// For each byte, whether a symbol or a line end starts with it.
     is_special: [bool; 256],
+    pub crlf: bool,
+    pub escapes_formulas: bool,
+    pub quotes_all: bool,
 }
 
 impl Writer {
-    pub fn new(delimiter: u8, line_end: &'static [u8], escapes_formulas: bool) -> Self {
-        let is_special =
-            std::array::from_fn(|byte| [delimiter, b'"', b'\r', b'\n'].contains(&(byte as u8)));
-        Self { delimiter, line_end, escapes_formulas, is_special }
+    pub fn new(dialect: Dialect) -> Self {
+        let symbols = [&dialect.delimiter, &dialect.quote, &dialect.escape, "\r", "\n"];
+        let starts = |byte| symbols.iter().any(|it| it.bytes().next() == Some(byte as u8));
+        let is_special = std::array::from_fn(starts);
+        Self { dialect, is_special, crlf: false, escapes_formulas: false, quotes_all: false }
     }
 
-    pub fn header(&self, schema: &Schema) -> Vec<u8> {
-        // A reader finds the delimiter from this line, so no name may seem to hold one.
-        let mut careful = self.clone();
-        b",;\t|".iter().for_each(|byte| careful.is_special[usize::from(*byte)] = true);
+    pub fn header(&self, schema: &Schema) -> Result<Vec<u8>> {
         let mut text = Vec::new();
-        for field in schema.fields() {
-            careful.text(field.name().as_bytes(), &mut text);
-            text.push(self.delimiter);
+        for (position, field) in schema.fields().iter().enumerate() {
+            text.extend(self.dialect.delimiter.bytes().filter(|_| position > 0));
+            let name = field.name().as_bytes();
+            self.string(name, has_delimiter(name), &mut text)
+                .map_err(|it| it.in_field(field.name()))?;
         }
-        text.pop();
-        text.extend_from_slice(self.line_end);
-        text
+        self.end_line(&mut text);
+        Ok(text)
     }
 
     pub fn rows(&self, batch: &RecordBatch, to: &mut Vec<u8>) -> Result<()> {
-        let columns = batch.schema_ref().fields().iter().zip(batch.columns());
+        let schema = batch.schema_ref();
+        let columns = schema.fields().iter().zip(batch.columns());
         let columns =
             columns.map(|(field, array)| Column::new(field, array)).collect::<Result<Vec<_>>>()?;
-        let values_may_hold_delimiter = b" +-.:".contains(&self.delimiter);
         columns.iter().for_each(Column::warm);
+        let is_lone = columns.len() == 1;
+        let is_lone_string = is_lone && matches!(columns[0].cells, Cells::String(_));
+        let simple = match self.dialect.simple() {
+            _ if self.quotes_all || self.escapes_formulas || is_lone_string => None,
+            // Numbers and dates are written unseen, so they must be free of both.
+            Some(Simple { delimiter, quote: Some(quote) }) => {
+                Some([delimiter, quote]).filter(|it| {
+                    !it.iter().any(|it| it.is_ascii_alphanumeric() || b" +-.:".contains(it))
+                })
+            }
+            _ => None,
+        };
+        let mut value = Vec::new();
         for row in 0..batch.num_rows() {
-            for column in &columns {
-                match column.cells {
-                    _ if column.is_null(row) => {}
-                    Cells::String(strings) => self.string(strings, row, to),
-                    _ if values_may_hold_delimiter | column.is_masked() => {
-                        self.checked_value(column, row, to)
-                    }
-                    _ => column.write(row, to),
-                }
-                to.push(self.delimiter);
+            let start = to.len();
+            match simple {
+                Some(symbols) => self.simple_row(&columns, row, symbols, &mut value, to)?,
+                None => self.row(schema, &columns, row, false, &mut value, to)?,
             }
-            to.pop();
-            match self.line_end {
-                &[end] => to.push(end),
-                ends => to.extend_from_slice(ends),
+            // A reader would pass over a row of only delimiters and spaces.
+            if !is_lone && self.dialect.is_blank(&to[start..]) {
+                to.truncate(start);
+                self.row(schema, &columns, row, true, &mut value, to)?;
             }
+            self.end_line(to);
         }
         Ok(())
     }
 
-    /// Short strings are checked and copied a whole vector at a time.
     #[inline(always)]
-    fn string(&self, strings: &StringViewArray, row: usize, to: &mut Vec<u8>) {
-        let view = strings.views()[row];
-        let len = view as u32 as usize;
-        if len <= MAX_INLINE_VIEW_LEN as usize {
-            let bytes = (view >> 32).to_le_bytes();
-            if len > 0 && self.specials(&bytes) == 0 && !self.escapes_formulas {
-                return append_first(&bytes, len, to);
+    fn simple_row(
+        &self,
+        columns: &[Column],
+        row: usize,
+        symbols: [u8; 2],
+        value: &mut Vec<u8>,
+        to: &mut Vec<u8>,
+    ) -> Result<()> {
+        for column in columns {
+            match column.cells {
+                _ if column.is_null(row) => {}
+                Cells::String(strings) if append_if_plain(strings, row, symbols, to) => {}
+                Cells::String(strings) => self.text(strings.value(row).as_bytes(), false, to)?,
+                _ if column.is_masked() => self.value(column, row, value, to)?,
+                _ => column.write(row, to),
             }
-        } else if let ByteView { buffer_index, offset, length: ..=32, .. } = view.into()
-            && let Some(bytes) =
-                strings.data_buffers()[buffer_index as usize][offset as usize..].first_chunk::<32>()
-            && let [low, high] = bytes.as_chunks().0
-            && (self.specials(low) | self.specials(high) << 16) << (32 - len) == 0
-            && !self.escapes_formulas
-        {
-            return append_first(bytes, len, to);
+            to.push(symbols[0]);
         }
-        self.text(strings.value(row).as_bytes(), to);
+        to.truncate(to.len() - columns.len().min(1));
+        Ok(())
     }
 
-    /// A bit for each byte that calls for quotes.
-    #[inline(always)]
-    fn specials(&self, bytes: &[u8; 16]) -> u32 {
-        let is = |byte| u8x16::from_array(*bytes).simd_eq(u8x16::splat(byte));
-        (is(self.delimiter) | is(b'"') | is(b'\r') | is(b'\n')).to_bitmask()
+    /// A row of any dialect. One that `is_blank` gets quotes, where they change least.
+    #[inline(never)]
+    fn row(
+        &self,
+        schema: &Schema,
+        columns: &[Column],
+        row: usize,
+        is_blank: bool,
+        value: &mut Vec<u8>,
+        to: &mut Vec<u8>,
+    ) -> Result<()> {
+        let is_typed =
+            |it: &Column| !matches!(it.cells, Cells::String(_) | Cells::Binary(_) | Cells::Null);
+        let marked = (is_blank && columns.iter().all(|column| column.is_null(row)))
+            .then(|| columns.iter().position(is_typed).unwrap_or(0));
+        for (position, column) in columns.iter().enumerate() {
+            to.extend(self.dialect.delimiter.bytes().filter(|_| position > 0));
+            let written = match column.cells {
+                _ if marked == Some(position) => self.text(b"", true, to),
+                _ if column.is_null(row) => {
+                    to.extend(self.dialect.nulls.iter().flat_map(|null| null.bytes()));
+                    Ok(())
+                }
+                Cells::String(strings) => {
+                    let text = strings.value(row).as_bytes();
+                    self.string(text, is_blank || columns.len() == 1 && has_delimiter(text), to)
+                }
+                _ => self.value(column, row, value, to),
+            };
+            written.map_err(|error| error.in_field(schema.field(position).name()))?;
+        }
+        Ok(())
     }
 
-    fn text(&self, text: &[u8], to: &mut Vec<u8>) {
+    /// A value that is no string, by way of the space `value`.
+    fn value(
+        &self,
+        column: &Column,
+        row: usize,
+        value: &mut Vec<u8>,
+        to: &mut Vec<u8>,
+    ) -> Result<()> {
+        value.clear();
+        column.write(row, value);
+        self.text(value, self.quotes_all, to)
+    }
+
+    fn string(&self, text: &[u8], is_quoted: bool, to: &mut Vec<u8>) -> Result<()> {
         if self.escapes_formulas && text.first().is_some_and(|first| FORMULA_STARTS.contains(first))
         {
-            quote(&[b"'", text].concat(), to);
-        } else if text
-            .iter()
-            .fold(text.is_empty(), |found, byte| found | self.is_special[usize::from(*byte)])
-        {
-            quote(text, to);
-        } else {
-            to.extend_from_slice(text);
+            return self.text(&[b"'", text].concat(), true, to);
         }
+        self.text(text, is_quoted || self.quotes_all, to)
     }
 
-    #[inline(never)]
-    fn checked_value(&self, column: &Column, row: usize, to: &mut Vec<u8>) {
-        let start = to.len();
-        column.write(row, to);
-        if !to[start..].iter().any(|byte| self.is_special[usize::from(*byte)]) {
-            return;
+    /// A value, in quotes if it `is_quoted` or needs them, and the dialect has any.
+    fn text(&self, text: &[u8], is_quoted: bool, to: &mut Vec<u8>) -> Result<()> {
+        let Dialect { quote, escape, .. } = &self.dialect;
+        let may_have_symbol =
+            text.iter().fold(false, |found, byte| found | self.is_special[usize::from(*byte)]);
+        let symbols = [quote, escape, self.dialect.delimiter_start(), "\r", "\n"];
+        let has_symbol = may_have_symbol && self.find(text, &symbols).next().is_some();
+        let is_null = self.dialect.is_null(text);
+        if !(is_quoted || has_symbol || is_null || text.is_empty()) {
+            to.extend_from_slice(text);
+            return Ok(());
         }
-        if to[start..].contains(&b'"') {
-            return quote(&to.split_off(start), to);
+        let mark = if escape.is_empty() { quote } else { escape };
+        if quote.is_empty() && (has_symbol && mark.is_empty() || is_null && !has_symbol) {
+            let text = format::quoted(&String::from_utf8_lossy(text));
+            let error = Error::new(format!("{text} would be misread without quotes"));
+            return Err(error.with_code("layout").help("set `quote` or `escape`"));
         }
-        to.insert(start, b'"');
-        to.push(b'"');
+        to.extend_from_slice(quote.as_bytes());
+        // Inside quotes only they and the escape character count, and most values have neither.
+        let marked: &[&str] = match (quote.bytes().next(), mark.bytes().next()) {
+            (Some(quote), Some(mark)) if memchr::memchr2(quote, mark, text).is_none() => &[],
+            (Some(_), _) => &symbols[..2],
+            (None, _) => &symbols,
+        };
+        let mut start = 0;
+        for at in self.find(if marked.is_empty() { &[] } else { text }, marked) {
+            to.extend_from_slice(&text[std::mem::replace(&mut start, at)..at]);
+            to.extend_from_slice(mark.as_bytes());
+        }
+        to.extend_from_slice(&text[start..]);
+        to.extend_from_slice(quote.as_bytes());
+        Ok(())
+    }
+
+    /// Where `text` has one of `symbols`.
+    fn find(&self, text: &[u8], symbols: &[&str]) -> impl Iterator<Item = usize> {
+        let special = (0..text.len()).filter(|at| self.is_special[usize::from(text[*at])]);
+        special.filter(|at| symbols.iter().any(|symbol| after(&text[*at..], symbol).is_some()))
+    }
+
+    #[inline(always)]
+    fn end_line(&self, to: &mut Vec<u8>) {
+        if self.crlf {
+            to.push(b'\r');
+        }
+        to.push(b'\n');
     }
 }
 
-fn quote(text: &[u8], to: &mut Vec<u8>) {
-    to.push(b'"');
-    let mut start = 0;
-    for quote in memchr::memchr_iter(b'"', text) {
-        // The next part starts at the same quote, which doubles it.
-        to.extend_from_slice(&text[start..=quote]);
-        start = quote;
+/// A reader finds the delimiter from the header, or from the rows if that has none. So there no
+/// text may seem to hold one.
+fn has_delimiter(text: &[u8]) -> bool {
+    text.iter().any(|byte| DELIMITERS.iter().any(|it| it.as_bytes()[0] == *byte))
+}
+
+/// Checks and copies a short string a whole vector at a time, if it needs no quotes.
+#[inline(always)]
+fn append_if_plain(
+    strings: &StringViewArray,
+    row: usize,
+    symbols: [u8; 2],
+    to: &mut Vec<u8>,
+) -> bool {
+    let view = strings.views()[row];
+    let len = view as u32 as usize;
+    if len <= MAX_INLINE_VIEW_LEN as usize {
+        let bytes = (view >> 32).to_le_bytes();
+        if len > 0 && specials(&bytes, symbols) == 0 {
+            append_first(&bytes, len, to);
+            return true;
+        }
+    } else if let ByteView { buffer_index, offset, length: ..=32, .. } = view.into()
+        && let Some(bytes) =
+            strings.data_buffers()[buffer_index as usize][offset as usize..].first_chunk::<32>()
+        && let [low, high] = bytes.as_chunks().0
+        && (specials(low, symbols) | specials(high, symbols) << 16) << (32 - len) == 0
+    {
+        append_first(bytes, len, to);
+        return true;
     }
-    to.extend_from_slice(&text[start..]);
-    to.push(b'"');
+    false
+}
+
+/// A bit for each byte that calls for quotes.
+#[inline(always)]
+fn specials(bytes: &[u8; 16], [delimiter, quote]: [u8; 2]) -> u32 {
+    let is = |byte| u8x16::from_array(*bytes).simd_eq(u8x16::splat(byte));
+    (is(delimiter) | is(quote) | is(b'\r') | is(b'\n')).to_bitmask()
 }

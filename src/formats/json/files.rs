@@ -145,10 +145,6 @@ struct LineEnds {
 impl Framing for LineEnds {
     const ADVICE: &str = "JSON lines have one object a line";
 
-    fn line_end(&self) -> u8 {
-        b'\n'
-    }
-
     fn whole_records(&mut self, text: &[u8]) -> Option<(usize, u64)> {
         let start = std::mem::replace(&mut self.searched, text.len());
         let end = start + memchr::memrchr(b'\n', &text[start..])? + 1;

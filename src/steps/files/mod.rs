@@ -10,6 +10,7 @@ mod parts;
 mod read_csv;
 #[cfg(feature = "excel")]
 mod read_excel;
+mod read_fixed_width;
 mod read_json;
 #[cfg(feature = "xml")]
 mod read_xml;
@@ -20,6 +21,7 @@ mod splits;
 mod write_csv;
 #[cfg(feature = "excel")]
 mod write_excel;
+mod write_fixed_width;
 mod write_json;
 #[cfg(feature = "xml")]
 mod write_xml;
@@ -31,20 +33,37 @@ pub use parts::Parts;
 pub use read_csv::ReadCsv;
 #[cfg(feature = "excel")]
 pub use read_excel::ReadExcel;
+pub use read_fixed_width::ReadFixedWidth;
 pub use read_json::ReadJson;
 #[cfg(feature = "xml")]
 pub use read_xml::ReadXml;
 pub use write_csv::WriteCsv;
 #[cfg(feature = "excel")]
 pub use write_excel::WriteExcel;
+pub use write_fixed_width::WriteFixedWidth;
 pub use write_json::WriteJson;
 #[cfg(feature = "xml")]
 pub use write_xml::WriteXml;
 
+use crate::error::Result;
+use crate::step::Binder;
+
 /// A step's access to S3, with the run's variables.
-fn buckets(binder: &crate::step::Binder) -> crate::formats::Buckets {
+fn buckets(binder: &Binder) -> crate::formats::Buckets {
     let variables = std::sync::Arc::clone(&binder.surroundings.variables);
     crate::formats::Buckets::new(move |name| variables.get(name).ok())
+}
+
+/// Each option that is set, with its `${…}` replaced.
+fn expanded<const N: usize>(
+    binder: &Binder,
+    options: [&Option<String>; N],
+) -> Result<[Option<String>; N]> {
+    let mut options = options.map(Option::clone);
+    for option in options.iter_mut().flatten() {
+        *option = binder.expand(option)?;
+    }
+    Ok(options)
 }
 
 fn yes() -> bool {

@@ -2,13 +2,15 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 
+use super::expanded;
 use super::opening::no_columns;
 use super::settings::reader;
 use crate::error::{Error, Result, every};
-use crate::formats::csv::{self, Csv, Options, Parser};
+use crate::formats::csv::{self, Csv, Dialect, Options, Parser, Trim};
+use crate::formats::header::Headers;
 use crate::formats::{self, Evidence, Sample};
 use crate::row::{Type, types};
-use crate::step::{Binder, Bound, Ports, StepConfig};
+use crate::step::{Binder, Bound, Ports, Setting, StepConfig};
 
 reader! {
     /// Reads delimited text.
@@ -24,16 +26,39 @@ reader! {
     /// let orders = ReadCsv::new("orders-*.csv").field("quantity", Type::Integer);
     /// ```
     pub struct ReadCsv: follows {
-        /// Whether the first line names the columns.
+        /// Whether a line names the columns.
         #[serde(default = "super::yes")]
         header: bool = true,
-        /// One character, or `tab`. By default, whichever of comma, semicolon, tab and pipe the first
-        /// line has most of.
+        /// How many lines come before the header, or before the rows if there is none. By default,
+        /// a title and notes above the header are found and reported.
+        skip: Option<Setting<u64>>,
+        /// One or more characters, or `tab`. By default, whichever of comma, semicolon, tab and pipe
+        /// fits the first lines.
         #[serde(default, deserialize_with = "csv::given")]
         delimiter: Option<String>,
-        /// The character around values that hold the delimiter. By default, a double quote.
+        /// The character around values that hold the delimiter, or `none`. By default, a double
+        /// quote.
         #[serde(default, deserialize_with = "csv::given")]
         quote: Option<String>,
+        /// A character, such as a backslash, that makes plain text of the quote, delimiter, line end
+        /// or escape character after it.
+        #[serde(default, deserialize_with = "csv::given")]
+        escape: Option<String>,
+        /// Lines that start with this are passed over.
+        #[serde(default, deserialize_with = "csv::given")]
+        comment: Option<String>,
+        /// Texts such as `"NULL"` that mean null where they are not quoted, as an empty one does.
+        #[serde(default)]
+        nulls: Vec<String>,
+        /// Whether to drop the spaces around values that are not quoted. By default only those after
+        /// a delimiter are dropped, and only if the header and the rows have them.
+        trim: Option<bool>,
+        /// Whether a quoted value may have several lines. By default it may, unless they all look
+        /// like records.
+        multiline: Option<bool>,
+        /// Whether a line of only delimiters is a row of nulls. By default it is skipped and reported.
+        #[serde(default)]
+        keep_blank_rows: bool,
         /// Such as `windows-1252`. By default UTF-8, or what a byte-order mark says.
         encoding: Option<String>,
     }
@@ -46,16 +71,59 @@ impl ReadCsv {
         Self { header: false, ..self }
     }
 
+    /// Says how many lines come before the header, or before the rows if there is none.
+    #[must_use]
+    pub fn skip(self, lines: impl Into<Setting<u64>>) -> Self {
+        Self { skip: Some(lines.into()), ..self }
+    }
+
     /// Sets the delimiter.
     #[must_use]
-    pub fn delimiter(self, delimiter: char) -> Self {
+    pub fn delimiter(self, delimiter: impl Into<String>) -> Self {
         Self { delimiter: Some(delimiter.into()), ..self }
     }
 
-    /// Sets the quote.
+    /// Sets the quote, or `"none"`.
     #[must_use]
-    pub fn quote(self, quote: char) -> Self {
+    pub fn quote(self, quote: impl Into<String>) -> Self {
         Self { quote: Some(quote.into()), ..self }
+    }
+
+    /// Sets the escape character.
+    #[must_use]
+    pub fn escape(self, escape: char) -> Self {
+        Self { escape: Some(escape.into()), ..self }
+    }
+
+    /// Passes over the lines that start with this.
+    #[must_use]
+    pub fn comment(self, start: impl Into<String>) -> Self {
+        Self { comment: Some(start.into()), ..self }
+    }
+
+    /// Adds a text that means null.
+    #[must_use]
+    pub fn null(mut self, text: impl Into<String>) -> Self {
+        self.nulls.push(text.into());
+        self
+    }
+
+    /// Says whether to drop the spaces around values that are not quoted.
+    #[must_use]
+    pub fn trim(self, trim: bool) -> Self {
+        Self { trim: Some(trim), ..self }
+    }
+
+    /// Says whether a quoted value may have several lines.
+    #[must_use]
+    pub fn multiline(self, multiline: bool) -> Self {
+        Self { multiline: Some(multiline), ..self }
+    }
+
+    /// Reads a line of only delimiters as a row of nulls.
+    #[must_use]
+    pub fn keep_blank_rows(self) -> Self {
+        Self { keep_blank_rows: true, ..self }
     }
 
     /// Sets the encoding, such as `windows-1252`.
@@ -64,23 +132,32 @@ impl ReadCsv {
         Self { encoding: Some(name.into()), ..self }
     }
 
-    fn options(&self, binder: &Binder) -> Result<Options> {
-        let expanded =
-            |option: &Option<String>| option.as_deref().map(|it| binder.expand(it)).transpose();
-        let delimiter =
-            expanded(&self.delimiter)?.map(|it| csv::symbol("delimiter", &it)).transpose()?;
-        let quote = expanded(&self.quote)?.map_or(Ok(b'"'), |it| csv::symbol("quote", &it))?;
-        if delimiter.map_or(b",;\t|".contains(&quote), |delimiter| delimiter == quote) {
-            return Err(Error::invalid("the quote must differ from the delimiter").about("quote"));
-        }
-        let encoding =
-            expanded(&self.encoding)?.map_or(Ok(None), |name| formats::encoding(&name))?;
-        Ok(Options { delimiter, quote, has_header: self.header, encoding })
+    fn format(&self, binder: &Binder) -> Result<Csv> {
+        let [delimiter, quote, escape, comment, encoding] = expanded(
+            binder,
+            [&self.delimiter, &self.quote, &self.escape, &self.comment, &self.encoding],
+        )?;
+        let dialect = Dialect {
+            comment: comment.map_or(Ok(String::new()), |it| csv::symbol("comment", &it))?,
+            nulls: every(self.nulls.iter().map(|null| binder.expand(null)))?,
+            trim: if self.trim == Some(true) { Trim::Both } else { Trim::None },
+            multiline: self.multiline,
+            ..Dialect::new([delimiter, quote, escape])?
+        };
+        let options = Options {
+            dialect,
+            finds_spaces: self.trim.is_none(),
+            keeps_blank_rows: self.keep_blank_rows,
+            encoding: encoding.map_or(Ok(None), |name| formats::encoding(&name))?,
+        };
+        let skip = self.skip.as_ref().map(|skip| binder.setting(skip)).transpose()?;
+        let headers = Headers::new(self.header, skip, self.fields.keys().cloned().collect());
+        Ok(Csv { options, headers })
     }
 
     /// Blocks.
     fn observe(&self, path: &str, sample: &mut Sample<Csv>) -> Result<Vec<Evidence>> {
-        let mut columns = self.columns(path, sample.files.format.names())?;
+        let mut columns = self.columns(path, sample.files.format.headers.names())?;
         let is_all_declared = columns.iter().all(|column| column.declared.is_some());
         // A slow pipe need not be waited for if it has no type to infer.
         if sample.is_regular || !is_all_declared {
@@ -90,7 +167,7 @@ impl ReadCsv {
         // A run that starts before the first header is written must agree with one that resumes it.
         if is_all_declared && sample.is_open_ended {
             columns.sort_by_cached_key(|column| self.fields.get_index_of(&column.name));
-            sample.files.format.expect(self.fields.keys().cloned().collect());
+            sample.files.format.headers.expect_declared();
         }
         Ok(columns)
     }
@@ -127,7 +204,7 @@ impl StepConfig for ReadCsv {
     }
 
     async fn bind(&self, binder: &mut Binder) -> Result<Bound> {
-        let (config, format) = (self.clone(), Csv::new(self.options(binder)?));
+        let (config, format) = (self.clone(), self.format(binder)?);
         let observe = move |path: &str, sample: &mut Sample<Csv>| config.observe(path, sample);
         let opened = self.settings().open(binder, format, observe).await?;
         let (plans, schema) = (Arc::clone(&opened.plans), Arc::clone(&opened.schema));

@@ -2,6 +2,7 @@
 
 use csv::{QuoteStyle, Terminator};
 use proptest::collection::vec;
+use proptest::option;
 use proptest::prelude::*;
 use proptest::sample::select;
 use tokio::runtime::Runtime;
@@ -12,30 +13,82 @@ type Record = (String, String, String);
 
 const AWKWARD: &str = "[ab é漢,;|\t\"'\r\n]{0,16}";
 
-fn write(records: &[Record], delimiter: u8, style: QuoteStyle, crlf: bool) -> Vec<u8> {
-    let mut writer = csv::WriterBuilder::new()
-        .delimiter(delimiter)
-        .quote_style(style)
-        .terminator(if crlf { Terminator::CRLF } else { Terminator::Any(b'\n') })
-        .from_writer(Vec::new());
-    writer.write_record(["a", "b", "c"]).unwrap();
-    records.iter().for_each(|record| writer.serialize(record).unwrap());
-    writer.into_inner().unwrap()
+/// The first read of a file is this long.
+const FIRST_READ: usize = 16 << 10;
+
+/// A dialect that both readers know.
+#[derive(Clone, Copy, Debug)]
+struct Dialect {
+    delimiter: u8,
+    quote: u8,
+    escape: Option<u8>,
+    line_end: Terminator,
+    style: QuoteStyle,
 }
 
-fn their_records(text: &[u8], delimiter: u8) -> Vec<Record> {
-    let reader = csv::ReaderBuilder::new().delimiter(delimiter).from_reader(text);
-    reader.into_deserialize().collect::<Result<_, _>>().unwrap()
-}
+const PLAIN: Dialect = Dialect {
+    delimiter: b',',
+    quote: b'"',
+    escape: None,
+    line_end: Terminator::Any(b'\n'),
+    style: QuoteStyle::Necessary,
+};
 
-/// The `csv` crate has no nulls, so ours become empty strings.
-async fn our_records(text: &[u8]) -> Vec<Record> {
-    let folder = Folder::new().with("in.csv", text);
-    let yaml = "steps: [read_csv: { path: '${here}/in.csv', fields: { a: string, b: string, c: string } }]";
-    let rows: Vec<(Option<String>, Option<String>, Option<String>)> =
-        folder.load(yaml).unwrap().collect().await.unwrap();
-    let text = Option::unwrap_or_default;
-    rows.into_iter().map(|(a, b, c)| (text(a), text(b), text(c))).collect()
+impl Dialect {
+    fn any() -> impl Strategy<Value = Self> {
+        let line_ends = vec![PLAIN.line_end, Terminator::CRLF, Terminator::Any(b'\r')];
+        let symbols = (select(&b",;\t|"[..]), select(&b"\"\"'"[..]), option::of(Just(b'\\')));
+        let styles = select(&[QuoteStyle::Necessary, QuoteStyle::Always][..]);
+        (symbols, select(line_ends), styles).prop_map(
+            |((delimiter, quote, escape), line_end, style)| Self {
+                delimiter,
+                quote,
+                escape,
+                line_end,
+                style,
+            },
+        )
+    }
+
+    /// Our options, but for the delimiter.
+    fn options(self) -> String {
+        let escape = self.escape.map_or("none".into(), |it| char::from(it).to_string());
+        format!("quote: {:?}, escape: {escape:?}", char::from(self.quote).to_string())
+    }
+
+    fn write(self, records: &[Record]) -> Vec<u8> {
+        let mut writer = csv::WriterBuilder::new()
+            .delimiter(self.delimiter)
+            .quote(self.quote)
+            .double_quote(self.escape.is_none())
+            .quote_style(self.style)
+            .terminator(self.line_end)
+            .from_writer(Vec::new());
+        writer.write_record(["a", "b", "c"]).unwrap();
+        records.iter().for_each(|record| writer.serialize(record).unwrap());
+        writer.into_inner().unwrap()
+    }
+
+    fn their_records(self, text: &[u8]) -> Vec<Record> {
+        let mut builder = csv::ReaderBuilder::new();
+        let builder = builder.delimiter(self.delimiter).quote(self.quote).escape(self.escape);
+        builder.from_reader(text).into_deserialize().collect::<Result<_, _>>().unwrap()
+    }
+
+    /// The `csv` crate has no nulls, so ours become empty strings. Nor does it skip blank rows.
+    async fn our_records(self, text: &[u8]) -> Vec<Record> {
+        let folder = Folder::new().with("in.csv", text);
+        let yaml = format!(
+            "steps:
+              - read_csv: {{ path: '${{here}}/in.csv', keep_blank_rows: true, {},
+                  fields: {{ a: string, b: string, c: string }} }}",
+            self.options()
+        );
+        let rows: Vec<(Option<String>, Option<String>, Option<String>)> =
+            folder.load(&yaml).unwrap().collect().await.unwrap();
+        let text = Option::unwrap_or_default;
+        rows.into_iter().map(|(a, b, c)| (text(a), text(b), text(c))).collect()
+    }
 }
 
 proptest! {
@@ -44,24 +97,32 @@ proptest! {
     #[test]
     fn small_files_read_alike(
         records in vec((AWKWARD, AWKWARD, AWKWARD), 0..20),
-        delimiter in select(&b",;\t|"[..]),
-        style in select(&[QuoteStyle::Necessary, QuoteStyle::Always][..]),
-        crlf: bool,
+        dialect in Dialect::any(),
         has_last_line_end: bool,
     ) {
-        let mut text = write(&records, delimiter, style, crlf);
-        if !has_last_line_end {
-            text.truncate(text.len() - 1 - usize::from(crlf));
-        }
-        let ours = Runtime::new().unwrap().block_on(our_records(&text));
-        prop_assert_eq!(ours, their_records(&text, delimiter));
+        let mut text = dialect.write(&records);
+        while !has_last_line_end && text.pop_if(|last| b"\r\n".contains(last)).is_some() {}
+        let ours = Runtime::new().unwrap().block_on(dialect.our_records(&text));
+        prop_assert_eq!(ours, dialect.their_records(&text));
     }
 
     #[test]
-    fn the_csv_crate_reads_what_is_written(records in vec((AWKWARD, AWKWARD, AWKWARD), 0..20)) {
-        let text = write(&records, b',', QuoteStyle::Always, false);
-        let written = Runtime::new().unwrap().block_on(copy(text, "")).unwrap();
-        prop_assert_eq!(their_records(written.as_bytes(), b','), records);
+    fn the_csv_crate_reads_what_is_written(
+        records in vec((AWKWARD, AWKWARD, "[a\\\\\"']{0,4}"), 0..20),
+        dialect in Dialect::any(),
+    ) {
+        let text = Dialect { style: QuoteStyle::Always, ..PLAIN }.write(&records);
+        let folder = Folder::new().with("in.csv", text);
+        let yaml = format!(
+            "steps:
+              - read_csv: ${{here}}/in.csv
+              - write_csv: {{ path: '${{here}}/out', delimiter: {:?}, quote_all: {}, {} }}",
+            char::from(dialect.delimiter).to_string(),
+            matches!(dialect.style, QuoteStyle::Always),
+            dialect.options()
+        );
+        Runtime::new().unwrap().block_on(folder.load(&yaml).unwrap().run()).unwrap();
+        prop_assert_eq!(dialect.their_records(folder.read("out").as_bytes()), records);
     }
 
     #[test]
@@ -86,13 +147,53 @@ proptest! {
     #[test]
     fn files_of_many_chunks_read_alike(
         pattern in vec((AWKWARD, AWKWARD), 5..20),
-        crlf: bool,
+        dialect in Dialect::any(),
     ) {
         let numbered = pattern.into_iter().cycle().zip(0..40_000);
         let records: Vec<Record> = numbered.map(|((a, b), n)| (a, format!("{n}\n\"{n}\","), b)).collect();
-        let text = write(&records, b',', QuoteStyle::Necessary, crlf);
-        let ours = Runtime::new().unwrap().block_on(our_records(&text));
-        prop_assert!(ours == their_records(&text, b','));
+        let text = dialect.write(&records);
+        let ours = Runtime::new().unwrap().block_on(dialect.our_records(&text));
+        prop_assert!(ours == dialect.their_records(&text));
+    }
+}
+
+/// The padding moves the end of the first read, and the ends of the scanner's blocks, over every
+/// byte of some awkward records.
+#[tokio::test]
+async fn a_chunk_may_end_at_any_byte() {
+    let dialects = [
+        PLAIN,
+        Dialect { line_end: Terminator::CRLF, style: QuoteStyle::Always, ..PLAIN },
+        Dialect { line_end: Terminator::Any(b'\r'), ..PLAIN },
+        Dialect { line_end: Terminator::CRLF, escape: Some(b'\\'), ..PLAIN },
+    ];
+    let awkward = [["\"", "é\r\n\"", ""], ["", ",\n", "x"], ["\"\"", "", "\n"]];
+    for dialect in dialects {
+        let mut records = vec![[""; 3]; 2];
+        records.extend(awkward);
+        let mut records = Vec::from_iter(records.iter().map(|it| it.map(String::from).into()));
+        let len = dialect.write(&records).len();
+        for padding in FIRST_READ - len - 4..FIRST_READ {
+            records[1] = ("x".repeat(padding), String::new(), String::new());
+            assert!(dialect.our_records(&dialect.write(&records)).await == records, "{padding}");
+        }
+    }
+}
+
+/// As above, for what the `csv` crate cannot read.
+#[tokio::test]
+async fn a_chunk_may_end_at_any_byte_of_a_long_symbol() {
+    let rows = "«a««→→«→→b\\\nc\r\n//«\r\\→→→«\n«\n";
+    for padding in FIRST_READ - rows.len() - 20..FIRST_READ {
+        let padding = "x".repeat(padding);
+        let options =
+            "delimiter: →→, quote: «, escape: \\, comment: //, fields: { a: string, b: string }";
+        let read = copy(format!("a→→b\n1→→2\n{padding}→→\n{rows}"), options).await.unwrap();
+        assert!(
+            read == format!("a,b\n1,2\n{padding},\na«→→,\"b\nc\"\n→,\"\n\"\n"),
+            "{}",
+            padding.len()
+        );
     }
 }
 
@@ -100,7 +201,7 @@ proptest! {
 async fn a_record_may_be_larger_than_a_chunk() {
     let small = ("x".to_owned(), "y".to_owned(), "z".to_owned());
     let records = [small.clone(), ("a".into(), "line,\"\n".repeat(150_000), "c".into()), small];
-    assert!(our_records(&write(&records, b',', QuoteStyle::Necessary, false)).await == records);
+    assert!(PLAIN.our_records(&PLAIN.write(&records)).await == records);
 }
 
 #[tokio::test]
@@ -110,7 +211,7 @@ async fn every_type_survives_a_round_trip() {
     let text = r#"s,i,n,d,b,day,at,raw
 "a ""b"", c",-9223372036854775808,0.1,123456789012345678901234567890123456.78,true,0001-01-01,2026-01-02 03:04:05.000006,00ff
 "",9223372036854775807,-2.5,-0.01,false,9999-12-31,1969-12-31 23:59:59,7f
-,,,,,,,
+,"",,,,,,
 "#;
     assert_eq!(copy(text, fields).await.unwrap(), text);
 }

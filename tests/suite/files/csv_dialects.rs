@@ -49,8 +49,8 @@ async fn a_doubtful_file_is_refused_with_the_cause() {
         (b"a,b;c\n1,2;3\n", &["in.csv:1", "could be ',' or ';'", "set `delimiter`"]),
         (b"id,name\n1,Zo\xeb\n", &["in.csv:2", "not UTF-8", "set `encoding`"]),
         (&utf16("id,name\n1,Bob\n"), &["in.csv:1", "utf-16le"]),
-        (b"Sales,,\nid,name,day\n", &["in.csv:1", "title"]),
-        (b"Sales\nid,name\n", &["in.csv:2", "the header is the first line"]),
+        (b"Sales,,\n1,2,3\n", &["in.csv:1", "title", "`skip: 1`"]),
+        (b"Sales\nid,name\n", &["in.csv:1", "title", "`skip: 1`"]),
         (b"id,name\n1,a\n2,\"b\n3,c\n", &["in.csv:3", "never closed"]),
         (b"", &["in.csv is empty", "`fields`"]),
     ];

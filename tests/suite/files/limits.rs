@@ -53,3 +53,9 @@ async fn an_endless_record_is_refused() {
     let text = format!("a,b\n1,\"{}", "x".repeat(65 << 20));
     assert_says(copy(text, "").await.unwrap_err(), &["in.csv:2", "longer than 64 MiB"]);
 }
+
+#[tokio::test]
+async fn a_quote_that_is_open_for_longer_than_a_record_may_be_is_unclosed() {
+    let text = format!("a,b\n1,\"x\n{}", format!("2,{}\n", "x".repeat(1 << 20)).repeat(65));
+    assert_says(copy(text, "").await.unwrap_err(), &["in.csv:2", "never closed"]);
+}
