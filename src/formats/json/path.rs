@@ -57,33 +57,37 @@ pub(super) fn query(text: &str) -> Result<JsonPath> {
 fn plain(text: &str) -> Option<Vec<Segment>> {
     let (mut rest, mut segments) = (text.strip_prefix('$')?, Vec::new());
     while !rest.is_empty() {
-        let segment;
-        if let Some(inner) = rest.strip_prefix('[').or_else(|| rest.strip_prefix(".[")) {
-            let choice;
-            (choice, rest) = inner.split_once(']')?;
-            segment = match choice.trim() {
-                "*" => Segment::Every,
-                it if it.starts_with(['\'', '"']) => {
-                    let (quote, name) = it.split_at(1);
-                    let name = name.strip_suffix(quote)?;
-                    (!name.contains(quote) && !name.contains('\\')).then_some(())?;
-                    Segment::Name(name.to_owned())
-                }
-                it => Segment::Index(it.parse().ok()?),
-            };
-        } else {
-            let (inner, name);
-            inner = rest.strip_prefix('.')?;
-            (name, rest) = inner.split_at(inner.find(['.', '[']).unwrap_or(inner.len()));
-            segment = match name {
-                "*" => Segment::Every,
-                _ if name.is_empty() || name.contains(['(', ']', '*', '\'', '"']) => return None,
-                _ => Segment::Name(name.to_owned()),
-            };
-        }
+        let bracket = rest.strip_prefix('[').or_else(|| rest.strip_prefix(".["));
+        let (segment, after) = bracket.map_or_else(|| dotted(rest), bracketed)?;
         segments.push(segment);
+        rest = after;
     }
     Some(segments)
+}
+
+/// The segment that `text` starts with, and what follows it.
+fn dotted(text: &str) -> Option<(Segment, &str)> {
+    let inner = text.strip_prefix('.')?;
+    match inner.split_at(inner.find(['.', '[']).unwrap_or(inner.len())) {
+        ("*", rest) => Some((Segment::Every, rest)),
+        (name, _) if name.is_empty() || name.contains(['(', ']', '*', '\'', '"']) => None,
+        (name, rest) => Some((Segment::Name(name.to_owned()), rest)),
+    }
+}
+
+/// Like [`dotted`], after a `[`.
+fn bracketed(text: &str) -> Option<(Segment, &str)> {
+    let (choice, rest) = text.split_once(']')?;
+    let segment = match choice.trim() {
+        "*" => Segment::Every,
+        quoted if quoted.starts_with(['\'', '"']) => {
+            let (quote, name) = quoted.split_at(1);
+            let is_plain = |name: &&str| !name.contains(quote) && !name.contains('\\');
+            Segment::Name(name.strip_suffix(quote).filter(is_plain)?.to_owned())
+        }
+        index => Segment::Index(index.parse().ok()?),
+    };
+    Some((segment, rest))
 }
 
 /// A line that is held as a tree, for queries. They only choose: each value is then taken from the
