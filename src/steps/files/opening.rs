@@ -4,6 +4,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use arrow::datatypes::SchemaRef;
+use indexmap::IndexMap;
 use tokio::task::spawn_blocking;
 
 use super::listed::ListedStage;
@@ -12,12 +13,13 @@ use super::parsing::{Origins, ParseStage};
 use super::reading::ReadStage;
 use super::settings::Settings;
 use super::splits::Splits;
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, every};
+use crate::formats::header::Headers;
 use crate::formats::{
     self, Buckets, ColumnPlan, Evidence, Format, Parser, Sample, Source, is_standard_stream,
 };
 use crate::row::notation::Habits;
-use crate::row::{Type, types};
+use crate::row::{Declared, Type, types};
 use crate::step::{Binder, Bound, Ports, Reads};
 use crate::sync::Lock;
 
@@ -248,4 +250,33 @@ pub(super) fn no_columns(path: &str) -> Error {
     let name = if is_standard_stream(path) { "standard input" } else { path };
     Error::new(format!("{name} is empty, so its columns are unknown"))
         .help("declare them under `fields`")
+}
+
+/// The columns of a table whose first header has been read, with what `fields` declares of them.
+pub(super) fn table_columns(
+    path: &str,
+    headers: &Headers,
+    fields: &IndexMap<String, Declared>,
+) -> Result<Vec<Evidence>> {
+    let declared = fields.iter().map(|(name, it)| Evidence::new(name, Some(it)));
+    match (headers.names(), fields.len()) {
+        (None, 0) => Err(no_columns(path)),
+        (None, _) => Ok(declared.collect()),
+        (Some(names), count) if !headers.has_header && count == names.len() => {
+            Ok(declared.collect())
+        }
+        (Some(names), count @ 1..) if !headers.has_header => Err(Error::invalid(format!(
+            "{path} has {} columns, but `fields` names {count}",
+            names.len()
+        ))
+        .about("fields")),
+        (Some(names), _) => {
+            let header = types::schema_of(names.iter().map(|name| Type::String.field(name)))?;
+            let mut columns: Vec<_> =
+                names.into_iter().map(|name| Evidence::new(name, None)).collect();
+            let position = types::positions(&header);
+            every(declared.map(|column| position(&column.name).map(|it| columns[it] = column)))?;
+            Ok(columns)
+        }
+    }
 }

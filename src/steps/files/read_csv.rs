@@ -3,13 +3,12 @@ use std::sync::Arc;
 use async_trait::async_trait;
 
 use super::expanded;
-use super::opening::no_columns;
+use super::opening::table_columns;
 use super::settings::reader;
-use crate::error::{Error, Result, every};
+use crate::error::{Result, every};
 use crate::formats::csv::{self, Csv, Dialect, Options, Parser, Trim};
 use crate::formats::header::Headers;
 use crate::formats::{self, Evidence, Sample};
-use crate::row::{Type, types};
 use crate::step::{Binder, Bound, Ports, Setting, StepConfig};
 
 reader! {
@@ -157,7 +156,7 @@ impl ReadCsv {
 
     /// Blocks.
     fn observe(&self, path: &str, sample: &mut Sample<Csv>) -> Result<Vec<Evidence>> {
-        let mut columns = self.columns(path, sample.files.format.headers.names())?;
+        let mut columns = table_columns(path, &sample.files.format.headers, &self.fields)?;
         let is_all_declared = columns.iter().all(|column| column.declared.is_some());
         // A slow pipe need not be waited for if it has no type to infer.
         if sample.is_regular || !is_all_declared {
@@ -170,30 +169,6 @@ impl ReadCsv {
             sample.files.format.headers.expect_declared();
         }
         Ok(columns)
-    }
-
-    fn columns(&self, path: &str, found: Option<Vec<String>>) -> Result<Vec<Evidence>> {
-        let declared = self.fields.iter().map(|(name, it)| Evidence::new(name, Some(it)));
-        match (found, self.fields.len()) {
-            (None, 0) => Err(no_columns(path)),
-            (None, _) => Ok(declared.collect()),
-            (Some(names), count) if !self.header && count == names.len() => Ok(declared.collect()),
-            (Some(names), count @ 1..) if !self.header => Err(Error::invalid(format!(
-                "{path} has {} columns, but `fields` names {count}",
-                names.len()
-            ))
-            .about("fields")),
-            (Some(names), _) => {
-                let header = types::schema_of(names.iter().map(|name| Type::String.field(name)))?;
-                let mut columns: Vec<_> =
-                    names.into_iter().map(|name| Evidence::new(name, None)).collect();
-                let position = types::positions(&header);
-                every(
-                    declared.map(|column| position(&column.name).map(|it| columns[it] = column)),
-                )?;
-                Ok(columns)
-            }
-        }
     }
 }
 

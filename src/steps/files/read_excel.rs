@@ -2,13 +2,13 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 
-use super::opening::no_columns;
+use super::opening::table_columns;
 use super::settings::reader;
 use crate::error::{Error, Result, every};
 use crate::formats::excel::{self, Area, Excel, Parser, Selection};
 use crate::formats::header::Headers;
 use crate::formats::{Evidence, Sample};
-use crate::row::{Type, types};
+use crate::row::Type;
 use crate::step::{Binder, Bound, Ports, Setting, StepConfig};
 
 reader! {
@@ -94,7 +94,7 @@ impl ReadExcel {
 
     /// Blocks.
     fn observe(&self, path: &str, sample: &mut Sample<Excel>) -> Result<Vec<Evidence>> {
-        let mut columns = self.columns(path, sample.files.format.headers.names())?;
+        let mut columns = table_columns(path, &sample.files.format.headers, &self.fields)?;
         sample.fill();
         excel::observe(&mut columns, sample);
         sample.files.format.is_sampling = false;
@@ -104,30 +104,6 @@ impl ReadExcel {
         let sheet = self.sheet_field.iter().map(|name| Evidence::new(name, None));
         columns.extend(sheet.map(|it| it.stored_as(Type::String)));
         Ok(columns)
-    }
-
-    fn columns(&self, path: &str, found: Option<Vec<String>>) -> Result<Vec<Evidence>> {
-        let declared = self.fields.iter().map(|(name, it)| Evidence::new(name, Some(it)));
-        match (found, self.fields.len()) {
-            (None, 0) => Err(no_columns(path)),
-            (None, _) => Ok(declared.collect()),
-            (Some(names), count) if !self.header && count == names.len() => Ok(declared.collect()),
-            (Some(names), count @ 1..) if !self.header => Err(Error::invalid(format!(
-                "{path} has {} columns, but `fields` names {count}",
-                names.len()
-            ))
-            .about("fields")),
-            (Some(names), _) => {
-                let header = types::schema_of(names.iter().map(|name| Type::String.field(name)))?;
-                let mut columns: Vec<_> =
-                    names.into_iter().map(|name| Evidence::new(name, None)).collect();
-                let position = types::positions(&header);
-                every(
-                    declared.map(|column| position(&column.name).map(|it| columns[it] = column)),
-                )?;
-                Ok(columns)
-            }
-        }
     }
 }
 
