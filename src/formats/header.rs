@@ -165,7 +165,7 @@ fn numbered(columns: usize) -> Vec<String> {
 }
 
 /// A name for each cell, with the column's number if it is blank or taken.
-fn distinct(cells: &[String]) -> Vec<String> {
+pub(super) fn distinct(cells: &[String]) -> Vec<String> {
     let mut taken = HashSet::new();
     let names = cells.iter().zip(1..).map(|(cell, number)| {
         let mut name = match cell.trim() {
@@ -181,7 +181,7 @@ fn distinct(cells: &[String]) -> Vec<String> {
 }
 
 /// Where `names` has each of the `first` file's.
-fn matching(first: &[String], first_file: &str, names: &[String]) -> Result<Vec<usize>> {
+pub(super) fn matching(first: &[String], first_file: &str, names: &[String]) -> Result<Vec<usize>> {
     if first == names {
         return Ok((0..names.len()).collect());
     }

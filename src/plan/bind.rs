@@ -204,6 +204,7 @@ impl BoundStep {
     async fn new(step: &Declaration, mut binder: Binder, has_error_hop: bool) -> Result<Self> {
         let config =
             step.config.as_ref().ok_or_else(|| Error::invalid("the step could not be loaded"))?;
+        binder.has_error_hop = has_error_hop;
         let mut bound = catch_panic(config.bind(&mut binder)).await.map_err(Error::before_start)?;
         if bound.stages.is_empty() {
             return Err(Error::invalid("the step has no stage").help("call `Bound::stage`"));

@@ -97,7 +97,7 @@ impl Conversion {
 }
 
 /// Null is empty.
-fn cells<'a>(texts: &'a StringViewArray) -> impl Fn(usize) -> Text<'a> + Copy {
+pub(crate) fn cells<'a>(texts: &'a StringViewArray) -> impl Fn(usize) -> Text<'a> + Copy {
     |row| Text::new(if texts.is_valid(row) { texts.value(row).as_bytes() } else { b"" })
 }
 

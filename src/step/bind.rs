@@ -155,6 +155,8 @@ pub struct Binder {
     pub(crate) needs: Needs,
     /// Whether later steps would also use a field that none of them names, as a writer does.
     pub(crate) takes_any_field: bool,
+    /// Whether a step reads this one's `errors`.
+    pub(crate) has_error_hop: bool,
     /// For each input port, the fields that were asked for.
     pub(crate) uses: Vec<HashSet<String>>,
     /// Each input port's fields before pruning.
@@ -179,6 +181,7 @@ impl Binder {
             needs: Needs::All,
             takes_any_field: true,
             spellings: HashMap::new(),
+            has_error_hop: false,
             memory: None,
         }
     }
