@@ -84,6 +84,7 @@ impl Default for Registry {
             )
             .builtin::<WriteJson>("write_json", "path", "report.jsonl")
             .with_xml()
+            .with_columnar_files()
             .builtin::<Generate>("generate", "rows", "{ rows: 1000, field: id }")
             .builtin::<Rows>(
                 "rows",
@@ -209,6 +210,22 @@ impl Registry {
     #[cfg(not(feature = "xml"))]
     fn with_xml(self) -> Self {
         self
+    }
+
+    fn with_columnar_files(self) -> Self {
+        use crate::steps;
+        let registry = self
+            .builtin::<steps::ReadArrow>("read_arrow", "path", "orders.arrow")
+            .builtin::<steps::WriteArrow>("write_arrow", "path", "report.arrow");
+        #[cfg(feature = "parquet")]
+        let registry = registry
+            .builtin::<steps::ReadParquet>("read_parquet", "path", "orders/*.parquet")
+            .builtin::<steps::WriteParquet>(
+                "write_parquet",
+                "path",
+                "{ path: report.parquet, compression: zstd }",
+            );
+        registry
     }
 
     fn builtin<C: StepConfig + DeserializeOwned + JsonSchema>(

@@ -3,6 +3,7 @@
 mod bits;
 mod charset;
 mod chunks;
+pub(crate) mod columnar;
 mod columns;
 mod compression;
 pub(crate) mod csv;

@@ -61,6 +61,7 @@ pub(crate) fn check_format(path: &str, verb: &str, own: &str) -> Result<()> {
         _ if named == own => return Ok(()),
         "xlsx" | "ods" => "excel",
         "parquet" => "parquet",
+        "arrow" | "arrows" if !own.starts_with("arrow") => "arrow",
         _ => return Ok(()),
     };
     let advice = match (verb, named.as_str()) {

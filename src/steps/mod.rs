@@ -20,6 +20,9 @@ mod watch;
 pub use fields::ParseXml;
 pub use fields::{Compute, ParseJson, Select, Sequence};
 pub use files::Compression;
+pub use files::{ArrowCompression, ReadArrow, WriteArrow};
+#[cfg(feature = "parquet")]
+pub use files::{ParquetCompression, ReadParquet, WriteParquet};
 pub use files::{Parts, ReadCsv, ReadFixedWidth, ReadJson, WriteCsv, WriteFixedWidth, WriteJson};
 #[cfg(feature = "excel")]
 pub use files::{ReadExcel, WriteExcel};

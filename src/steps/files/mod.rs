@@ -1,47 +1,63 @@
 //! Steps that read and write files. The system calls run on tokio's blocking threads.
 
 mod ahead;
+mod columnar;
 mod gathering;
 mod listed;
 mod masks;
 mod opening;
 mod parsing;
 mod parts;
+mod read_arrow;
 mod read_csv;
 #[cfg(feature = "excel")]
 mod read_excel;
 mod read_fixed_width;
 mod read_json;
+#[cfg(feature = "parquet")]
+mod read_parquet;
 #[cfg(feature = "xml")]
 mod read_xml;
 mod reading;
 mod settings;
 mod sink;
 mod splits;
+mod write_arrow;
 mod write_csv;
 #[cfg(feature = "excel")]
 mod write_excel;
 mod write_fixed_width;
 mod write_json;
+#[cfg(feature = "parquet")]
+mod write_parquet;
 #[cfg(feature = "xml")]
 mod write_xml;
 mod writing;
 
 pub use crate::formats::Compression;
+pub use crate::formats::columnar::ipc::ArrowCompression;
+#[cfg(feature = "parquet")]
+pub use crate::formats::columnar::parquet::ParquetCompression;
 pub(crate) use masks::DeclaredMasks;
 pub use parts::Parts;
+pub use read_arrow::ReadArrow;
 pub use read_csv::ReadCsv;
 #[cfg(feature = "excel")]
 pub use read_excel::ReadExcel;
 pub use read_fixed_width::ReadFixedWidth;
 pub use read_json::ReadJson;
+#[cfg(feature = "parquet")]
+pub use read_parquet::ReadParquet;
 #[cfg(feature = "xml")]
 pub use read_xml::ReadXml;
+pub use write_arrow::WriteArrow;
 pub use write_csv::WriteCsv;
 #[cfg(feature = "excel")]
 pub use write_excel::WriteExcel;
 pub use write_fixed_width::WriteFixedWidth;
 pub use write_json::WriteJson;
+#[cfg(feature = "parquet")]
+pub use write_parquet::WriteParquet;
 #[cfg(feature = "xml")]
 pub use write_xml::WriteXml;
 

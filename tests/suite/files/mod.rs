@@ -1,6 +1,7 @@
 //! CSV, YAML and the command line.
 
 mod bad_values;
+mod columnar;
 pub mod compression;
 mod csv_agreement;
 mod csv_dialects;
