@@ -10,8 +10,12 @@ import time
 from collections.abc import Callable
 from importlib.metadata import distribution
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from workloads import CUSTOMERS, EVENTS, ORDERS, SQL, STREAMING
+
+if TYPE_CHECKING:
+    import polars as pl
 
 Job = Callable[[], object]
 
@@ -35,7 +39,7 @@ def duckdb_job(job: str, data: Path, out: Path) -> Job:
     return run
 
 
-def polars_job(job: str, data: Path, out: Path) -> Job:
+def polars_schema(columns: dict[str, str]) -> dict[str, "pl.DataType"]:
     import polars as pl
 
     types: dict[str, pl.DataType] = {
@@ -44,14 +48,16 @@ def polars_job(job: str, data: Path, out: Path) -> Job:
         "VARCHAR": pl.String(),
         "TIMESTAMP": pl.Datetime("ms"),
     }
+    return {name: types[kind] for name, kind in columns.items()}
 
-    def schema(columns: dict[str, str]) -> dict[str, pl.DataType]:
-        return {name: types[kind] for name, kind in columns.items()}
+
+def polars_job(job: str, data: Path, out: Path) -> Job:
+    import polars as pl
 
     def run() -> None:
-        orders = pl.scan_csv(data / "orders.csv", schema=schema(ORDERS))
-        customers = pl.scan_csv(data / "customers.csv", schema=schema(CUSTOMERS))
-        events = pl.scan_ndjson(data / "events.jsonl", schema=schema(EVENTS))
+        orders = pl.scan_csv(data / "orders.csv", schema=polars_schema(ORDERS))
+        customers = pl.scan_csv(data / "customers.csv", schema=polars_schema(CUSTOMERS))
+        events = pl.scan_ndjson(data / "events.jsonl", schema=polars_schema(EVENTS))
         net = pl.col("quantity") * pl.col("unit_price") * (1 - pl.col("discount").fill_null(0))
         live = orders.filter(pl.col("status") != "cancelled")
         plans = {
