@@ -44,7 +44,8 @@ pub(super) fn connect(bucket: &str, variable: &Variable, patience: Patience) -> 
         Patience::Short => (Duration::from_secs(30), Duration::from_secs(60)),
         Patience::Long => (Duration::from_secs(300), Duration::from_secs(600)),
     };
-    let backoff = BackoffConfig { max_backoff: Duration::from_secs(5), ..BackoffConfig::default() };
+    let (init_backoff, max_backoff) = (Duration::from_millis(300), Duration::from_secs(5));
+    let backoff = BackoffConfig { init_backoff, max_backoff, ..BackoffConfig::default() };
     let retries = RetryConfig { backoff, max_retries: settings.attempts()? - 1, retry_timeout };
     let endpoint = settings.endpoint()?;
     let is_plain = endpoint.is_some_and(|it| it.starts_with("http://"));

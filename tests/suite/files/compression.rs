@@ -156,6 +156,19 @@ async fn an_archive_stands_for_its_files() {
 }
 
 #[tokio::test]
+async fn an_entry_may_be_in_deflate64_but_not_encrypted() {
+    // Deflate without long matches is Deflate64 too. The headers differ by two bytes at the start.
+    let patched = |field: usize, value: u8| {
+        let mut zip = packed("zip", "n\n1\n");
+        let directory = zip.windows(4).position(|it| it == b"PK\x01\x02").unwrap();
+        (zip[field], zip[directory + 2 + field]) = (value, value);
+        Folder::new().with("in.zip", zip)
+    };
+    assert_eq!(patched(8, 9).copy("in.zip", "").await.unwrap(), "n\n1\n");
+    assert_says(patched(6, 1).copy("in.zip", "").await.unwrap_err(), &["in.csv is encrypted"]);
+}
+
+#[tokio::test]
 async fn limits_hold_however_much_a_file_inflates_to() {
     // A frame that asks for a window of 2 GiB, with one empty block.
     let greedy = [0x28, 0xb5, 0x2f, 0xfd, 0, 21 << 3, 1, 0, 0];

@@ -44,14 +44,14 @@ async fn settle() {
     tokio::time::sleep(Duration::from_millis(1)).await;
 }
 
-async fn kill(run: Run) {
+pub async fn kill(run: Run) {
     run.kill_all_no_wait();
     run.wait_until_finished().await.unwrap_err();
 }
 
 /// A source of the numbers up to `ROWS`, shared between its copies. The first copy stops at
 /// `pause`, without ending.
-fn pausing_at(pause: u64) -> Transformation {
+pub fn pausing_at(pause: u64) -> Transformation {
     struct Count {
         next: u64,
         stride: u64,

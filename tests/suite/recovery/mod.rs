@@ -5,6 +5,7 @@ mod coordinating;
 mod edges;
 mod file_parts;
 pub mod file_sink;
+pub mod formats;
 mod induced;
 mod savepoints;
 mod steps;

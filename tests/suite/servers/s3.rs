@@ -8,12 +8,13 @@ use samovar::object_store::path::Path;
 use samovar::object_store::{ObjectStore, ObjectStoreExt};
 use samovar::steps::{Parts, ReadCsv, WriteCsv};
 use samovar::{CheckpointMode, ErrorKind, Transformation};
-use tokio::net::TcpListener;
+use tokio::net::{TcpListener, TcpStream};
 
 use super::{LOGIN, PASSWORD, S3, Shared, authority};
 use crate::files::compression::{archive, packed, table, unpacked};
 use crate::files::{Folder, assert_says};
 use crate::recovery::file_sink::{ROWS, dying_at_the_end, numbers};
+use crate::recovery::formats::{FORMATS, write_across_crashes};
 use crate::recovery::support::*;
 
 /// A prefix of its own for one test, and a local folder.
@@ -178,6 +179,27 @@ async fn parts_hold_each_row_once_after_crashes_around_their_commits() {
 
 #[tokio::test]
 #[ignore = "needs S3"]
+async fn every_format_is_written_and_read_back() {
+    let scene = Scene::new().await;
+    for format in FORMATS {
+        let path = scene.url(&format!("out.{}", format.extension));
+        let write = |job| signed((format.write)(job, path.clone(), None), &scene.server);
+        if format.extension == "xlsx" {
+            let job = write(numbers(&Tripwire::none()));
+            let checkpoints = on_demand(&in_memory(), CheckpointMode::Aligned);
+            let refused = job.clone().checkpoints(checkpoints).run().await.unwrap_err();
+            assert_says(refused, &["cannot be continued in a bucket"]);
+            job.run().await.unwrap();
+        } else {
+            write_across_crashes(CheckpointMode::Aligned, write).await;
+        }
+        format.assert_whole(&path, |job| signed(job, &scene.server)).await;
+    }
+    assert_eq!(scene.uploads().await, 0);
+}
+
+#[tokio::test]
+#[ignore = "needs S3"]
 async fn an_object_that_is_replaced_meanwhile_fails_the_run() {
     let scene = Scene::new().await;
     scene.put("in.csv", "n\n1\n").await;
@@ -234,6 +256,29 @@ async fn the_binary_keeps_checkpoints_in_a_bucket() {
     assert_says(samovar("run job.yaml --checkpoint-dir").stderr, &["--fresh"]);
     assert_says(samovar("checkpoints").with_code(0).stdout, &["generate"]);
     assert_eq!(folder.names(), ["job.yaml"]);
+}
+
+#[tokio::test]
+#[ignore = "needs S3"]
+async fn a_run_is_cancelled_while_it_waits_for_an_object() {
+    let (scene, (listener, url)) = (Scene::new().await, silent().await);
+    scene.put("in.csv", "n\n1\n").await;
+    let job = signed(scene.job("read_csv: '${there}/in.csv'"), &url);
+    let forward = async || {
+        let mut client = listener.accept().await.unwrap().0;
+        let mut server = TcpStream::connect(&scene.server["http://".len()..]).await.unwrap();
+        _ = tokio::io::copy_bidirectional(&mut client, &mut server).await;
+    };
+    let prepared = tokio::select! {
+        prepared = job.prepare_execution() => prepared.unwrap(),
+        _ = futures::future::join_all([forward(), forward(), forward()]) => unreachable!(),
+    };
+    let run = prepared.start();
+    let _unanswered = listener.accept().await.unwrap();
+    run.kill_all_no_wait();
+    // The request would take longer.
+    let ended = tokio::time::timeout(Duration::from_secs(25), run.wait_until_finished()).await;
+    assert_eq!(ended.unwrap().unwrap_err().kind(), ErrorKind::Cancelled);
 }
 
 /// A server that accepts connections and says nothing.
