@@ -42,6 +42,12 @@ impl Chain {
         }
     }
 
+    /// Follows the checkpoint's commit, if it has one.
+    pub(super) fn end_checkpoint(&mut self, id: CheckpointId) -> Result<()> {
+        self.abort(id);
+        self.nodes.iter_mut().filter_map(Node::running).try_for_each(|it| it.checkpoint_ended(id))
+    }
+
     /// What the checkpoint needs next. That goes before other work, and from upstream down.
     pub(super) fn checkpoint_action(&mut self, cx: &mut Context<'_>) -> Result<Option<Action>> {
         if let Some(barrier) = self.gate.alignment.current() {

@@ -237,6 +237,14 @@ impl Operator {
         self.blame(result)
     }
 
+    pub(super) fn checkpoint_ended(&mut self, id: CheckpointId) -> Result<()> {
+        let result = catch_panic_now(|| {
+            self.step.checkpoint_ended(id);
+            Ok(())
+        });
+        self.blame(result)
+    }
+
     pub(super) async fn dispose(&mut self, outcome: &Outcome) -> Result<()> {
         self.retire().await;
         let result = catch_panic(self.step.dispose(outcome)).instrument(self.span.clone()).await;

@@ -138,7 +138,7 @@ impl Task {
             Mail::Stop => self.chain.stop_source()?,
             Mail::Checkpoint(barrier) => self.chain.begin(barrier),
             Mail::Commit(id) => self.chain.commit(id).await?,
-            Mail::Abort(id) => self.chain.abort(id),
+            Mail::Abort(id) => self.chain.end_checkpoint(id)?,
             Mail::Close => {}
         }
         Ok(())

@@ -33,6 +33,8 @@ pub(crate) trait DynStep: Any + Send {
 
     async fn commit(&mut self, id: CheckpointId) -> Result<()>;
 
+    fn checkpoint_ended(&mut self, id: CheckpointId);
+
     async fn dispose(&mut self, outcome: &Outcome) -> Result<()>;
 }
 
@@ -81,6 +83,10 @@ impl<S: Step> DynStep for S {
 
     async fn commit(&mut self, id: CheckpointId) -> Result<()> {
         Step::commit(self, id).await
+    }
+
+    fn checkpoint_ended(&mut self, id: CheckpointId) {
+        Step::checkpoint_ended(self, id);
     }
 
     async fn dispose(&mut self, outcome: &Outcome) -> Result<()> {

@@ -136,6 +136,13 @@ pub trait Step: Send + 'static {
         async { Ok(()) }
     }
 
+    /// Checkpoint `id` is over: it has been [committed](Self::commit), or it never will be. A step
+    /// that holds its rows back after its snapshot can go on; [`poll_ready`](Self::poll_ready)
+    /// follows.
+    fn checkpoint_ended(&mut self, id: CheckpointId) {
+        let _ = id;
+    }
+
     /// Cleans up, and rolls back what was not committed and is in no snapshot.
     /// Called exactly once, also after an error
     /// or a panic in any other method, `init` included.
