@@ -7,7 +7,7 @@ use arrow::array::{
     Float64Builder, Int64Builder, NullBuilder, RecordBatch, StringViewBuilder,
     TimestampMicrosecondBuilder,
 };
-use arrow::datatypes::SchemaRef;
+use arrow::datatypes::{Decimal128Type, DecimalType, SchemaRef};
 
 use super::parse::{self, Spelling::Lenient, Text};
 use super::{Type, Value, batch, convert};
@@ -122,6 +122,12 @@ impl ColumnBuilder {
             (Self::String(to), Value::String(text)) => to.append_value(text),
             (Self::Integer(to), Value::Integer(value)) => to.append_value(*value),
             (Self::Number(to), Value::Number(value)) => to.append_value(*value),
+            (Self::Decimal { values, precision, scale }, Value::Decimal { units, scale: from })
+                if scale == from
+                    && Decimal128Type::is_valid_decimal_precision(*units, *precision) =>
+            {
+                values.append_value(*units);
+            }
             (Self::Boolean(to), Value::Boolean(value)) => to.append_value(*value),
             (Self::Date(to), Value::Date(value)) => to.append_value(value.to_epoch_days()),
             (Self::Timestamp(to), Value::Timestamp(value)) => {
