@@ -6,7 +6,7 @@ use std::path::Path;
 
 use annotate_snippets::{AnnotationKind, Group, Level, Origin, Renderer, Snippet};
 
-use super::secrets::hidden;
+use super::secrets::{hidden, without_passwords};
 use super::table::printable;
 use crate::definition::read_text;
 use crate::error::Error;
@@ -24,7 +24,7 @@ pub(super) fn print(error: &Error) {
                 files.entry(&place.file).or_insert_with(|| read_again(Path::new(&*place.file)));
             text.lines().nth(place.line.checked_sub(1)? as usize)
         });
-        _ = writeln!(output, "{}", render(problem, line));
+        _ = writeln!(output, "{}", render(problem, line.map(without_passwords).as_deref()));
     }
     match error.problems().count() {
         1 => {}
@@ -41,7 +41,8 @@ fn read_again(path: &Path) -> String {
 fn render(problem: &Error, line: Option<&str>) -> String {
     let step = problem.step().map(|step| format!("step `{step}`: ")).unwrap_or_default();
     let field = problem.field().map(|field| format!("field `{field}`: ")).unwrap_or_default();
-    let title = printable(&hidden(&format!("{step}{field}{}", problem.message())));
+    let title = hidden(&format!("{step}{field}{}", problem.message()));
+    let title = printable(&without_passwords(&title));
     let mut group = Group::with_title(Level::ERROR.primary_title(title));
     match (problem.location(), line) {
         (Some(place), Some(line)) => {

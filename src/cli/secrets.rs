@@ -67,3 +67,25 @@ pub(super) fn hidden_in_json(line: &str) -> String {
     hide(&mut object);
     format!("{object}\n")
 }
+
+/// A line with a star for each character of what may be a password in a URL.
+pub(super) fn without_passwords(line: &str) -> String {
+    let lower = line.to_ascii_lowercase();
+    // A password that is not escaped as it should be can hold anything.
+    let in_authority = line.find("://").and_then(|scheme| {
+        let start = scheme + 3 + line[scheme + 3..].find(':')? + 1;
+        Some(start..line.rfind('@')?)
+    });
+    let in_options = ["password=", "pwd="].into_iter().flat_map(|name| {
+        lower.match_indices(name).map(|(at, name)| {
+            let start = at + name.len();
+            start..line[start..].find([' ', '\'', '"']).map_or(line.len(), |len| start + len)
+        })
+    });
+    let is_variable = |text: &str| text.starts_with("${") && text.find('}') == Some(text.len() - 1);
+    let secret = in_authority.into_iter().chain(in_options);
+    let secret: Vec<_> =
+        secret.filter(|it| !it.is_empty() && !is_variable(&line[it.clone()])).collect();
+    let shown = |(at, char)| if secret.iter().any(|it| it.contains(&at)) { '*' } else { char };
+    line.char_indices().map(shown).collect()
+}
