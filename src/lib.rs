@@ -29,10 +29,14 @@
 #[doc(hidden)]
 pub mod cli;
 
+#[cfg(feature = "database")]
+mod database;
 mod definition;
 mod error;
 mod expr;
 mod formats;
+#[cfg(feature = "database")]
+mod log_tables;
 mod plan;
 mod row;
 mod runtime;
@@ -50,6 +54,8 @@ pub use tokio_util::sync::CancellationToken;
 
 pub use definition::{Registry, Transformation};
 pub use error::{Error, ErrorKind, Location, Result};
+#[cfg(feature = "database")]
+pub use log_tables::LogTables;
 pub use plan::RowStream;
 pub use row::{DateOrder, Declared, Mask, Row, Time, Type, Value, Values};
 pub use runtime::{
@@ -66,4 +72,5 @@ pub use step::{Context, ErrorHop, Flow, Input, Outcome, Output, Record, Step};
 #[doc = include_str!("../docs/library.md")]
 #[doc = include_str!("../docs/keyed-state.md")]
 #[doc = include_str!("../docs/checkpoints.md")]
+#[cfg_attr(feature = "database", doc = include_str!("../docs/databases.md"))]
 struct Manual;

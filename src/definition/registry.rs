@@ -107,6 +107,7 @@ impl Default for Registry {
                 "{ table: customers, keys: [customer_id], fields: [segment] }",
             )
             .builtin::<Join>("join", None, "{ table: products, keys: [sku], type: left }")
+            .builtin::<crate::steps::Compare>("compare", None, "{ with: yesterday, keys: [id] }")
             .builtin::<IntervalJoin>(
                 "interval_join",
                 None,
@@ -145,6 +146,7 @@ impl Default for Registry {
             .builtin::<Throttle>("throttle", "rows_per_second", "50")
             .builtin::<Iterate>("iterate", None, "{}")
             .builtin::<Repeat>("repeat", "to", "loop")
+            .with_databases()
             .with_services()
     }
 }
@@ -226,6 +228,55 @@ impl Registry {
                 "{ path: report.parquet, compression: zstd }",
             );
         registry
+    }
+
+    #[cfg(not(feature = "database"))]
+    fn with_databases(self) -> Self {
+        self
+    }
+
+    #[cfg(feature = "database")]
+    fn with_databases(self) -> Self {
+        use crate::steps::{
+            Combination, Dimension, ExecuteSql, JoinQuery, LookupTable, NextValue, ReadTable,
+            WriteTable,
+        };
+        self.builtin::<ReadTable>("read_table", None, "{ url: sqlite:shop.db, table: orders }")
+            .builtin::<WriteTable>(
+                "write_table",
+                None,
+                "{ url: sqlite:shop.db, table: customers, action: upsert, keys: [id] }",
+            )
+            .builtin::<LookupTable>(
+                "lookup_table",
+                None,
+                "{ url: sqlite:shop.db, table: customers, keys: { customer_id: id } }",
+            )
+            .builtin::<JoinQuery>(
+                "join_query",
+                None,
+                "{ url: sqlite:a.db, query: 'SELECT * FROM t WHERE a > ?', parameters: [a] }",
+            )
+            .builtin::<ExecuteSql>(
+                "execute_sql",
+                None,
+                "{ url: sqlite:shop.db, sql: ANALYZE, when: end }",
+            )
+            .builtin::<NextValue>(
+                "next_value",
+                None,
+                "{ url: postgres://localhost/shop, sequence: invoices, field: invoice }",
+            )
+            .builtin::<Dimension>(
+                "dimension",
+                None,
+                "{ url: sqlite:a.db, table: shops, surrogate: key, keys: [id], history: [city] }",
+            )
+            .builtin::<Combination>(
+                "combination",
+                None,
+                "{ url: sqlite:a.db, table: flags, surrogate: key, keys: [status, channel] }",
+            )
     }
 
     fn builtin<C: StepConfig + DeserializeOwned + JsonSchema>(

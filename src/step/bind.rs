@@ -322,6 +322,22 @@ impl Binder {
         self.surroundings.shared.locked().get(name)?.clone().downcast().ok()
     }
 
+    /// The one value that all steps of the run get for `key`.
+    #[cfg(feature = "database")]
+    pub(crate) fn common<T: Any + Send + Sync>(
+        &self,
+        key: &str,
+        make: impl FnOnce() -> T,
+    ) -> Arc<T> {
+        // No step has such a name.
+        let key = format!("\0{} {key}", std::any::type_name::<T>());
+        self.shared(&key).unwrap_or_else(|| {
+            let value = Arc::new(make());
+            self.surroundings.shared.locked().insert(key, Arc::clone(&value) as _);
+            value
+        })
+    }
+
     /// The run's memory budget and spill files.
     pub(crate) fn store(&self) -> Store {
         self.surroundings.store.clone()

@@ -241,6 +241,12 @@ impl Output {
         self.port(port).is_ok_and(|port| port.is_read)
     }
 
+    /// Whether [`put_error`](Self::put_error) would take a row.
+    #[cfg(feature = "database")]
+    pub(crate) fn has_error_hop(&self) -> bool {
+        self.spec.errors.is_some()
+    }
+
     /// The most rows that a batch has in this run.
     pub fn batch_size(&self) -> usize {
         self.spec.batch_size

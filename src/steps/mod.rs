@@ -4,6 +4,8 @@
 //! functions, such as [`map`] and [`from_stream`], make steps of Rust closures and streams.
 
 mod calls;
+#[cfg(feature = "database")]
+mod database;
 mod fields;
 mod files;
 #[cfg(feature = "http")]
@@ -16,6 +18,8 @@ mod rust;
 mod time;
 mod watch;
 
+#[cfg(feature = "database")]
+pub use database::*;
 #[cfg(feature = "xml")]
 pub use fields::ParseXml;
 pub use fields::{Compute, ParseJson, Select, Sequence};
@@ -30,7 +34,7 @@ pub use files::{ReadExcel, WriteExcel};
 pub use files::{ReadXml, WriteXml};
 #[cfg(feature = "http")]
 pub use http::Http;
-pub use join::{Duplicates, Join, JoinMethod, JoinType, Lookup};
+pub use join::{Compare, Duplicates, Join, JoinMethod, JoinType, Lookup};
 pub use keyed::{GroupBy, Sort, Unique};
 pub use make::{Generate, Rows};
 #[cfg(feature = "cli")]

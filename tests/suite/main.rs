@@ -1,5 +1,7 @@
 //! Every integration test, in one binary so that it is linked once.
 
+#[cfg(any(feature = "mysql", feature = "postgres", feature = "sqlite"))]
+mod databases;
 mod engine;
 mod files;
 #[cfg(feature = "http")]

@@ -4,6 +4,7 @@
 //! `matching` says what goes into an output row. `hash` holds the right side in a `table`; when
 //! that does not fit, it sorts both sides and lets `merge` match them.
 
+mod compare;
 mod hash;
 mod lookup;
 mod matching;
@@ -17,6 +18,7 @@ use async_trait::async_trait;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+pub use compare::Compare;
 pub use lookup::{Duplicates, Lookup};
 pub(super) use matching::Matching;
 pub(super) use pairs::{Pairs, key_and_field_builders};

@@ -1,6 +1,7 @@
 //! The engine and its steps, through the library.
 
 mod cancelling;
+mod comparing;
 mod counters;
 mod equal_results;
 mod error_hops;

@@ -76,7 +76,7 @@ fn output(folder: &Folder) -> Output {
 }
 
 /// Kills and resumes one run until it finishes. Returns how many kills hit it.
-fn run_with_kills(folder: &Folder, mode: &str, random: &mut TestRng) -> u32 {
+pub fn run_with_kills(folder: &Folder, mode: &str, random: &mut TestRng) -> u32 {
     let command = format!(
         "run job.yaml -q --checkpoint-dir checkpoints --checkpoint-every 10ms --checkpoint-mode {mode}"
     );

@@ -15,6 +15,6 @@ pub mod support;
 #[cfg(all(feature = "cli", unix))]
 mod command_line;
 #[cfg(all(feature = "cli", unix))]
-mod kills;
+pub mod kills;
 #[cfg(all(feature = "cli", unix))]
 mod stored;

@@ -1,0 +1,185 @@
+//! What a driver does, and what drivers share.
+
+use std::fmt::Display;
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use arrow::compute::concat_batches;
+use arrow::datatypes::{Schema, SchemaRef};
+use async_trait::async_trait;
+use tokio::sync::mpsc;
+
+use super::{Column, Fitted, Statement, Table, TableName};
+use crate::error::{Error, Result};
+use crate::row::{BatchBuilder, Type, Value, batch};
+
+/// The code of an error that the database has with one row's values.
+const REFUSED: &str = "database";
+/// The code of an error that says that there is no such table.
+pub(super) const NO_TABLE: &str = "no table";
+
+/// One session with a database. After a call has been dropped halfway, only `close` may follow.
+#[async_trait]
+pub(crate) trait Connection: Send {
+    /// Runs SQL that has no parameters.
+    async fn run(&mut self, sql: &str) -> Result<()>;
+
+    /// The columns that a query gives.
+    async fn describe(&mut self, query: &Statement) -> Result<Vec<Column>>;
+
+    /// Like `describe`, for a database that may have to run the query to know their types.
+    async fn describe_result(&mut self, query: &Statement) -> Result<Vec<Column>> {
+        self.describe(query).await
+    }
+
+    /// Whether [`load`](Self::load) does to a table what `INSERT` does. Fails for a table whose
+    /// changes cannot be rolled back.
+    async fn can_load(&mut self, table: &TableName) -> Result<bool>;
+
+    /// Runs all the statements for each row in turn. Returns how many rows each has changed.
+    async fn execute(&mut self, statements: &[Statement], rows: &RecordBatch) -> Result<Vec<u64>>;
+
+    /// Runs a query for each row in turn. It stops early if nothing receives any more.
+    async fn query(
+        &mut self,
+        query: &Statement,
+        rows: &RecordBatch,
+        schema: &SchemaRef,
+        to: mpsc::Sender<Found>,
+    ) -> Result<()>;
+
+    /// Inserts rows by the fastest way that there is.
+    async fn load(&mut self, table: &Table, rows: &[Fitted]) -> Result<()>;
+
+    /// Stops what is running, rolls back and disconnects. It does not wait long for a server.
+    async fn close(self: Box<Self>);
+}
+
+/// Some of the rows that a query gives.
+pub(crate) struct Found {
+    pub rows: RecordBatch,
+    /// For each, the row of parameters that it answers.
+    pub origins: Vec<u32>,
+}
+
+impl Found {
+    /// For each of so many rows of parameters, the rows that answer it.
+    pub fn spans(&self, asked: usize) -> impl Iterator<Item = Range<usize>> {
+        let mut end = 0;
+        (0..asked as u32).map(move |origin| {
+            let start = end;
+            end += self.origins[start..].iter().take_while(|it| **it == origin).count();
+            start..end
+        })
+    }
+}
+
+/// The parameters of a statement that has no fields among them, and runs once.
+pub(crate) fn once() -> Result<RecordBatch> {
+    batch::new(Arc::new(Schema::empty()), Vec::new(), 1)
+}
+
+/// All that a query gives.
+pub(crate) async fn fetch(
+    connection: &mut dyn Connection,
+    query: &Statement,
+    rows: &RecordBatch,
+    schema: &SchemaRef,
+) -> Result<Found> {
+    let (sender, mut receiver) = mpsc::channel::<Found>(2);
+    let (mut batches, mut origins) = (Vec::new(), Vec::new());
+    let collect = async {
+        while let Some(found) = receiver.recv().await {
+            batches.push(found.rows);
+            origins.extend(found.origins);
+        }
+        Ok(())
+    };
+    tokio::try_join!(connection.query(query, rows, schema, sender), collect)?;
+    Ok(Found { rows: concat_batches(schema, &batches)?, origins })
+}
+
+/// An error that a row's values cause, so that other rows may still succeed.
+pub(crate) fn refusal(message: impl Display) -> Error {
+    Error::new(message).with_code(REFUSED)
+}
+
+pub(crate) fn is_about_a_row(error: &Error) -> bool {
+    matches!(error.code(), Some(REFUSED | "conversion"))
+}
+
+/// Gathers the values that a driver reads into batches.
+pub(super) struct Collector {
+    schema: SchemaRef,
+    builder: BatchBuilder,
+    origins: Vec<u32>,
+}
+
+impl Collector {
+    const ROWS: usize = 8192;
+
+    pub fn new(schema: &SchemaRef) -> Result<Self> {
+        let builder = BatchBuilder::new(Arc::clone(schema), 0)?;
+        Ok(Self { schema: Arc::clone(schema), builder, origins: Vec::new() })
+    }
+
+    pub fn expect_columns(&self, columns: usize) -> Result<()> {
+        match self.schema.fields().len() {
+            fields if fields == columns => Ok(()),
+            fields => Err(Error::new(format!(
+                "the statement gives {columns} columns, and the step has {fields} fields for them"
+            ))),
+        }
+    }
+
+    #[inline]
+    pub fn push(&mut self, position: usize, value: &Value) -> Result<()> {
+        let pushed = self.builder.push(position, value);
+        pushed.map_err(|it| it.help("declare another type for the field, or convert it in SQL"))
+    }
+
+    /// For a value that no field can hold.
+    pub fn unreadable(&self, position: usize, what: impl Display) -> Error {
+        Error::new(format!("{what} cannot be read"))
+            .with_code("conversion")
+            .in_field(self.schema.field(position).name())
+            .help("convert it in SQL")
+    }
+
+    /// Text for a field that is not binary.
+    #[inline]
+    pub fn push_text(&mut self, position: usize, bytes: &[u8]) -> Result<()> {
+        if *self.schema.field(position).data_type() == Type::Binary.data_type() {
+            return self.push(position, &bytes.into());
+        }
+        match simdutf8::basic::from_utf8(bytes) {
+            Ok(text) => self.push(position, &text.into()),
+            Err(_) => Err(self.unreadable(position, "text that is not UTF-8")),
+        }
+    }
+
+    /// Gives a batch when one is full.
+    #[inline]
+    pub fn end_row(&mut self, origin: usize) -> Result<Option<Found>> {
+        self.builder.end_row();
+        self.origins.push(origin as u32);
+        if self.builder.is_full(Self::ROWS) { self.take(self.origins.len()) } else { Ok(None) }
+    }
+
+    pub fn finish(mut self) -> Result<Option<Found>> {
+        self.take(0)
+    }
+
+    fn take(&mut self, capacity: usize) -> Result<Option<Found>> {
+        let fresh = BatchBuilder::new(Arc::clone(&self.schema), capacity)?;
+        let rows = std::mem::replace(&mut self.builder, fresh).finish()?;
+        let origins = std::mem::take(&mut self.origins);
+        Ok((!origins.is_empty()).then_some(Found { rows, origins }))
+    }
+}
+
+/// The number that a 32-bit one is written as: 0.1, and not 0.10000000149011612.
+pub(super) fn widened(single: f32) -> f64 {
+    zmij::Buffer::new().format(single).parse().unwrap_or(single.into())
+}

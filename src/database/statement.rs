@@ -1,0 +1,227 @@
+//! SQL whose values are all bound.
+
+use arrow::array::RecordBatch;
+
+use super::Dialect;
+use super::dialect::Syntax;
+use crate::error::{Error, Result};
+use crate::row::{Value, parse};
+
+/// SQL with a placeholder for each of its parameters.
+#[derive(Clone, Default)]
+pub(crate) struct Statement {
+    pub text: String,
+    pub parameters: Vec<Parameter>,
+}
+
+#[derive(Clone)]
+pub(crate) enum Parameter {
+    /// A position in the row that the statement runs for.
+    Field(usize),
+    Value(Value<'static>),
+}
+
+impl From<String> for Statement {
+    fn from(text: String) -> Self {
+        Self { text, parameters: Vec::new() }
+    }
+}
+
+impl Statement {
+    /// Adds a parameter, and returns its placeholder. They must go into the text in this order.
+    pub fn bind(&mut self, dialect: &Dialect, parameter: Parameter) -> String {
+        self.parameters.push(parameter);
+        match dialect.syntax {
+            Syntax::Postgres => format!("${}", self.parameters.len()),
+            _ => "?".to_owned(),
+        }
+    }
+
+    /// Our own SQL, with a value for each `?`.
+    pub fn with_values(
+        sql: &str,
+        dialect: &Dialect,
+        values: impl IntoIterator<Item = Value<'static>>,
+    ) -> Result<Self> {
+        let Self { text, .. } = Self::parse(sql, dialect, Some(&mut 0), &|it| Ok(it.to_owned()))?;
+        Ok(Self { text, parameters: values.into_iter().map(Parameter::Value).collect() })
+    }
+
+    /// The value of each parameter for one row.
+    pub(super) fn values<'a>(
+        &'a self,
+        rows: &'a RecordBatch,
+        row: usize,
+    ) -> impl ExactSizeIterator<Item = Value<'a>> + Send {
+        self.parameters.iter().map(move |parameter| match parameter {
+            Parameter::Field(position) => Value::at(rows.column(*position), row),
+            Parameter::Value(value) => value.clone(),
+        })
+    }
+
+    /// Fails if the database has found placeholders of its own.
+    pub(super) fn expect_parameters(&self, found: usize) -> Result<()> {
+        if found == self.parameters.len() {
+            return Ok(());
+        }
+        Err(Error::invalid("the SQL has a placeholder without a value")
+            .help("write `?` for each field under `parameters`, and `${name}` for a variable"))
+    }
+
+    /// Reads what a user wrote. A `${name}` becomes a bound value, and so does a quoted text that
+    /// has one. With `fields`, each `?` stands for the next field, and `??` for a question mark.
+    pub fn parse(
+        sql: &str,
+        dialect: &Dialect,
+        mut fields: Option<&mut usize>,
+        expand: &dyn Fn(&str) -> Result<String>,
+    ) -> Result<Self> {
+        let (mut statement, mut rest) = (Self::default(), sql);
+        // Where the text ends without its last comments and semicolons.
+        let mut end = 0;
+        while !rest.is_empty() {
+            let (token, len) = next_token(rest, &statement.text, dialect.syntax);
+            let mut text = &rest[..len];
+            rest = &rest[len..];
+            let parameter = match (token, &mut fields) {
+                (Token::Variable, _) if !statement.text.ends_with(is_in_name) => {
+                    Some(Parameter::Value(typed(expand(text)?)))
+                }
+                (Token::Text, _)
+                    if text.contains("${") && !statement.text.ends_with(is_in_name) =>
+                {
+                    Some(Parameter::Value(expand(&unquoted(text, dialect.syntax)?)?.into()))
+                }
+                (Token::Variable | Token::Text | Token::Opaque, _) if has_variable(text, token) => {
+                    return Err(Error::invalid(
+                        "in SQL a `${name}` is a value, and cannot be here",
+                    )
+                    .about(text)
+                    .help("write it by itself, or in plain single quotes"));
+                }
+                (Token::Question, Some(_)) if rest.starts_with('?') => {
+                    (text, rest) = ("?", &rest[1..]);
+                    None
+                }
+                (Token::Question, Some(next)) => {
+                    **next += 1;
+                    Some(Parameter::Field(**next - 1))
+                }
+                _ => None,
+            };
+            let placeholder = parameter.map(|it| statement.bind(dialect, it));
+            statement.text += placeholder.as_deref().unwrap_or(text);
+            match token {
+                Token::Blank if end == 0 => statement.text.clear(),
+                Token::Blank => {}
+                _ => end = statement.text.len(),
+            }
+        }
+        statement.text.truncate(end);
+        statement.check()?;
+        Ok(statement)
+    }
+
+    fn check(&self) -> Result<()> {
+        const TRANSACTION: [&str; 8] =
+            ["abort", "begin", "commit", "end", "release", "rollback", "savepoint", "start"];
+        let first = self.text.split(|it| !is_in_name(it)).next().unwrap_or_default();
+        if TRANSACTION.contains(&first.to_lowercase().as_str()) {
+            return Err(Error::invalid(format!("`{first}` would break the run's transaction"))
+                .help("leave it out: the run commits when it has succeeded"));
+        }
+        if self.text.is_empty() { Err(Error::invalid("the SQL is empty")) } else { Ok(()) }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Token {
+    /// Space, a comment or a semicolon.
+    Blank,
+    Text,
+    /// A quoted name, or text in dollar quotes.
+    Opaque,
+    Variable,
+    Question,
+    Other,
+}
+
+fn is_in_name(char: char) -> bool {
+    char.is_alphanumeric() || char == '_'
+}
+
+fn has_variable(text: &str, token: Token) -> bool {
+    // The `$` of an opening dollar quote starts no variable.
+    let inside = match text.strip_prefix('$').filter(|_| token == Token::Opaque) {
+        Some(rest) => rest.split_once('$').map_or("", |it| it.1),
+        None => text,
+    };
+    inside.contains("${")
+}
+
+/// What `rest` starts with, and its length. What is not closed reaches to the end.
+fn next_token(rest: &str, before: &str, syntax: Syntax) -> (Token, usize) {
+    let through = |from: usize, end: &str| {
+        rest[from..].find(end).map_or(rest.len(), |at| from + at + end.len())
+    };
+    let is_mysql = syntax == Syntax::MySql;
+    match rest.as_bytes() {
+        [b'-', b'-', next, ..] if is_mysql && !next.is_ascii_whitespace() => (Token::Other, 1),
+        [b'-', b'-', ..] => (Token::Blank, through(2, "\n")),
+        [b'#', ..] if is_mysql => (Token::Blank, through(1, "\n")),
+        // MySQL runs what is in such a comment.
+        [b'/', b'*', b'!', ..] if is_mysql => (Token::Opaque, through(2, "*/")),
+        [b'/', b'*', ..] => (Token::Blank, through(2, "*/")),
+        [b'\'', ..] => {
+            let has_prefix =
+                before.strip_suffix(['e', 'E']).is_some_and(|it| !it.ends_with(is_in_name));
+            (Token::Text, quoted_len(rest, is_mysql || syntax == Syntax::Postgres && has_prefix))
+        }
+        [b'"', ..] => (Token::Opaque, quoted_len(rest, is_mysql)),
+        [b'`', ..] if syntax != Syntax::Postgres => (Token::Opaque, quoted_len(rest, false)),
+        [b'$', b'{', ..] => (Token::Variable, through(2, "}")),
+        [b'$', ..] if syntax == Syntax::Postgres && !before.ends_with(is_in_name) => {
+            let len = rest.len() - rest[1..].trim_start_matches(is_in_name).len();
+            match rest[len..].starts_with('$') {
+                true => (Token::Opaque, through(len + 1, &rest[..=len])),
+                false => (Token::Other, 1),
+            }
+        }
+        [b'?', ..] => (Token::Question, 1),
+        [byte, ..] if byte.is_ascii_whitespace() || *byte == b';' => (Token::Blank, 1),
+        _ => (Token::Other, rest.chars().next().map_or(0, char::len_utf8)),
+    }
+}
+
+fn quoted_len(text: &str, has_backslashes: bool) -> usize {
+    let (bytes, mut at) = (text.as_bytes(), 1);
+    while let Some(&byte) = bytes.get(at) {
+        let is_doubled = byte == bytes[0] && bytes.get(at + 1) == Some(&byte);
+        if byte == bytes[0] && !is_doubled {
+            return at + 1;
+        }
+        at += if is_doubled || has_backslashes && byte == b'\\' { 2 } else { 1 };
+    }
+    text.len()
+}
+
+fn unquoted(literal: &str, syntax: Syntax) -> Result<String> {
+    let Some(inside) = literal[1..].strip_suffix('\'') else {
+        return Err(Error::invalid("a quote in the SQL is not closed"));
+    };
+    if syntax == Syntax::MySql && inside.contains('\\') {
+        return Err(Error::invalid("a text with `${name}` in it cannot have a backslash")
+            .help("join the parts with concat()"));
+    }
+    Ok(inside.replace("''", "'"))
+}
+
+/// Outside quotes a value is a number if it is written as one, as it would be in SQL.
+fn typed(text: String) -> Value<'static> {
+    let scale = text.split_once('.').map_or(0, |it| it.1.len()).min(38) as u8;
+    let number = match parse::decimal(text.as_bytes(), 38, scale) {
+        Some(units) if scale == 0 => i64::try_from(units).ok().map(Value::Integer),
+        units => units.map(|units| Value::Decimal { units, scale }),
+    };
+    number.filter(|it| it.to_string() == text).unwrap_or_else(|| text.into())
+}

@@ -1,0 +1,199 @@
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use indexmap::IndexMap;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::binding::{self, parameter_and_type_builders};
+use super::matching::Streaming;
+use super::reading::{ReadStage, Reading};
+use super::working::Frame;
+use crate::database::{Dialect, Parameter, Session, Statement, Url};
+use crate::error::{Result, every};
+use crate::row::{Type, types};
+use crate::step::{Binder, Bound, Ports, Reads, Setting, StepConfig};
+use crate::steps::TimeSpan;
+
+/// Reads a database table, or the result of a query, as a stream.
+///
+/// ```
+/// use samovar::steps::ReadTable;
+///
+/// let orders = ReadTable::table("sqlite:shop.db", "orders").key("id");
+/// let recent = ReadTable::query("${database}", "SELECT * FROM orders WHERE day >= ${since}");
+/// ```
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ReadTable {
+    /// The database: `sqlite:FILE`, `postgres://USER:PASSWORD@HOST/NAME` or `mysql://…`.
+    url: Url,
+    /// A query in the database's own SQL. A `${name}` in it is a value, never a piece of SQL.
+    query: Option<String>,
+    /// A table to read in place of a query, as `name` or `schema.name`.
+    table: Option<String>,
+    /// Types for some fields, in place of those that their columns have.
+    #[serde(default)]
+    fields: IndexMap<String, Type>,
+    /// Columns that together are unique and never null. Rows come in their order, and a run with
+    /// checkpoints goes on after the last one.
+    #[serde(default)]
+    keys: Vec<String>,
+    /// Never ends, but asks this often for the rows after the last key.
+    poll_every: Option<Setting<TimeSpan>>,
+    /// A step or port. The query runs for each of its rows.
+    input: Option<String>,
+    /// The fields of `input` that fill the query's `?`s, in order. By default, all.
+    #[serde(default)]
+    parameters: Vec<String>,
+}
+
+impl ReadTable {
+    /// Reads a query's result.
+    pub fn query(url: impl Into<String>, query: impl Into<String>) -> Self {
+        Self { query: Some(query.into()), ..Self::at(url.into()) }
+    }
+
+    /// Reads a whole table.
+    pub fn table(url: impl Into<String>, table: impl Into<String>) -> Self {
+        Self { table: Some(table.into()), ..Self::at(url.into()) }
+    }
+
+    fn at(url: String) -> Self {
+        let (query, table, fields, keys, poll_every, input, parameters) = Default::default();
+        Self { url: Url(url), query, table, fields, keys, poll_every, input, parameters }
+    }
+
+    /// Adds a column to read in the order of, and to resume by.
+    #[must_use]
+    pub fn key(mut self, column: impl Into<String>) -> Self {
+        self.keys.push(column.into());
+        self
+    }
+
+    /// Never ends, but asks this often for new rows.
+    #[must_use]
+    pub fn poll_every(self, wait: Duration) -> Self {
+        Self { poll_every: Some(wait.into()), ..self }
+    }
+
+    /// Runs the query for each row of this step or port.
+    #[must_use]
+    pub fn input(self, from: impl Into<String>) -> Self {
+        Self { input: Some(from.into()), ..self }
+    }
+
+    parameter_and_type_builders!();
+
+    fn check(&self) -> Result<()> {
+        let (has_input, has_keys) = (self.input.is_some(), !self.keys.is_empty());
+        let mistakes = [
+            (
+                self.query.is_some() == self.table.is_some(),
+                "query",
+                "or else `table` must be given",
+            ),
+            (has_input && self.table.is_some(), "input", "needs a `query`"),
+            (has_input && has_keys, "keys", "cannot be used with `input`"),
+            (!has_input && !self.parameters.is_empty(), "parameters", "needs an `input`"),
+            (
+                self.poll_every.is_some() && !has_keys,
+                "poll_every",
+                "needs `keys`, to tell new rows",
+            ),
+        ];
+        binding::refuse(mistakes)
+    }
+
+    async fn bind_to_input(&self, binder: &mut Binder, session: Arc<Session>) -> Result<Bound> {
+        let positions = match &self.parameters[..] {
+            [] => (0..binder.input().fields().len()).collect(),
+            names => every(names.iter().map(|name| binder.field(name)))?,
+        };
+        let query = self.statement(binder, &session, positions.len())?;
+        let columns = binding::describe(binder, &session, &query).await?;
+        let found = types::schema_of(binding::fields(&columns, &self.fields)?)?;
+        let work = Streaming { query, found: Arc::clone(&found), joined: None };
+        let bound = Frame::new(session, found, work).sends_parameters(positions).bind(binder);
+        Ok(bound.reads(if self.parameters.is_empty() { Reads::All } else { Reads::Named }))
+    }
+
+    fn statement(&self, binder: &Binder, session: &Session, fields: usize) -> Result<Statement> {
+        let (sql, dialect) = (self.query.as_slice(), session.address.dialect);
+        Ok(binding::statements(binder, sql, dialect, fields)?.remove(0))
+    }
+}
+
+#[async_trait]
+impl StepConfig for ReadTable {
+    fn ports(&self) -> Ports {
+        self.input.iter().fold(Ports::source(), Ports::input)
+    }
+
+    async fn bind(&self, binder: &mut Binder) -> Result<Bound> {
+        self.check()?;
+        let session = binding::session(binder, &self.url)?;
+        if self.input.is_some() {
+            return self.bind_to_input(binder, session).await;
+        }
+        let wait =
+            self.poll_every.as_ref().map(|it| it.positive(binder, "poll_every")).transpose()?;
+        let dialect = session.address.dialect;
+        let (mut query, mut fields);
+        if let Some(table) = &self.table {
+            let name = binding::name(binder, table, &session)?;
+            let table = binding::readable(binder, &session, name).await?;
+            fields = binding::fields(&table.columns, &self.fields)?;
+            let all = types::schema_of(fields.iter().cloned())?;
+            let keys = every(self.keys.iter().map(|name| types::position(&all, name)))?;
+            let is_used = |at: &usize| keys.contains(at) || binder.is_needed(fields[*at].name());
+            let mut used: Vec<usize> = (0..fields.len()).filter(is_used).collect();
+            used.extend(used.is_empty().then_some(0));
+            let columns = dialect.list(used.iter().map(|at| &table.columns[*at]));
+            query = Statement::from(format!("SELECT {columns} FROM {}", table.name));
+            fields = used.iter().map(|at| Arc::clone(&fields[*at])).collect();
+        } else {
+            query = self.statement(binder, &session, 0)?;
+            fields =
+                binding::fields(&binding::describe(binder, &session, &query).await?, &self.fields)?;
+            if !self.keys.is_empty() {
+                query.text = format!("SELECT * FROM ({}) samovar_query", query.text);
+            }
+        }
+        let schema = types::schema_of(fields)?;
+        let keys = every(self.keys.iter().map(|name| types::position(&schema, name)))?;
+        let names: Vec<String> =
+            keys.iter().map(|at| dialect.quote(schema.field(*at).name())).collect();
+        let mut after = query.clone();
+        if !keys.is_empty() {
+            let order = format!(" ORDER BY {}", names.join(", "));
+            let condition = later(&names, 0, &mut after, dialect);
+            after.text += &format!(" WHERE {condition}{order}");
+            query.text += &order;
+        }
+
+        let bound = Bound::new(Arc::clone(&schema)).single("it reads one result, in order");
+        let bound = match types::describe(schema.project(&keys)?.fields())? {
+            _ if keys.is_empty() => {
+                bound.not_resumable("a result has no place to go on from; give the step `keys`")
+            }
+            keys => bound.resumable_as(format!("rows by ({keys})")),
+        };
+        let poll_every = wait.map(|micros| Duration::from_micros(micros.unsigned_abs()));
+        let name = Arc::clone(&binder.name);
+        let reading = Arc::new(Reading { name, session, query, after, schema, keys, poll_every });
+        Ok(bound.stage(move || ReadStage::new(&reading)))
+    }
+}
+
+/// That a row's keys from `at` on come after the parameters. Written this way, it can use an index.
+fn later(keys: &[String], at: usize, query: &mut Statement, dialect: &Dialect) -> String {
+    let mut compared =
+        |how| format!("{} {how} {}", keys[at], query.bind(dialect, Parameter::Field(at)));
+    if at + 1 == keys.len() {
+        return compared(">");
+    }
+    let (at_least, above) = (compared(">="), compared(">"));
+    format!("{at_least} AND ({above} OR {})", later(keys, at + 1, query, dialect))
+}
