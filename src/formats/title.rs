@@ -18,6 +18,8 @@ struct Shape<'a> {
     extent: usize,
     is_names: bool,
     starts_with_value: bool,
+    /// Whether its delimiters may be punctuation, since each has a space after it.
+    is_prose: bool,
 }
 
 enum Verdict {
@@ -76,9 +78,10 @@ pub(super) fn header_below(
 /// Whether `row` is a header, with only a title and notes above it.
 fn verdict(above: &[Shape], row: &Shape, below: &[Shape]) -> Verdict {
     let is_set_apart = above.last().is_some_and(|last| last.at + 1 < row.at);
+    let is_sentence = |it: &Shape| it.is_prose && !row.is_prose;
     let is_note = |it: &Shape| {
         let is_other_width = it.filled < row.filled || is_set_apart && it.extent > row.len();
-        is_other_width && (it.filled == 1 || !it.starts_with_value)
+        is_sentence(it) || is_other_width && (it.filled == 1 || !it.starts_with_value)
     };
     if !row.is_names || !above.iter().all(is_note) {
         return Verdict::Data;
@@ -96,16 +99,21 @@ fn verdict(above: &[Shape], row: &Shape, below: &[Shape]) -> Verdict {
         cells.peek().is_some() && most(cells.map(|cell| is_value(cell)))
     });
     let is_padded = |it: &Shape| it.len() >= row.extent;
-    match above.iter().rfind(|it| it.is_names && it.filled * 2 > row.filled) {
+    let is_rival = |it: &&Shape| {
+        it.is_names && it.filled * 2 > row.filled || it.is_prose && it.extent == row.extent
+    };
+    let has_words = |it: &Shape| it.row.cells.iter().any(|it| it.split_whitespace().count() > 2);
+    match above.iter().rfind(is_rival) {
         // That could be a header too, which leaves a few columns unnamed.
         Some(_) if !is_over_values => Verdict::Data,
-        Some(rival) if is_padded(rival) && !is_set_apart => Verdict::Either,
+        Some(rival) if is_padded(rival) && !is_set_apart && !is_sentence(rival) => Verdict::Either,
         Some(_) => Verdict::Header,
         None if is_over_values => Verdict::Header,
         // A lone column, whose last few values happen to hold a delimiter.
         None if above.len() > below.len() + 1 && !above.iter().all(is_padded) => Verdict::Data,
         None if is_set_apart => Verdict::Header,
-        None if above.iter().any(|it| it.filled > 1) || row.filled < 3 => Verdict::Either,
+        None if above.iter().any(|it| it.filled > 1) => Verdict::Either,
+        None if row.filled < 3 && !above.iter().any(has_words) => Verdict::Either,
         None if below.is_empty() && !above.iter().all(is_padded) => Verdict::Either,
         None => Verdict::Header,
     }
@@ -123,7 +131,8 @@ impl<'a> Shape<'a> {
         });
         let is_names = !starts_with_value && years().count() != 1 && is_run;
         let (filled, extent) = (cells().count(), row.extent());
-        Some(Self { row, at, filled, extent, is_names, starts_with_value })
+        let is_prose = extent > 1 && row.cells[1..extent].iter().all(|it| it.starts_with(' '));
+        Some(Self { row, at, filled, extent, is_names, starts_with_value, is_prose })
     }
 
     fn len(&self) -> usize {
@@ -131,8 +140,14 @@ impl<'a> Shape<'a> {
     }
 }
 
+/// Whether a text labels a row of totals.
+pub(super) fn is_total(text: &str) -> bool {
+    const LABELS: [&str; 6] = ["total", "totals", "grand total", "sum", "summe", "gesamt"];
+    LABELS.iter().any(|label| text.trim().trim_end_matches(':').eq_ignore_ascii_case(label))
+}
+
 /// Whether a text looks like a number, a date or a boolean, in any spelling.
-fn is_value(text: &str) -> bool {
+pub(super) fn is_value(text: &str) -> bool {
     let text = text.trim();
     let is_numeric = |it: char| it.is_ascii_digit() || "+-.,:/'% \u{a0}$€£".contains(it);
     let digits = text.trim_end_matches('Z');

@@ -1,11 +1,12 @@
 //! The start of a file: its dialect, its header, and what its records look like.
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use encoding_rs::Encoding;
 
 use super::chunks::Records;
 use super::dialect::Dialect;
+use super::report::Report;
 use super::sniff::{Reading, Window};
 use super::{Layout, parse};
 use crate::error::{Error, Result};
@@ -13,7 +14,6 @@ use crate::formats::chunks::{CTRL_Z, Chunk, Chunker, Framing};
 use crate::formats::header::{Headers, LOOKAHEAD};
 use crate::formats::title::most;
 use crate::formats::{TextFormat, lines};
-use crate::sync::Lock;
 
 /// The header is looked for in fewer lines if they are longer than this together.
 const WINDOW_SIZE: usize = 1 << 20;
@@ -37,12 +37,10 @@ pub(crate) struct Csv {
 
 /// What is known of a file once its header has been read.
 pub(crate) struct File {
-    name: Arc<str>,
     pub(super) layout: Layout,
     /// Where its records have each column of the first file.
     pub(super) cells: Vec<usize>,
-    /// The first line that was passed over for having only delimiters, and how many were.
-    blank: Mutex<Option<(u64, usize)>>,
+    pub(super) report: Report,
 }
 
 impl Csv {
@@ -143,32 +141,11 @@ impl TextFormat for Csv {
         let widest = row.cells.len().max(usual.unwrap_or(0));
         let keeps_blank_rows = self.options.keeps_blank_rows;
         let layout = Layout { dialect: reading.dialect, width, widest, keeps_blank_rows };
-        Ok(Some((File { name, layout, cells: header.cells, blank: Mutex::default() }, chunk)))
+        Ok(Some((File { layout, cells: header.cells, report: Report::new(name) }, chunk)))
     }
 
     fn framing(file: &File) -> impl Framing {
         Records::new(&file.layout.dialect)
-    }
-}
-
-impl File {
-    /// Notes `count` rows of only delimiters, the first at `line`.
-    pub(super) fn note_blank(&self, line: u64, count: usize) {
-        let mut blank = self.blank.locked();
-        let (first, earlier) = blank.unwrap_or((line, 0));
-        *blank = Some((first.min(line), earlier + count));
-    }
-}
-
-/// Its chunks are parsed in any order, so only the last of them to go knows the total.
-impl Drop for File {
-    fn drop(&mut self) {
-        let Some((line, count)) = *self.blank.locked() else { return };
-        let rows = if count == 1 { "a row".into() } else { format!("{count} rows, from here on,") };
-        tracing::warn!(
-            "{}:{line}: skipped {rows} with only delimiters; `keep_blank_rows: true` reads nulls",
-            self.name
-        );
     }
 }
 

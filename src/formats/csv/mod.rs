@@ -10,6 +10,7 @@ mod files;
 mod layout;
 mod lex;
 mod parse;
+mod report;
 mod rewrite;
 mod sample;
 mod scan;

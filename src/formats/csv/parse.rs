@@ -44,9 +44,7 @@ impl formats::Parser<FileChunk> for Parser {
     ) -> Result<RecordBatch> {
         let width = self.columns.len();
         let table = self.splitter.split(&chunk.chunk, &chunk.file.layout);
-        if let Some(first) = table.blank.first() {
-            chunk.file.note_blank(Lines::new(chunk).line(table.offset(*first)), table.blank.len());
-        }
+        chunk.file.report.note(&table, width, Lines::new(chunk));
         let mut arrays = Vec::new();
         // For each row, the columns whose values do not fit.
         let mut misfits: BTreeMap<usize, Vec<usize>> = BTreeMap::new();
@@ -129,7 +127,7 @@ fn cell_text(table: &Table, cells: &Range<usize>, offset: usize, width: usize) -
 pub(super) fn explain(flaw: Flaw, count: usize, width: usize) -> Error {
     let (what, advice) = match flaw {
         Flaw::Width => (
-            &*format!("the record has {count} values, but the file has {width} columns"),
+            &*format!("the record has {count} values instead of {width}"),
             "check the `delimiter`, and that values which hold it are quoted; if the header is \
              further down, set `skip`",
         ),

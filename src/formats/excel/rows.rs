@@ -10,6 +10,7 @@ use super::limits;
 use crate::error::Result;
 use crate::formats::chunks::{CHUNK_SIZE, LONGEST_RECORD};
 use crate::formats::header::LOOKAHEAD;
+use crate::formats::title;
 
 /// Rows of one sheet that are not blank.
 pub(super) struct Rows {
@@ -71,12 +72,11 @@ impl Rows {
 
     /// The number of the last row, if it has only a label such as `Total` and numbers.
     pub fn totals(&self) -> Option<u32> {
-        const LABELS: [&str; 6] = ["total", "totals", "grand total", "sum", "summe", "gesamt"];
         let (row, cells) = self.rows.last()?;
         let ((_, label), rest) = self.cells[cells.clone()].split_first()?;
-        let label = label.text(&self.texts).trim().trim_end_matches(':').to_lowercase();
+
         let is_numbers = !rest.is_empty() && rest.iter().all(|it| matches!(it.1, Cell::Number(..)));
-        (is_numbers && LABELS.contains(&label.as_str())).then_some(row + 1)
+        (is_numbers && title::is_total(&label.text(&self.texts))).then_some(row + 1)
     }
 
     /// Adds a cell to the last row.

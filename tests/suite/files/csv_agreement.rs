@@ -7,6 +7,7 @@ use proptest::prelude::*;
 use proptest::sample::select;
 use tokio::runtime::Runtime;
 
+use super::csv_structure::sorted;
 use super::{Folder, copy, seeded};
 
 type Record = (String, String, String);
@@ -126,9 +127,26 @@ proptest! {
     }
 
     #[test]
-    fn no_bytes_cause_a_panic(bytes in vec(select(&b"a1,;\" \r\n\0\xff"[..]), 0..40)) {
-        let result = Runtime::new().unwrap().block_on(copy(bytes, ""));
+    fn no_bytes_cause_a_panic(
+        bytes in vec(select(&b"aa1,,;\"\\ \r\n\n\0\x1a\xc2\xab\xff"[..]), 0..40),
+        options in select(&["", "header: false", "escape: \\, trim: true", "quote: «, skip: 1"][..]),
+    ) {
+        let result = Runtime::new().unwrap().block_on(copy(bytes, options));
         prop_assert!(!format!("{result:?}").contains("panicked"), "{result:?}");
+    }
+
+    /// A comment sign that the text lacks changes nothing, but takes the reader off its fast path.
+    #[test]
+    fn both_paths_read_and_reject_alike(
+        pieces in vec(select(&["a", "é", ",", ",", " ", "\"", "\"\"", "\n", "\r\n", "\n1,2,3\n", ",\"x\""][..]), 0..60),
+        options in select(&["", "multiline: false,", "quote: none,"][..]),
+    ) {
+        let text = format!("a,b,c\n{}", pieces.concat());
+        let [fast, slow] = ["", "comment: '%'"].map(|comment| {
+            let options = format!("skip: 0, delimiter: ',', line_field: line, {options} {comment}");
+            Runtime::new().unwrap().block_on(sorted(&text, &options))
+        });
+        prop_assert_eq!(fast, slow);
     }
 
     #[test]

@@ -15,7 +15,7 @@ async fn assert_all_give(clean: &str, forms: &[String]) {
 }
 
 /// The good rows, and the line and the message of each of the others.
-async fn sorted(content: impl AsRef<[u8]>, options: &str) -> (String, Vec<String>) {
+pub async fn sorted(content: impl AsRef<[u8]>, options: &str) -> (String, Vec<String>) {
     let folder = Folder::new().with("in.csv", content);
     let yaml = format!(
         "steps:
@@ -27,7 +27,7 @@ async fn sorted(content: impl AsRef<[u8]>, options: &str) -> (String, Vec<String
     );
     folder.load(&yaml).unwrap().run().await.unwrap();
     let bad = folder.read("bad.csv");
-    let bad = bad.lines().map(|line| line.split_once("in.csv:").unwrap().1.to_owned());
+    let bad = bad.lines().filter_map(|line| Some(line.split_once("in.csv:")?.1.to_owned()));
     (folder.read("good.csv"), bad.collect())
 }
 
@@ -39,6 +39,8 @@ async fn a_title_is_skipped() {
         "Sales,,\n,,\n",
         ",Sales,\n",
         "Sales, January\n",
+        "Sales, Q1, 2026\n",
+        "Sales, north, south, east\n",
         "Sales; all shops | net\n",
         "Sales, north, south, east, west\n\n",
         "\"Best\" sellers\n",
@@ -64,6 +66,13 @@ async fn a_title_above_only_text_or_years_is_skipped() {
         )
         .await;
     }
+}
+
+#[tokio::test]
+async fn a_sentence_above_two_columns_is_a_title() {
+    let clean = "name,city\nAnn,Oslo\n";
+    assert_all_give(clean, &[format!("All our customers\n{clean}")]).await;
+    assert_all_give("id,n\n1,2\n", &["Sales, January\nid,n\n1,2\n".into()]).await;
 }
 
 #[tokio::test]
@@ -254,5 +263,17 @@ fn skipped_lines_are_reported_once() {
         "in.csv:7: skipped 2 rows",
     ] {
         assert_eq!(ended.stderr.matches(report).count(), 1, "{}", ended.stderr);
+    }
+}
+
+#[cfg(feature = "cli")]
+#[test]
+fn a_last_row_of_totals_is_pointed_out() {
+    for (rows, count) in [("Total,,10.5\n", 1), ("Total,,10.5\n4,Al,1.5\n", 0), ("Total,Al,1\n", 0)]
+    {
+        let folder =
+            Folder::job("steps: [read_csv: in.csv]").with("in.csv", format!("{CLEAN}{rows}"));
+        let log = folder.samovar("run job.yaml").with_code(0).stderr;
+        assert_eq!(log.matches("in.csv:5: the last row looks like totals").count(), count, "{log}");
     }
 }
