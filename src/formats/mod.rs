@@ -42,7 +42,9 @@ pub(crate) use columns::ColumnPlan;
 pub use compression::Compression;
 pub(crate) use destination::{Destination, SavedFiles};
 pub(crate) use draft::{FileType, Parcel};
-pub(crate) use encoder::{Conversion, Encoder, Note, Written};
+#[cfg(feature = "excel")]
+pub(crate) use encoder::Conversion;
+pub(crate) use encoder::{Encoder, Note, Written};
 pub(crate) use evidence::{Evidence, plans};
 pub(crate) use files::{Files, Format, Parser, Piece, Reader, Records, Reject, Visit};
 pub(crate) use outlet::Closed;

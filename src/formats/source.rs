@@ -189,6 +189,7 @@ impl Source {
     }
 
     /// Its [`ranges`](Self::ranges) as a reader.
+    #[cfg(feature = "excel")]
     pub fn seekable(&self) -> Result<Seekable> {
         self.ranges().map(Seekable::new)
     }
