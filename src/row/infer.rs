@@ -35,8 +35,7 @@ impl Inference {
         *boolean = *boolean && parse::truth(bytes).is_some_and(|word| word < 2);
         *date = *date && parse::date(bytes, exact).is_some();
         *timestamp = *timestamp && parse::timestamp(bytes, exact).is_some();
-        let fraction = bytes.iter().skip_while(|byte| **byte != b'.').skip(1);
-        let decimals = fraction.take_while(|byte| byte.is_ascii_digit()).count();
+        let decimals = parse::decimals(bytes);
         self.decimals = Some(self.decimals.map_or(decimals, |fewest| fewest.min(decimals)));
     }
 

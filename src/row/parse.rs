@@ -333,6 +333,14 @@ impl<'a> Parts<'a> {
     }
 }
 
+/// How many decimals a number shows: `12.50` and `1.250e1` have two.
+pub(super) fn decimals(bytes: &[u8]) -> usize {
+    let Some(Parts { fraction, exponent, .. }) = Parts::of(bytes) else { return 0 };
+    let exponent = exponent.and_then(|it| str::from_utf8(it).ok()?.parse().ok());
+    // A tiny number is written with an exponent again.
+    fraction.map_or(0, <[u8]>::len).saturating_sub(exponent.unwrap_or(0))
+}
+
 fn leading_digits(bytes: &[u8]) -> usize {
     bytes.iter().take_while(|byte| byte.is_ascii_digit()).count()
 }
