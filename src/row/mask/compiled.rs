@@ -24,6 +24,7 @@ pub(crate) struct CompiledMask {
     form: Form,
 }
 
+#[expect(clippy::large_enum_variant, reason = "there is one for a column, behind an `Arc`")]
 enum Form {
     Date(DateMask),
     Number(NumberMask),

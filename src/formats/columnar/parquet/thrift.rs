@@ -60,8 +60,9 @@ impl Thrift<'_> {
     /// Reads a struct. Gives, by the number of the field, each 32-bit integer, and the first field
     /// of each struct.
     fn counts(&mut self, depth: usize) -> Option<[u32; 9]> {
+        (depth < 16).then_some(())?;
         let (mut counts, mut id) = ([0; 9], 0);
-        while depth < 16 {
+        loop {
             let count = match self.field(&mut id)? {
                 STOP => return Some(counts),
                 5 => self.integer()? as u32,
@@ -70,7 +71,6 @@ impl Thrift<'_> {
             };
             counts.get_mut(id as usize).into_iter().for_each(|it| *it = count);
         }
-        None
     }
 
     /// The type of the next field, whose number replaces `id`.
