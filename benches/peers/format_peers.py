@@ -47,16 +47,20 @@ def duckdb_job(action: str, name: str, source: Path, out: Path) -> None:
 
 
 def polars_read(name: str, source: Path) -> pl.LazyFrame:
-    schema = polars_schema(ORDERS)
+    # Polars parses times much faster by a stated format than while it scans.
+    schema = polars_schema(ORDERS) | {"ordered_at": pl.String()}
+
+    def with_times(rows: pl.LazyFrame, layout: str = ISO_TIME) -> pl.LazyFrame:
+        return rows.with_columns(pl.col("ordered_at").str.to_datetime(layout))
+
     match name:
         case "csv_european":
-            schema["ordered_at"] = pl.String()
             rows = pl.scan_csv(source, schema=schema, separator=";", decimal_comma=True)
-            return rows.with_columns(pl.col("ordered_at").str.to_datetime(EUROPEAN_TIME))
+            return with_times(rows, EUROPEAN_TIME)
         case "json_lines":
-            return pl.scan_ndjson(source, schema=schema)
+            return with_times(pl.scan_ndjson(source, schema=schema))
         case "json_array":
-            return pl.read_json(source, schema=schema).lazy()
+            return with_times(pl.read_json(source, schema=schema).lazy())
         case "parquet":
             return pl.scan_parquet(source)
         case "arrow":
@@ -64,7 +68,7 @@ def polars_read(name: str, source: Path) -> pl.LazyFrame:
         case "xlsx":
             return pl.read_excel(source).lazy()
         case _:
-            return pl.scan_csv(source, schema=schema)
+            return with_times(pl.scan_csv(source, schema=schema))
 
 
 def polars_write(name: str, rows: pl.LazyFrame, out: Path) -> None:

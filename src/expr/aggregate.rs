@@ -19,7 +19,7 @@ use datafusion_sql::sqlparser::ast::NullTreatment;
 
 use super::logical::mistake_in;
 use super::scalar::{INTERNAL, explain, uses};
-use super::{Expr, Scope, Sql, rules};
+use super::{Expr, Scope, Sql, rules, totals};
 use crate::error::{Error, Result, every};
 use crate::row::{Type, batch, convert};
 
@@ -262,8 +262,18 @@ pub(crate) struct Accumulators {
 impl Accumulators {
     /// Adds rows, of which row `i` belongs to `groups[i]`; `count` is the number of groups so far.
     pub fn update(&mut self, arguments: &Arguments, groups: &[usize], count: usize) -> Result<()> {
-        for (accumulator, (values, filter)) in self.each.iter_mut().zip(&arguments.0) {
-            accumulator.update_batch(values, groups, filter.as_ref(), count)?;
+        let calls = self.aggregates.calls.iter().zip(&arguments.0);
+        for (accumulator, (call, (values, filter))) in self.each.iter_mut().zip(calls) {
+            let total = match (&values[..], filter, count) {
+                ([values], None, 1) if !call.function.is_distinct() => {
+                    totals::state(call.function.fun().name(), values)
+                }
+                _ => None,
+            };
+            match total {
+                Some(total) => accumulator.merge_batch(&[total], &[0], count)?,
+                None => accumulator.update_batch(values, groups, filter.as_ref(), count)?,
+            }
         }
         Ok(())
     }

@@ -12,6 +12,7 @@ mod masks;
 mod rules;
 mod scalar;
 mod syntax;
+mod totals;
 
 use datafusion_common::DataFusionError;
 

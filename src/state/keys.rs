@@ -81,6 +81,9 @@ impl KeyTable {
             return Err(Error::new("a table cannot hold over two billion keys")
                 .help("lower the memory limit"));
         }
+        if columns.is_empty() && self.len() == 1 {
+            return Ok(vec![0; rows]);
+        }
         let keys = self.layout.encode(columns, rows, |text| self.texts.insert(text, &self.hasher));
         Ok(self.index.insert(&keys))
     }

@@ -108,6 +108,19 @@ proptest! {
         let totals = through(&sales, group_by()).batch_size(batch);
         prop_assert_eq!(block_on(0, rows::<Total>(&totals)), group_by_model(&sales));
     }
+
+    #[test]
+    fn group_by_without_keys_totals_all_rows(sales in sales(), batch in 1..30usize) {
+        let calls = ["min(shop)", "max(shop)", "min(day)", "sum(amount)", "sum(amount / 2.0)", "count(day)"];
+        let all = calls.iter().fold(GroupBy::new([""; 0]), |all, call| all.aggregate(*call, *call));
+        let shops = || sales.iter().filter_map(|it| it.shop.clone());
+        let days = || sales.iter().filter_map(|it| it.day);
+        let sum = sales.iter().filter_map(|it| it.amount).reduce(|sum, it| sum + it);
+        let half = sum.map(|sum| sum as f64 / 2.0);
+        let model = (shops().min(), shops().max(), days().min(), sum, half, days().count());
+        let totals = through(&sales, all).batch_size(batch);
+        prop_assert_eq!(vec![model], block_on(0, rows::<(_, _, _, _, _, _)>(&totals)));
+    }
 }
 
 async fn assert_same_when_spilled<T, S>(step: fn() -> S, model: fn(&[Sale]) -> Vec<T>)
