@@ -8,8 +8,8 @@ use chrono::{DateTime, NaiveDate, NaiveDateTime, Timelike, Utc};
 use twox_hash::XxHash3_64;
 
 use crate::database::{
-    Access, Address, Change, Connection, Limit, NewTable, Statement, Table, TableName, Url, fetch,
-    is_about_a_row, once,
+    Access, Address, Change, Connection, Control, Limit, NewTable, Statement, Table, TableName,
+    Url, fetch, is_about_a_row, once,
 };
 use crate::error::{Error, Result};
 use crate::row::{BatchBuilder, Row, Type, Value, types};
@@ -116,7 +116,7 @@ impl LogTables {
             details.push((self.table(to, address, name, &entries[0]).await?, entries));
         }
 
-        to.run(address.dialect.begin).await?;
+        to.control(Control::Begin).await?;
         let condition = "WHERE {channel_id} = ?";
         let own = largest::<i64>(to, &runs, "id_batch", condition, &log.channel).await?;
         let batch = match own {
@@ -138,7 +138,7 @@ impl LogTables {
         for (table, entries) in details.iter().filter(|_| has_ended) {
             write(to, table, &Vec::from_iter(entries[1..].iter().map(with_batch)), false).await?;
         }
-        to.run("COMMIT").await
+        to.control(Control::Commit).await
     }
 
     async fn table(

@@ -213,13 +213,14 @@ impl TableChange {
             _ if updated.is_empty() => None,
             _ => Some((staging.update)(&table, stage, &updated, &matches)),
         };
-        let insert = (self.action == Action::Upsert).then(|| {
-            format!(
-                "{} SELECT * FROM {stage} WHERE NOT EXISTS (SELECT 1 FROM {table} WHERE {matches})",
-                self.table.insert_into()
-            )
-        });
-        execute(to, change.map(Into::into), insert.map(Into::into), &once()?).await
+        let mut counts = execute(to, change.map(Into::into), None, &once()?).await?;
+        if self.action == Action::Upsert {
+            // An insert that looked for matches itself might scan the growing table for each row.
+            to.run(&(staging.delete)(stage, &table, &matches)).await?;
+            let insert = format!("{} SELECT * FROM {stage}", self.table.insert_into());
+            counts += execute(to, None, Some(insert.into()), &once()?).await?;
+        }
+        Ok(counts)
     }
 
     async fn one_by_one(&self, to: &mut dyn Connection, rows: &RecordBatch) -> Result<Counts> {
@@ -239,10 +240,10 @@ impl TableChange {
             Action::Upsert => {
                 let mut it = Statement::default();
                 it.text = format!(
-                    "{} SELECT {}{} WHERE NOT EXISTS (SELECT 1 FROM {name} WHERE {})",
+                    "{} SELECT {} FROM (SELECT count(*) AS n FROM {name} WHERE {}) found \
+                     WHERE n = 0",
                     table.insert_into(),
                     table.placeholders(&mut it),
-                    name.dialect.no_table,
                     matches(&mut it)
                 );
                 Some(it)

@@ -74,7 +74,7 @@ impl Column {
     }
 
     /// The same for a value that is only looked for. One that is too long is simply not found.
-    pub fn to_compare_with(self) -> Self {
+    pub fn without_length(self) -> Self {
         match self.limit {
             Limit::Characters(_) | Limit::Padded(_) | Limit::Fraction(_) => {
                 Self { limit: Limit::None, ..self }
@@ -94,6 +94,13 @@ impl Column {
             None => (38, 10, Limit::Wide(None)),
         };
         Self::new(name, Type::Decimal { precision: precision as u8, scale: scale as u8 }, limit)
+    }
+
+    /// Whether whatever fits the other fits this one, and is sent in the same way.
+    pub(super) fn takes_all_of(&self, other: &Self) -> bool {
+        self == other
+            || matches!(other.limit, Limit::Characters(_))
+                && *self == other.clone().without_length()
     }
 
     /// The type in which a field's values are sent to it.

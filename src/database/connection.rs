@@ -25,6 +25,10 @@ pub(crate) trait Connection: Send {
     /// Runs SQL that has no parameters.
     async fn run(&mut self, sql: &str) -> Result<()>;
 
+    async fn control(&mut self, control: Control) -> Result<()> {
+        self.run(control.sql()).await
+    }
+
     /// The columns that a query gives.
     async fn describe(&mut self, query: &Statement) -> Result<Vec<Column>>;
 
@@ -54,6 +58,29 @@ pub(crate) trait Connection: Send {
 
     /// Stops what is running, rolls back and disconnects. It does not wait long for a server.
     async fn close(self: Box<Self>);
+}
+
+/// What is done with a transaction, and with its one savepoint.
+#[derive(Clone, Copy)]
+pub(crate) enum Control {
+    Begin,
+    Commit,
+    Savepoint,
+    /// Goes back to the savepoint, which stays.
+    Undo,
+    Release,
+}
+
+impl Control {
+    pub(super) fn sql(self) -> &'static str {
+        match self {
+            Self::Begin => "BEGIN",
+            Self::Commit => "COMMIT",
+            Self::Savepoint => "SAVEPOINT samovar",
+            Self::Undo => "ROLLBACK TO SAVEPOINT samovar",
+            Self::Release => "RELEASE SAVEPOINT samovar",
+        }
+    }
 }
 
 /// Some of the rows that a query gives.

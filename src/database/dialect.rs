@@ -18,15 +18,10 @@ pub(crate) struct Dialect {
     pub(super) example: &'static str,
     /// Its own URL options.
     pub(super) options: &'static [&'static str],
-    /// If not, it is a file, which cannot be read while another connection writes it.
-    pub is_server: bool,
-    pub(super) port: u16,
+    pub(super) place: Place,
     pub(super) connect: Connect,
 
     pub(super) syntax: Syntax,
-    pub begin: &'static str,
-    /// What a `SELECT` without a table needs before `WHERE`.
-    pub(super) no_table: &'static str,
     /// Whether `INSERT` takes `RETURNING`. If not, it gives the automatic number unasked.
     pub has_returning: bool,
     /// The SQL type for a new column, and what the database will say of it. The flag is for a key.
@@ -43,6 +38,17 @@ pub(crate) struct Dialect {
     pub(super) staging: Option<Staging>,
 }
 
+/// What a URL names.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Place {
+    File,
+    /// With its usual port.
+    Server(u16),
+    /// Whatever an ODBC connection string leads to. Nothing is known of it but standard SQL.
+    #[cfg_attr(not(feature = "odbc"), allow(dead_code))]
+    Source,
+}
+
 /// Which quotes, comments and placeholders there are.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Syntax {
@@ -57,6 +63,7 @@ pub(super) struct Staging {
     pub create: fn(stage: &str, query: &str) -> String,
     pub clear: fn(stage: &str) -> String,
     pub update: fn(table: &str, stage: &str, columns: &[String], matches: &str) -> String,
+    /// Deletes from the first table.
     pub delete: fn(table: &str, stage: &str, matches: &str) -> String,
 }
 
@@ -64,6 +71,16 @@ impl Dialect {
     pub fn quote(&self, name: &str) -> String {
         let quote = if self.syntax == Syntax::MySql { "`" } else { "\"" };
         format!("{quote}{}{quote}", name.replace(quote, &quote.repeat(2)))
+    }
+
+    /// Whether a query and another connection's changes to rows never wait for each other.
+    pub(super) fn is_server(&self) -> bool {
+        matches!(self.place, Place::Server(_))
+    }
+
+    /// The end of a query of which only so many rows are wanted, if that can be said.
+    pub fn limit(&self, rows: usize) -> String {
+        if self.place == Place::Source { String::new() } else { format!(" LIMIT {rows}") }
     }
 
     /// `"a", "b"`

@@ -12,7 +12,7 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use twox_hash::XxHash3_64;
 
-use super::{Change, NewTable, Session, Statement, Table, TableName, Turn, fetch, once};
+use super::{Change, Control, NewTable, Session, Statement, Table, TableName, Turn, fetch, once};
 use crate::error::{Error, Result};
 use crate::row::{Type, Value};
 use crate::state::{Block, CheckpointId};
@@ -213,10 +213,12 @@ impl Turn {
         let (create, table) = self.commits();
         let run = self.session.ledger.locked().run.clone();
         let insert = self.bound(
-            &format!("INSERT INTO {COMMITS} (run, checkpoint_id, writes) VALUES (?, 0, 0)"),
+            &format!(
+                r#"INSERT INTO "{COMMITS}" ("run", "checkpoint_id", "writes") VALUES (?, 0, 0)"#
+            ),
             [run.into()],
         )?;
-        let begin = self.session.address.dialect.begin;
+
         let connection = self.connection().await?;
         let enrolled = async {
             // A user who may not make tables can use one that is there, or that another run makes.
@@ -225,9 +227,9 @@ impl Turn {
             {
                 table.name.columns(connection).await?.ok_or(error)?;
             }
-            connection.run(begin).await?;
+            connection.control(Control::Begin).await?;
             connection.execute(&[insert], &once()?).await?;
-            connection.run("COMMIT").await
+            connection.control(Control::Commit).await
         };
         enrolled.await.map_err(|it| it.prefixed(format_args!("cannot write to `{COMMITS}`")))?;
         self.link.is_enrolled = true;
@@ -251,9 +253,9 @@ impl Turn {
         if self.link.is_in_transaction {
             if self.session.is_checkpointed {
                 let values = [(checkpoint.0 as i64).into(), last_write.into()];
-                self.mark(&run, "checkpoint_id = ?, writes = ?", values).await?;
+                self.mark(&run, r#""checkpoint_id" = ?, "writes" = ?"#, values).await?;
             }
-            self.run("COMMIT").await.map_err(|error| error.prefixed("cannot commit"))?;
+            self.control(Control::Commit).await.map_err(|error| error.prefixed("cannot commit"))?;
             self.link.is_in_transaction = false;
         }
         let mut ledger = self.session.ledger.locked();
@@ -265,9 +267,9 @@ impl Turn {
     /// Repeats the restored writes that were not committed. Returns the last one's number.
     async fn make_good(&mut self, run: &str) -> Result<i64> {
         // This waits for a commit that the crashed process had sent.
-        self.mark(run, "writes = writes", []).await?;
+        self.mark(run, r#""writes" = "writes""#, []).await?;
         let query = self.bound(
-            &format!("SELECT writes FROM {COMMITS} WHERE run = ?"),
+            &format!(r#"SELECT "writes" FROM "{COMMITS}" WHERE "run" = ?"#),
             [run.to_owned().into()],
         )?;
         let schema = Arc::new(Schema::new([Type::Integer.field("writes")]));
@@ -311,7 +313,7 @@ impl Turn {
         assignments: &str,
         values: [Value<'static>; N],
     ) -> Result<()> {
-        let sql = format!("UPDATE {COMMITS} SET {assignments} WHERE run = ?");
+        let sql = format!(r#"UPDATE "{COMMITS}" SET {assignments} WHERE "run" = ?"#);
         let update = self.bound(&sql, values.into_iter().chain([run.to_owned().into()]))?;
         let counts = self.connection().await?.execute(&[update], &once()?).await?;
         if counts == [1] { Ok(()) } else { Err(unknown_run()) }
@@ -328,12 +330,14 @@ impl Turn {
         table.define(&TableName::plain(COMMITS, self.session.address.dialect))
     }
 
+    /// SQL with a value for each `?`, and names between double quotes.
     fn bound(
         &self,
         sql: &str,
         values: impl IntoIterator<Item = Value<'static>>,
     ) -> Result<Statement> {
-        Statement::with_values(sql, self.session.address.dialect, values)
+        let dialect = self.session.address.dialect;
+        Statement::with_values(&sql.replace('"', &dialect.quote("")[..1]), dialect, values)
     }
 }
 
@@ -350,7 +354,9 @@ async fn check_columns(connection: &mut dyn super::Connection, plan: &Plan) -> R
         let Change::Table(change) = change else { continue };
         let Table { name, columns, .. } = &change.table;
         let now = name.columns(connection).await?.ok_or_else(|| name.missing())?;
-        if let Some(column) = columns.iter().find(|column| !now.contains(column)) {
+        if let Some(column) =
+            columns.iter().find(|column| !now.iter().any(|it| it.takes_all_of(column)))
+        {
             return Err(Error::new(format!(
                 "the column `{}` of {name} is not as it was when the run was prepared",
                 column.name

@@ -14,6 +14,8 @@ mod dialect;
 mod journal;
 #[cfg(feature = "mysql")]
 mod mysql;
+#[cfg(feature = "odbc")]
+mod odbc;
 #[cfg(feature = "postgres")]
 mod postgres;
 mod session;
@@ -26,7 +28,7 @@ mod url;
 pub use change::Action;
 pub(crate) use change::{Change, Counts, TableChange};
 pub(crate) use column::{Column, Fitted, Limit, fit};
-pub(crate) use connection::{Connection, Found, fetch, is_about_a_row, once, refusal};
+pub(crate) use connection::{Connection, Control, Found, fetch, is_about_a_row, once, refusal};
 pub(crate) use dialect::Dialect;
 pub(crate) use journal::{Journal, Plan};
 pub(crate) use session::{Session, Turn};

@@ -13,7 +13,7 @@ use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
 use super::journal::Ledger;
-use super::{Access, Address, Connection, Counts, Fitted, Found, Plan, Statement};
+use super::{Access, Address, Connection, Control, Counts, Fitted, Found, Plan, Statement};
 use crate::error::{Error, Result, catch_panic};
 use crate::state::{Block, Store};
 use crate::sync::Lock;
@@ -57,8 +57,8 @@ impl Session {
 
     /// Whether a query on another connection could wait for the session, or make it wait.
     pub fn excludes_readers(&self) -> bool {
-        let is_file = !self.address.dialect.is_server;
-        self.ledger.locked().plans().any(|plan| is_file || plan.locks_tables)
+        let is_server = self.address.dialect.is_server();
+        self.ledger.locked().plans().any(|plan| !is_server || plan.locks_tables)
     }
 
     pub fn join(&self) {
@@ -123,8 +123,13 @@ impl Turn {
         Ok(&mut **self.link.connection.insert(connection))
     }
 
-    pub(super) async fn run(&mut self, sql: &str) -> Result<()> {
-        self.connection().await?.run(sql).await
+    /// Does nothing outside a transaction.
+    pub(super) async fn control(&mut self, control: Control) -> Result<()> {
+        if self.link.is_in_transaction {
+            self.connection().await?.control(control).await
+        } else {
+            Ok(())
+        }
     }
 
     /// Keeps what `make` makes of each batch of a query's result, on disk if need be. So the turn
@@ -153,7 +158,7 @@ impl Turn {
     pub async fn begin(&mut self) -> Result<()> {
         if !self.link.is_in_transaction {
             self.enrol().await?;
-            self.run(self.session.address.dialect.begin).await?;
+            self.connection().await?.control(Control::Begin).await?;
             self.link.is_in_transaction = true;
         }
         Ok(())
@@ -178,16 +183,17 @@ impl Turn {
 
     /// Starts something that ends with [`keep`](Self::keep) or [`undo`](Self::undo).
     pub async fn attempt(&mut self) -> Result<()> {
-        self.in_transaction("SAVEPOINT samovar").await
+        self.control(Control::Savepoint).await
     }
 
     pub async fn undo(&mut self) -> Result<()> {
         self.written.clear();
-        self.in_transaction("ROLLBACK TO SAVEPOINT samovar; RELEASE SAVEPOINT samovar").await
+        self.control(Control::Undo).await?;
+        self.control(Control::Release).await
     }
 
     pub async fn keep(&mut self, step: &str) -> Result<()> {
-        self.in_transaction("RELEASE SAVEPOINT samovar").await?;
+        self.control(Control::Release).await?;
         self.record(step).await
     }
 
@@ -198,10 +204,6 @@ impl Turn {
             self.session.ledger.locked().record(step, change, rows);
         }
         Ok(())
-    }
-
-    async fn in_transaction(&mut self, sql: &str) -> Result<()> {
-        if self.link.is_in_transaction { self.run(sql).await } else { Ok(()) }
     }
 }
 

@@ -14,10 +14,10 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::column::as_number;
 use super::connection::{Collector, NO_TABLE};
-use super::dialect::{Syntax, delete_all};
+use super::dialect::{Place, Syntax, delete_all};
 use super::{
-    Access, Address, Column, Connection, Dialect, Fitted, Found, Limit, Parameter, Statement,
-    Table, TableName, refusal,
+    Access, Address, Column, Connection, Control, Dialect, Fitted, Found, Limit, Parameter,
+    Statement, Table, TableName, refusal,
 };
 use crate::error::{Error, Result};
 use crate::row::format::{self, Cells};
@@ -29,13 +29,9 @@ pub(super) const DIALECT: Dialect = Dialect {
     schemes: &["sqlite"],
     example: "sqlite:shop.db",
     options: &[],
-    is_server: false,
-    port: 0,
+    place: Place::File,
     connect: |address, access| Box::pin(connect(address.clone(), access)),
     syntax: Syntax::Standard,
-    // A transaction that takes the lock only when it writes could fail then without waiting.
-    begin: "BEGIN IMMEDIATE",
-    no_table: "",
     has_returning: true,
     declare,
     automatic_key: "INTEGER PRIMARY KEY",
@@ -105,6 +101,14 @@ impl Connection for Sqlite {
     async fn run(&mut self, sql: &str) -> Result<()> {
         let sql = sql.to_owned();
         self.with(move |file| Ok(file.execute_batch(&sql)?)).await
+    }
+
+    async fn control(&mut self, control: Control) -> Result<()> {
+        match control {
+            // Taking the lock only at the first write could fail then without waiting.
+            Control::Begin => self.run("BEGIN IMMEDIATE").await,
+            _ => self.run(control.sql()).await,
+        }
     }
 
     async fn describe(&mut self, query: &Statement) -> Result<Vec<Column>> {

@@ -12,6 +12,9 @@ use crate::row::{Value, parse};
 pub(crate) struct Statement {
     pub text: String,
     pub parameters: Vec<Parameter>,
+    /// Whether it is a plain `SELECT` whose rows may come in any order, so that a driver can make
+    /// one query of several runs of it.
+    pub may_be_united: bool,
 }
 
 #[derive(Clone)]
@@ -23,7 +26,7 @@ pub(crate) enum Parameter {
 
 impl From<String> for Statement {
     fn from(text: String) -> Self {
-        Self { text, parameters: Vec::new() }
+        Self { text, ..Self::default() }
     }
 }
 
@@ -44,7 +47,7 @@ impl Statement {
         values: impl IntoIterator<Item = Value<'static>>,
     ) -> Result<Self> {
         let Self { text, .. } = Self::parse(sql, dialect, Some(&mut 0), &|it| Ok(it.to_owned()))?;
-        Ok(Self { text, parameters: values.into_iter().map(Parameter::Value).collect() })
+        Ok(Self { parameters: values.into_iter().map(Parameter::Value).collect(), ..text.into() })
     }
 
     /// The value of each parameter for one row.

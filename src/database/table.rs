@@ -6,6 +6,7 @@ use arrow::array::RecordBatch;
 use arrow::datatypes::Schema;
 
 use super::connection::NO_TABLE;
+use super::dialect::Place;
 use super::{Column, Connection, Dialect, Fitted, Parameter, Statement, fit};
 use crate::error::{Error, Result};
 use crate::row::{Type, types};
@@ -167,7 +168,8 @@ impl NewTable {
             let names: Vec<String> = names.iter().map(|it| dialect.quote(it)).collect();
             lines.extend((!names.is_empty()).then(|| format!("{kind} ({})", names.join(", "))));
         }
-        let sql = format!("CREATE TABLE IF NOT EXISTS {name} ({})", lines.join(", "));
+        let condition = if dialect.place == Place::Source { "" } else { " IF NOT EXISTS" };
+        let sql = format!("CREATE TABLE{condition} {name} ({})", lines.join(", "));
         (sql, Table { name: name.clone(), columns, can_load: true })
     }
 }

@@ -9,6 +9,7 @@ use percent_encoding::percent_decode_str;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::dialect::Place;
 use super::{Connection, Dialect};
 use crate::error::{Error, Result};
 
@@ -19,6 +20,8 @@ const DIALECTS: &[&Dialect] = &[
     &super::postgres::DIALECT,
     #[cfg(feature = "mysql")]
     &super::mysql::DIALECT,
+    #[cfg(feature = "odbc")]
+    &super::odbc::DIALECT,
 ];
 
 /// A URL as the user wrote it.
@@ -46,10 +49,10 @@ pub(crate) enum Access {
 #[derive(Clone)]
 pub(crate) struct Address {
     pub dialect: &'static Dialect,
-    /// The file of a database that is one, or else the database's name.
+    /// A file, a name on a server, or a connection string, which may hold a password.
     pub(super) database: String,
     pub(super) host: String,
-    pub(super) port: Option<u16>,
+    pub(super) port: u16,
     pub(super) user: String,
     pub(super) password: Option<String>,
     options: BTreeMap<String, String>,
@@ -89,7 +92,7 @@ impl Address {
             dialect,
             database: String::new(),
             host: String::new(),
-            port: None,
+            port: 0,
             user: String::new(),
             password: None,
             options: BTreeMap::new(),
@@ -97,17 +100,17 @@ impl Address {
             connect_timeout: Duration::ZERO,
             tls: Tls::Prefer,
         };
-        let (place, options) = rest.split_once('?').unwrap_or((rest, ""));
-        if dialect.is_server {
-            address.read_server(rest, place)?;
-        } else {
-            address.database = place.strip_prefix("//").unwrap_or(place).to_owned();
+        let (place, mut options) = rest.split_once('?').unwrap_or((rest, ""));
+        match dialect.place {
+            Place::File => address.database = place.strip_prefix("//").unwrap_or(place).to_owned(),
+            Place::Server(port) => address.read_server(rest, place, port)?,
+            Place::Source => (address.database, options) = (rest.to_owned(), ""),
         }
         address.read_options(options)?;
         Ok(address)
     }
 
-    fn read_server(&mut self, whole: &str, place: &str) -> Result<()> {
+    fn read_server(&mut self, whole: &str, place: &str, usual_port: u16) -> Result<()> {
         let malformed = || {
             Error::invalid(format!("`url` is not like `{}`", self.dialect.example))
                 .help("in a name or a password, write @ / ? # % as %40 %2F %3F %23 %25")
@@ -120,7 +123,7 @@ impl Address {
         }
         let url = url::Url::parse(&format!("database:{place}")).map_err(|_| malformed())?;
         self.host = decoded(url.host_str().unwrap_or_default().trim_matches(['[', ']']))?;
-        self.port = url.port();
+        self.port = url.port().unwrap_or(usual_port);
         self.user = decoded(url.username())?;
         self.password = url.password().map(decoded).transpose()?;
         self.database = decoded(url.path().trim_start_matches('/'))?;
@@ -128,7 +131,7 @@ impl Address {
     }
 
     fn read_options(&mut self, options: &str) -> Result<()> {
-        let server = SERVER_OPTIONS.iter().filter(|_| self.dialect.is_server);
+        let server = SERVER_OPTIONS.iter().filter(|_| self.dialect.is_server());
         let known = server.chain(self.dialect.options).chain(&["lock_timeout"]).copied();
         for option in options.split('&').filter(|it| !it.is_empty()) {
             let (name, value) = option.split_once('=').unwrap_or((option, ""));
@@ -145,11 +148,11 @@ impl Address {
         self.lock_timeout = self.seconds("lock_timeout", 60)?;
         self.connect_timeout = self.seconds("connect_timeout", 30)?;
         self.tls = self.read_tls()?;
-        if self.dialect.is_server && self.host.is_empty() {
+        if self.dialect.is_server() && self.host.is_empty() {
             return Err(Error::invalid("`url` has no host")
                 .help(format!("write it like `{}`", self.dialect.example)));
         }
-        if !self.dialect.is_server && ["", ":memory:"].contains(&self.database.as_str()) {
+        if self.dialect.place == Place::File && ["", ":memory:"].contains(&self.database.as_str()) {
             return Err(Error::invalid("`url` names no file")
                 .help(format!("write it like `{}`", self.dialect.example)));
         }
@@ -198,23 +201,26 @@ impl Address {
         self.option("sslrootcert").filter(|it| *it != "system").map(PathBuf::from)
     }
 
-    /// Steps whose addresses have the same identity share a session. It holds no password.
+    /// Steps whose addresses have the same identity share a session. It must not be shown.
     pub fn identity(&self) -> String {
-        if self.dialect.is_server {
-            return format!("{} as {} with {:?}", self, self.user, self.options);
-        }
         let path = std::path::Path::new(&self.database);
-        crate::formats::resolved(path).unwrap_or_else(|_| path.to_owned()).display().to_string()
+        match self.dialect.place {
+            Place::Server(_) => format!("{self} as {} with {:?}", self.user, self.options),
+            Place::File if let Ok(path) = crate::formats::resolved(path) => {
+                path.display().to_string()
+            }
+            _ => self.database.clone(),
+        }
     }
 
     /// Whether it is a file that has not been made yet.
     pub fn is_missing(&self) -> bool {
-        !self.dialect.is_server && matches!(std::fs::exists(&self.database), Ok(false))
+        self.dialect.place == Place::File && matches!(std::fs::exists(&self.database), Ok(false))
     }
 
     pub async fn connect(&self, access: Access) -> Result<Box<dyn Connection>> {
         let connecting = (self.dialect.connect)(self, access);
-        let connected = if self.dialect.is_server && !self.connect_timeout.is_zero() {
+        let connected = if self.dialect.is_server() && !self.connect_timeout.is_zero() {
             let silent =
                 |_| Error::new(format!("no answer in {} seconds", self.connect_timeout.as_secs()));
             tokio::time::timeout(self.connect_timeout, connecting).await.map_err(silent).flatten()
@@ -227,11 +233,12 @@ impl Address {
 
 impl fmt::Display for Address {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if !self.dialect.is_server {
-            return f.write_str(&self.database);
+        let Self { dialect, host, port, database, .. } = self;
+        match dialect.place {
+            Place::File => f.write_str(database),
+            Place::Server(_) => write!(f, "{}://{host}:{port}/{database}", dialect.schemes[0]),
+            Place::Source => f.write_str("the ODBC data source"),
         }
-        let port = self.port.unwrap_or(self.dialect.port);
-        write!(f, "{}://{}:{port}/{}", self.dialect.schemes[0], self.host, self.database)
     }
 }
 

@@ -11,6 +11,10 @@ bin() {
 }
 
 install() {
+    # For the tests of the feature `odbc`.
+    [[ -e /usr/include/sql.h ]] && grep -qs psqlodbcw /etc/odbcinst.ini ||
+        debian_install unixodbc-dev odbc-postgresql
+
     ! bin >/dev/null || return 0
     # Debian's package would otherwise create a cluster, and run it as a service.
     local setting=/etc/postgresql-common/createcluster.d/samovar.conf

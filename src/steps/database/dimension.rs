@@ -246,7 +246,7 @@ impl StepConfig for Dimension {
 /// ```
 /// use samovar::steps::Combination;
 ///
-/// let flags = Combination::new("sqlite:mart.db", "dim_flags", "flags_key").key("status").key("channel");
+/// let flags = Combination::new("sqlite:mart.db", "flags", "flags_key").key("status").key("kind");
 /// ```
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]

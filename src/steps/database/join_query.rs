@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::binding::{self, parameter_and_type_builders};
-use super::matching::{Caching, Joined, Streaming};
+use super::matching::{Caching, Joined, Streaming, Wanted};
 use super::working::Frame;
 use crate::database::Url;
 use crate::error::{Result, every};
@@ -92,7 +92,7 @@ impl StepConfig for JoinQuery {
             0 => Frame::new(session, schema, Streaming { query, found, joined: Some(joined) }),
             capacity => {
                 let cache = Default::default();
-                let work = Caching { query, found, joined, wants_one: false, capacity, cache };
+                let work = Caching { query, found, joined, wanted: Wanted::All, capacity, cache };
                 Frame::new(session, schema, work)
             }
         };

@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::binding;
-use super::matching::{Caching, Joined};
+use super::matching::{Caching, Joined, Wanted};
 use super::working::Frame;
 use crate::database::{Column, Statement, Table, Url};
 use crate::error::{Result, every};
@@ -24,7 +24,7 @@ use crate::steps::join::{Pairs, key_and_field_builders};
 /// ```
 /// use samovar::steps::LookupTable;
 ///
-/// let named = LookupTable::new("sqlite:shop.db", "customers").key_pair("customer", "id").field("name");
+/// let named = LookupTable::new("sqlite:shop.db", "customers").key("id").field("name");
 /// ```
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -89,15 +89,15 @@ impl LookupTable {
             };
             // Nulls come last, whatever the database would do.
             let column = dialect.list(&table.with([name.trim()])?.columns);
-            Ok(format!("{column} IS NULL, {column} {direction}"))
+            Ok(format!("CASE WHEN {column} IS NULL THEN 1 ELSE 0 END, {column} {direction}"))
         }))?;
         let end = match &order[..] {
-            [] => "LIMIT 2".to_owned(),
-            order => format!("ORDER BY {} LIMIT 1", order.join(", ")),
+            [] => dialect.limit(2),
+            order => format!(" ORDER BY {}{}", order.join(", "), dialect.limit(1)),
         };
         query.text =
-            format!("SELECT {} FROM {} WHERE {matches} {end}", dialect.list(added), table.name);
-        Ok(query)
+            format!("SELECT {} FROM {} WHERE {matches}{end}", dialect.list(added), table.name);
+        Ok(Statement { may_be_united: true, ..query })
     }
 }
 
@@ -124,11 +124,11 @@ impl StepConfig for LookupTable {
             query: self.query(&table, &keys, &added)?,
             found: Arc::new(Schema::new(fields)),
             joined: Joined { schema: Arc::clone(&schema), keeps_all: true },
-            wants_one: true,
+            wanted: if self.order_by.is_empty() { Wanted::Only } else { Wanted::First },
             capacity: self.cache,
             cache: Default::default(),
         };
-        let keys = keys.columns.into_iter().map(Column::to_compare_with).collect();
+        let keys = keys.columns.into_iter().map(Column::without_length).collect();
         Ok(Frame::new(session, schema, work).sends(positions, keys).bind(binder))
     }
 }

@@ -79,11 +79,19 @@ pub(super) struct Caching {
     pub query: Statement,
     pub found: SchemaRef,
     pub joined: Joined,
-    /// Whether a row with more than one match is refused.
-    pub wants_one: bool,
+    pub wanted: Wanted,
     /// How many keys and rows may be kept from one batch to the next.
     pub capacity: usize,
     pub cache: Mutex<Option<Cache>>,
+}
+
+/// Which of a row's matches.
+#[derive(PartialEq)]
+pub(super) enum Wanted {
+    All,
+    First,
+    /// A row that has several is refused.
+    Only,
 }
 
 pub(super) struct Cache {
@@ -116,12 +124,15 @@ impl Work for Caching {
         let mut cache = cache.map_or_else(|| self.empty_cache(&fitted.rows), Ok)?;
         let (numbers, new) = new_keys(&mut cache.keys, &fitted.rows)?;
         let found = fetch(turn.connection().await?, &self.query, &new, &self.found).await?;
-        for span in found.spans(new.num_rows()) {
-            if self.wants_one && span.len() > 1 {
+        for mut span in found.spans(new.num_rows()) {
+            if self.wanted == Wanted::Only && span.len() > 1 {
                 return Err(refusal("more than one row of the table has its keys")
                     .help("add keys, or say with `order_by` which row counts"));
             }
             cache.entries += span.len().max(1);
+            if self.wanted == Wanted::First {
+                span.end = span.end.min(span.start + 1);
+            }
             cache.matches.push((cache.batches.len(), span));
         }
         let mut done = Done { read: found.rows.num_rows(), ..Done::default() };

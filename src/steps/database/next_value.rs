@@ -50,8 +50,11 @@ impl StepConfig for NextValue {
         let session = binding::session(binder, &self.url)?;
         let name = binding::name(binder, &self.sequence, &session)?;
         let Some(next_value) = name.dialect.next_value else {
-            return Err(Error::invalid(format!("{} has no sequences", name.dialect.name))
-                .help("use the step `sequence`, or `generated` in `write_table`"));
+            return Err(Error::invalid(format!(
+                "there are no sequences with {}",
+                name.dialect.name
+            ))
+            .help("use `sequence`, `generated` in `write_table`, or `execute_sql` with `fields`"));
         };
         let field = Type::Integer.field(&self.field);
         let output = types::schema_of(binder.input().fields().iter().chain([&field]).cloned())?;

@@ -18,7 +18,7 @@ use crate::error::Result;
 use crate::row::{BatchBuilder, Row, Type, Value, batch};
 use crate::state::KeyTable;
 
-/// Where a dimension has its columns. The keys come first. An input row has the same, up to `start`.
+/// Where a dimension has its columns, keys first. An input row has the same, up to `start`.
 pub(super) struct Layout {
     history: Range<usize>,
     pub overwrite: Range<usize>,
@@ -90,7 +90,7 @@ impl Versions {
         }
         let mut members: Vec<Vec<Version>> = (0..keys.num_rows()).map(|_| Vec::new()).collect();
         for (nulls, rows) in patterns {
-            let mut query = Statement::default();
+            let mut query = Statement { may_be_united: true, ..Statement::default() };
             let (null, given): (Vec<usize>, Vec<usize>) =
                 (0..nulls.len()).partition(|at| nulls[*at]);
             let mut matches = table.equations(given, &mut query);
@@ -163,7 +163,7 @@ impl Versions {
             key = Some(its.key).filter(|_| is_same && time_in(its, end).is_none_or(|end| at < end));
             if begun < versions.len() {
                 return key.ok_or_else(|| {
-                    refusal("the row is older than its member's latest version, and differs from the one of its time")
+                    refusal("the row is late, and differs from its member's version of that time")
                         .help("sort the rows by the field under `at`")
                 });
             }

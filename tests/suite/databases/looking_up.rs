@@ -8,6 +8,7 @@ on_every_database!(
     a_cache_saves_queries_and_changes_nothing,
     a_join_gives_a_row_for_each_match,
     a_lookup_sees_what_the_run_has_written,
+    many_keys_are_looked_up_at_once,
 );
 
 async fn prices(db: &Database) {
@@ -75,4 +76,11 @@ async fn a_lookup_sees_what_the_run_has_written(db: &Database) {
     db.execute(&["CREATE TABLE t (n int PRIMARY KEY, v int DEFAULT 7)"]).await;
     let load = db.load(" [generate: 2, write_table: { $db, table: t }, lookup_table: { $db, table: t, keys: [n] }]");
     assert_eq!(table(&load).await, ["n,v", "1,7", "2,7"]);
+}
+
+async fn many_keys_are_looked_up_at_once(db: &Database) {
+    db.run(" [generate: 150, filter: n % 3 > 0, compute: { v: -n }, write_table: { $db, table: t, create: true, keys: [n] }]").await;
+    let lookup = db.load(" [generate: 203, lookup_table: { $db, table: t, keys: [n] }]");
+    let expected = (1..=203).map(|n| (n, (n % 3 > 0 && n <= 150).then_some(-n)));
+    assert_eq!(rows::<(i64, Option<i64>)>(&lookup).await, Vec::from_iter(expected));
 }

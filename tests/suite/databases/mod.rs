@@ -5,6 +5,8 @@ macro_rules! on_every_database {
     ($($case:ident),* $(,)?) => {
         #[cfg(feature = "sqlite")]
         on_every_database!(@tests sqlite, Sqlite, [cfg(test)], $($case)*);
+                #[cfg(all(feature = "odbc", feature = "postgres"))]
+        on_every_database!(@tests servers_odbc, Odbc, [ignore = "needs PostgreSQL and its ODBC driver"], $($case)*);
         on_the_servers!($($case),*);
     };
     (@tests $module:ident, $kind:ident, [$attribute:meta], $($case:ident)*) => {
@@ -53,7 +55,7 @@ use samovar::{Report, Transformation};
 
 use crate::engine::support::table;
 use crate::files::Folder;
-use crate::servers::{MARIADB, POSTGRES, Shared};
+use crate::servers::{LOGIN, MARIADB, PASSWORD, POSTGRES, Shared};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[allow(dead_code)] // It depends on the features.
@@ -61,6 +63,8 @@ pub enum Kind {
     Sqlite,
     Postgres,
     MariaDb,
+    /// PostgreSQL again.
+    Odbc,
 }
 
 /// An empty database for one test.
@@ -77,7 +81,7 @@ impl Database {
     pub async fn new(kind: Kind) -> Self {
         let server = match kind {
             Kind::Sqlite => None,
-            Kind::Postgres => Some(POSTGRES.shared().await),
+            Kind::Postgres | Kind::Odbc => Some(POSTGRES.shared().await),
             Kind::MariaDb => Some(MARIADB.shared().await),
         };
         let database = Self::on(kind, server.as_deref().unwrap_or_default()).await;
@@ -95,6 +99,15 @@ impl Database {
                 format!("{server}?application_name={name}&options=-csearch_path%3D{name}"),
                 Some(format!("DROP SCHEMA IF EXISTS {name} CASCADE")),
             ),
+            Kind::Odbc => {
+                let port = server.rsplit([':', '/']).nth(1).unwrap();
+                let url = format!(
+                    "odbc:Driver=PostgreSQL Unicode;Server=localhost;Port={port};Database=samovar;\
+                     Uid={LOGIN};Pwd={PASSWORD};BoolsAsChar=0;UseDeclareFetch=1;\
+                     ConnSettings=SET search_path TO {name}"
+                );
+                (url, Some(format!("DROP SCHEMA IF EXISTS {name} CASCADE")))
+            }
             Kind::MariaDb => (
                 format!("{}/{name}", server.rsplit_once('/').unwrap().0),
                 Some(format!("DROP SCHEMA IF EXISTS {name}")),
@@ -104,7 +117,11 @@ impl Database {
             let create = ExecuteSql::new(server, removal).then(format!("CREATE SCHEMA {name}"));
             Transformation::new("test").step("create", create).run().await.unwrap();
         }
-        Self { kind, url, folder, removal, _server: None }
+        let database = Self { kind, url, folder, removal, _server: None };
+        if kind == Kind::Odbc {
+            database.execute(&["CREATE DOMAIN blob AS bytea"]).await;
+        }
+        database
     }
 
     pub async fn remove(self) {
@@ -117,7 +134,7 @@ impl Database {
     pub fn pick<T>(&self, [sqlite, postgres, mariadb]: [T; 3]) -> T {
         match self.kind {
             Kind::Sqlite => sqlite,
-            Kind::Postgres => postgres,
+            Kind::Postgres | Kind::Odbc => postgres,
             Kind::MariaDb => mariadb,
         }
     }
@@ -125,6 +142,14 @@ impl Database {
     /// Its URL with one more option.
     pub fn url_with(&self, option: &str) -> String {
         format!("{}{}{option}", self.url, if self.url.contains('?') { '&' } else { '?' })
+    }
+
+    /// Its URL, for a session that waits so long for a lock.
+    pub fn impatient(&self, seconds: u32) -> String {
+        match self.kind {
+            Kind::Odbc => format!("{};pqopt={{options=-clock_timeout={seconds}s}}", self.url),
+            _ => self.url_with(&format!("lock_timeout={seconds}")),
+        }
     }
 
     pub async fn execute(&self, sql: &[&str]) {

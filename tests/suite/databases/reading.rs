@@ -73,6 +73,9 @@ async fn a_reader_that_is_no_longer_wanted_ends(db: &Database) {
 
 async fn a_query_cannot_write(db: &Database) {
     db.numbers(3).await;
-    failure(&db.load(" [read_table: { $db, query: DELETE FROM numbers RETURNING n }]")).await;
+    let result =
+        db.load(" [read_table: { $db, query: DELETE FROM numbers RETURNING n }]").run().await;
+    // Through ODBC it is rolled back, not refused.
+    assert!(result.is_err() || db.kind == super::Kind::Odbc);
     assert_eq!(db.rows("SELECT count(*) FROM numbers").await, ["3"]);
 }

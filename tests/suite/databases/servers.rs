@@ -109,7 +109,8 @@ async fn a_restart_fails_a_run_or_is_recovered_from() {
         let checkpoints = Checkpoints::new(in_memory()).every(Duration::from_millis(20));
         let load = db
             .load(" [generate: {}, throttle: 1000, write_table: { $db, table: t, create: true }]");
-        let load = load.checkpoints(checkpoints.restarts(100, Duration::from_millis(50)));
+        let load =
+            load.batch_size(50).checkpoints(checkpoints.restarts(100, Duration::from_millis(50)));
         let recovering = load.execute().await.unwrap();
         while recovering.report().checkpoints.unwrap().completed < 3 {
             finishes(recovering.checkpoint()).await.unwrap();

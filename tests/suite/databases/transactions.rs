@@ -6,7 +6,7 @@ use samovar::steps::{ExecuteSql, When, for_each};
 use samovar::{ErrorKind, Run, Transformation};
 use tokio::sync::Notify;
 
-use super::Database;
+use super::{Database, Kind};
 use crate::engine::support::{TINY_MEMORY, assert_mentions, failure};
 
 on_every_database!(
@@ -78,7 +78,7 @@ async fn a_failure_elsewhere_rolls_back_every_step(db: &Database) {
 }
 
 async fn assert_is_untouched_and_free(db: &Database) {
-    let update = ExecuteSql::new(db.url_with("lock_timeout=5"), "UPDATE numbers SET n = -n");
+    let update = ExecuteSql::new(db.impatient(5), "UPDATE numbers SET n = -n");
     Transformation::new("test").step("update", update).run().await.unwrap();
     assert_eq!(db.rows("SELECT count(*) FROM numbers").await, ["100"]);
 }
@@ -95,6 +95,10 @@ async fn a_killed_run_leaves_no_lock(db: &Database) {
 }
 
 async fn a_statement_that_is_running_is_stopped(db: &Database) {
+    // There it runs to its end.
+    if db.kind == Kind::Odbc {
+        return;
+    }
     db.numbers(100).await;
     let slow = "SELECT sum(a.n + b.n + c.n + d.n + e.n + f.n) \
                 FROM numbers a, numbers b, numbers c, numbers d, numbers e, numbers f";
@@ -114,9 +118,12 @@ async fn a_statement_that_is_running_is_stopped(db: &Database) {
 async fn waiting_for_a_lock_ends(db: &Database) {
     db.numbers(100).await;
     let run = started(db.load(ENDLESS)).await;
-    let delete = ExecuteSql::new(db.url_with("lock_timeout=1"), "DELETE FROM numbers");
+    let delete = ExecuteSql::new(db.impatient(1), "DELETE FROM numbers");
     let error = failure(&Transformation::new("test").step("delete", delete)).await;
-    assert_mentions(&error, "raise `lock_timeout`");
+    assert_mentions(
+        &error,
+        if db.kind == Kind::Odbc { "lock timeout" } else { "raise `lock_timeout`" },
+    );
     run.kill_all_no_wait();
     run.wait_until_finished().await.unwrap_err();
 }

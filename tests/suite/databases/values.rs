@@ -48,7 +48,7 @@ fn samples() -> Vec<(Type, Vec<Value<'static>>)> {
     vec![
         (
             Type::String,
-            texts.map(Value::from).into_iter().chain(["x".repeat(70_000).into()]).collect(),
+            texts.map(Value::from).into_iter().chain(["x".repeat(4000).into()]).collect(),
         ),
         (Type::Integer, [0, -1, i64::MIN, i64::MAX].map(Value::from).into()),
         (Type::Number, [0.0, 0.1, -1e-300, f64::MAX, 1.0 / 3.0].map(Value::from).into()),

@@ -1,4 +1,6 @@
-//! MySQL and MariaDB. An insert carries many rows; other statements wait for each answer.
+//! MySQL and MariaDB. Each statement waits for its answer, so inserts and lookups carry many rows.
+
+mod values;
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -6,33 +8,29 @@ use std::time::Duration;
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 use async_trait::async_trait;
-use chrono::{Datelike, NaiveDate, NaiveDateTime, Timelike};
-use mysql_async::consts::{ColumnFlags, ColumnType};
 use mysql_async::prelude::Queryable;
 use mysql_async::{ClientIdentity, Conn, DriverError, OptsBuilder, SslOpts, Value as Wire};
 use tokio::sync::mpsc;
 
-use super::connection::{Collector, NO_TABLE, widened};
-use super::dialect::{Staging, Syntax, delete_all};
+use super::connection::{Collector, NO_TABLE};
+use super::dialect::{Place, Staging, Syntax, delete_all};
 use super::url::Tls;
 use super::{
-    Access, Address, Column, Connection, Dialect, Fitted, Found, Limit, Statement, Table,
-    TableName, refusal,
+    Access, Address, Column, Connection, Dialect, Fitted, Found, Statement, Table, TableName,
+    refusal,
 };
 use crate::error::{Error, Result};
-use crate::row::{Row, Type, Value};
+use crate::row::Row;
+use values::{column, declare, decode, encode};
 
 pub(super) const DIALECT: Dialect = Dialect {
     name: "MySQL",
     schemes: &["mysql", "mariadb"],
     example: "mysql://user:password@host/database",
     options: &["socket"],
-    is_server: true,
-    port: 3306,
+    place: Place::Server(3306),
     connect: |address, access| Box::pin(connect(address, access)),
     syntax: Syntax::MySql,
-    begin: "START TRANSACTION",
-    no_table: " FROM DUAL",
     has_returning: false,
     declare,
     automatic_key: "BIGINT AUTO_INCREMENT PRIMARY KEY",
@@ -58,10 +56,8 @@ pub(super) const DIALECT: Dialect = Dialect {
     }),
 };
 
-/// The character set of what is not text.
-const BYTES: u16 = 63;
-/// The most characters in a key of a new table.
-const KEY_LENGTH: usize = 255;
+/// How many keys are looked up in one query.
+const UNITED: usize = 32;
 const YEAR_IN_SECONDS: u64 = 31_536_000;
 
 struct MySql {
@@ -73,7 +69,7 @@ struct MySql {
 async fn connect(address: &Address, access: Access) -> Result<Box<dyn Connection>> {
     let options = OptsBuilder::default()
         .ip_or_hostname(&address.host)
-        .tcp_port(address.port.unwrap_or(DIALECT.port))
+        .tcp_port(address.port)
         .socket(address.option("socket"))
         .prefer_socket(false)
         .user(Some(&address.user))
@@ -188,22 +184,31 @@ impl Connection for MySql {
         to: mpsc::Sender<Found>,
     ) -> Result<()> {
         self.is_busy = true;
-        let (prepared, mut collector) = (self.prepare(query).await?, Collector::new(schema)?);
-        for origin in 0..rows.num_rows() {
-            let mut results =
-                self.connection.exec_iter(&prepared, parameters(query, rows, origin)?).await?;
+        let (mut collector, mut first) = (Collector::new(schema)?, 0);
+        while first < rows.num_rows() {
+            let most = if query.may_be_united { UNITED } else { 1 };
+            let count = 1 << (rows.num_rows() - first).min(most).ilog2();
+            let values = (first..first + count).flat_map(|row| query.values(rows, row));
+            let values = values.map(encode).collect::<Result<Vec<_>>>()?;
+            let mut results = self.connection.exec_iter(united(query, count), values).await?;
+            // An insert gives its automatic number in place of columns.
             let columns = results.columns().filter(|it| !it.is_empty());
             let mut number = results.last_insert_id().filter(|_| columns.is_none()).map(Wire::UInt);
-            collector
-                .expect_columns(columns.as_ref().map_or(number.iter().len(), |it| it.len()))?;
+            let skipped = usize::from(count > 1);
+            let width = columns.as_ref().map_or(number.iter().len(), |it| it.len() - skipped);
+            collector.expect_columns(width)?;
             loop {
+                let mut origin = first;
                 if let Some(number) = number.take() {
                     decode(&number, None, 0, &mut collector)?;
                 } else if let Some(columns) = &columns
                     && let Some(row) = results.next().await?
                 {
-                    for (at, column) in columns.iter().enumerate() {
-                        decode(&row[at], Some(column), at, &mut collector)?;
+                    if let (1, Wire::Int(run)) = (skipped, &row[0]) {
+                        origin += *run as usize;
+                    }
+                    for (at, column) in columns[skipped..].iter().enumerate() {
+                        decode(&row[skipped + at], Some(column), at, &mut collector)?;
                     }
                 } else {
                     break;
@@ -215,6 +220,7 @@ impl Connection for MySql {
                 }
             }
             results.drop_result().await?;
+            first += count;
         }
         self.is_busy = false;
         if let Some(found) = collector.finish()? {
@@ -264,128 +270,18 @@ impl Connection for MySql {
     }
 }
 
+/// So many runs of a query as one. If there are several, the first column says which gave a row.
+fn united(query: &Statement, count: usize) -> String {
+    let Some(rest) = query.text.strip_prefix("SELECT ").filter(|_| count > 1) else {
+        return query.text.clone();
+    };
+    let runs =
+        Vec::from_iter((0..count).map(|run| format!("(SELECT {run} AS samovar_run, {rest})")));
+    format!("{} ORDER BY samovar_run", runs.join(" UNION ALL "))
+}
+
 fn parameters(statement: &Statement, rows: &RecordBatch, row: usize) -> Result<Vec<Wire>> {
     statement.values(rows, row).map(encode).collect()
-}
-
-fn encode(value: Value) -> Result<Wire> {
-    let time = |it: NaiveDateTime| {
-        let [month, day, hour, minute, second] =
-            [it.month(), it.day(), it.hour(), it.minute(), it.second()].map(|part| part as u8);
-        Wire::Date(it.year() as u16, month, day, hour, minute, second, it.nanosecond() / 1000)
-    };
-    Ok(match value {
-        Value::Null => Wire::NULL,
-        Value::Integer(value) => Wire::Int(value),
-        Value::Number(value) if value.is_finite() => Wire::Double(value),
-        Value::Number(value) => return Err(refusal(format!("MySQL has no number {value}"))),
-        Value::Boolean(value) => Wire::Int(value.into()),
-        Value::Timestamp(value) => time(value),
-        Value::Binary(bytes) => Wire::Bytes(bytes.into_owned()),
-        other => Wire::Bytes(other.text(b' ').into_owned().into()),
-    })
-}
-
-fn decode(
-    value: &Wire,
-    column: Option<&mysql_async::Column>,
-    at: usize,
-    to: &mut Collector,
-) -> Result<()> {
-    let kind = column.map(mysql_async::Column::column_type);
-    let value = match *value {
-        Wire::NULL => return Ok(()),
-        Wire::Int(value) => value.into(),
-        Wire::UInt(value) => i64::try_from(value)
-            .map_or(Value::Decimal { units: value.into(), scale: 0 }, Value::Integer),
-        Wire::Float(value) => widened(value).into(),
-        Wire::Double(value) => value.into(),
-        Wire::Bytes(ref bytes) if kind == Some(ColumnType::MYSQL_TYPE_BIT) => {
-            let number = bytes.iter().fold(0, |all, byte| all << 8 | u64::from(*byte));
-            return decode(&Wire::UInt(number), None, at, to);
-        }
-        Wire::Bytes(ref bytes) => return to.push_text(at, bytes),
-        Wire::Date(year, month, day, hour, minute, second, micros) => {
-            let date = NaiveDate::from_ymd_opt(year.into(), month.into(), day.into());
-            let time = date.filter(|_| year > 0).and_then(|date| {
-                date.and_hms_micro_opt(hour.into(), minute.into(), second.into(), micros)
-            });
-            match time {
-                Some(time) if kind == Some(ColumnType::MYSQL_TYPE_DATE) => time.date().into(),
-                Some(time) => time.into(),
-                None => {
-                    return Err(
-                        to.unreadable(at, format_args!("the date {year:04}-{month:02}-{day:02}"))
-                    );
-                }
-            }
-        }
-        Wire::Time(is_negative, days, hours, minutes, seconds, micros) => {
-            let (sign, hours) = (if is_negative { "-" } else { "" }, days * 24 + u32::from(hours));
-            let fraction = if micros > 0 { format!(".{micros:06}") } else { String::new() };
-            format!("{sign}{hours:02}:{minutes:02}:{seconds:02}{fraction}").into()
-        }
-    };
-    to.push(at, &value)
-}
-
-/// In strict mode the server refuses what is out of range, but rounds decimals and cuts spaces.
-fn column(column: &mysql_async::Column) -> Column {
-    use ColumnType::*;
-    let (name, length, decimals) = (column.name_str(), column.column_length(), column.decimals());
-    let has = |flags| column.flags().intersects(flags);
-    let is_automatic = has(ColumnFlags::AUTO_INCREMENT_FLAG);
-    let of = |kind, limit| Column { is_automatic, ..Column::new(&name, kind, limit) };
-    // The length is in bytes of utf8mb4.
-    let characters = length as usize / 4;
-    match column.column_type() {
-        MYSQL_TYPE_TINY | MYSQL_TYPE_BIT if length == 1 => of(Type::Boolean, Limit::None),
-        MYSQL_TYPE_TINY | MYSQL_TYPE_SHORT | MYSQL_TYPE_INT24 | MYSQL_TYPE_LONG
-        | MYSQL_TYPE_LONGLONG | MYSQL_TYPE_YEAR | MYSQL_TYPE_BIT => of(Type::Integer, Limit::None),
-        MYSQL_TYPE_FLOAT | MYSQL_TYPE_DOUBLE if decimals < 31 => {
-            of(Type::Number, Limit::Wide(Some(decimals.into())))
-        }
-        MYSQL_TYPE_FLOAT => of(Type::Number, Limit::Single),
-        MYSQL_TYPE_DOUBLE => of(Type::Number, Limit::None),
-        MYSQL_TYPE_DECIMAL | MYSQL_TYPE_NEWDECIMAL => {
-            let marks = u32::from(decimals > 0) + u32::from(!has(ColumnFlags::UNSIGNED_FLAG));
-            Column::decimal(&name, Some((length.saturating_sub(marks), decimals.into())))
-        }
-        MYSQL_TYPE_DATE | MYSQL_TYPE_NEWDATE => of(Type::Date, Limit::None),
-        MYSQL_TYPE_DATETIME | MYSQL_TYPE_TIMESTAMP => {
-            of(Type::Timestamp, Limit::Fraction(decimals.into()))
-        }
-        MYSQL_TYPE_TIME | MYSQL_TYPE_JSON | MYSQL_TYPE_NULL => of(Type::String, Limit::None),
-        _ if column.character_set() == BYTES => of(Type::Binary, Limit::None),
-        _ if has(ColumnFlags::ENUM_FLAG | ColumnFlags::SET_FLAG) => of(Type::String, Limit::None),
-        MYSQL_TYPE_STRING => of(Type::String, Limit::Padded(characters)),
-        MYSQL_TYPE_VAR_STRING | MYSQL_TYPE_VARCHAR => {
-            of(Type::String, Limit::Characters(characters))
-        }
-        _ => of(Type::String, Limit::None),
-    }
-}
-
-fn declare(name: &str, kind: Type, is_key: bool) -> (String, Column) {
-    // The usual collations take `a`, `A` and `ä` for the same.
-    const TEXT: &str = "CHARACTER SET utf8mb4 COLLATE utf8mb4_bin";
-    let (declared, limit) = match kind {
-        Type::String | Type::Null if is_key => {
-            (format!("VARCHAR({KEY_LENGTH}) {TEXT}"), Limit::Characters(KEY_LENGTH))
-        }
-        Type::String | Type::Null => (format!("LONGTEXT {TEXT}"), Limit::None),
-        Type::Integer => ("BIGINT".into(), Limit::None),
-        Type::Number => ("DOUBLE".into(), Limit::None),
-        Type::Decimal { precision, scale } => {
-            (format!("DECIMAL({precision}, {scale})"), Limit::None)
-        }
-        Type::Boolean => ("BOOLEAN".into(), Limit::None),
-        Type::Date => ("DATE".into(), Limit::None),
-        Type::Timestamp => ("DATETIME(6)".into(), Limit::Fraction(6)),
-        Type::Binary if is_key => (format!("VARBINARY({KEY_LENGTH})"), Limit::None),
-        Type::Binary => ("LONGBLOB".into(), Limit::None),
-    };
-    (declared, Column::new(name, if kind == Type::Null { Type::String } else { kind }, limit))
 }
 
 impl From<mysql_async::Error> for Error {
