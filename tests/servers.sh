@@ -53,15 +53,25 @@ hand_over() {
     ((UID != 0)) || chown -R nobody:nogroup .
 }
 
-# The servers' certificate is for `localhost` alone, so 127.0.0.1 is a name that does not match.
+# Makes NAME.key and NAME.crt, given the NAME and options of `openssl req`.
+certificate() {
+    quietly openssl req -x509 -days 800 -nodes -newkey ec -pkeyopt ec_paramgen_curve:P-256 \
+        -keyout "$TLS/$1.key" -out "$TLS/$1.crt" "${@:2}"
+}
+
+# Has the authority certify a NAME for a PURPOSE. That is for `localhost` alone, so 127.0.0.1 is a
+# host that does not match.
+certify() {
+    certificate "$1" -subj /CN=localhost -CA "$TLS/ca.crt" -CAkey "$TLS/ca.key" \
+        -addext basicConstraints=CA:false -addext subjectAltName=DNS:localhost \
+        -addext "extendedKeyUsage=$2"
+}
+
 make_certificates() {
     [[ ! -e $TLS/server.crt ]] || return 0
     mkdir -p "$TLS"
-    local request=(openssl req -x509 -days 800 -nodes -newkey ec -pkeyopt ec_paramgen_curve:P-256)
-    quietly "${request[@]}" -subj '/CN=samovar tests' -keyout "$TLS/ca.key" -out "$TLS/ca.crt"
-    quietly "${request[@]}" -subj /CN=localhost -CA "$TLS/ca.crt" -CAkey "$TLS/ca.key" \
-        -addext basicConstraints=CA:false -addext subjectAltName=DNS:localhost \
-        -addext extendedKeyUsage=serverAuth -keyout "$TLS/server.key" -out "$TLS/server.crt"
+    certificate ca -subj '/CN=samovar tests'
+    certify server serverAuth
 }
 
 # Prints a live process's id and start time. An id alone could be another process's by now.
