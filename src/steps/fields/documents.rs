@@ -124,7 +124,8 @@ impl Documents<'_> {
             let what = format!("`{}` is {}, not a string", self.field, kind.with_article());
             return Err(Error::invalid(what).about(self.field));
         }
-        let plans = self.plans(binder)?;
+        let habits = Habits::given(binder.expand_some(self.decimal)?.as_deref(), self.date_order)?;
+        let plans: Arc<[_]> = declared_plans(self.fields, self.paths, habits, binder)?.into();
         let added = plans.iter().filter(|plan| plan.is_needed).map(|plan| Arc::clone(&plan.field));
         let added = types::schema_of(added)?;
         let fields = passed.iter().map(|position| &input.fields()[*position]).chain(added.fields());
@@ -140,25 +141,28 @@ impl Documents<'_> {
             text: Vec::new(),
         }))
     }
+}
 
-    /// There is no sample, so what is not declared is a string.
-    fn plans(&self, binder: &Binder) -> Result<Arc<[ColumnPlan]>> {
-        let named = self.fields.keys().filter(|name| !self.paths.contains_key(*name));
-        let names: IndexSet<&String> = named.chain(self.paths.keys()).collect();
-        if names.is_empty() {
-            return Err(
-                Error::invalid("it adds no field").help("name some under `fields` or `paths`")
-            );
-        }
-        let string = Declared::from(Type::String);
-        let column = |name: &String| Evidence::new(name, self.fields.get(name).or(Some(&string)));
-        let habits = Habits::given(binder.expand_some(self.decimal)?.as_deref(), self.date_order)?;
-        let mut columns = Vec::from_iter(names.into_iter().map(column));
-        DeclaredMasks::new(self.fields, habits.mark, binder)?.apply(&mut columns);
-        let mut plans = formats::plans(columns, habits, false)?;
-        plans.iter_mut().for_each(|plan| plan.is_needed = binder.is_needed(&plan.name));
-        Ok(plans.into())
+/// The fields that records have under their names, then those at `paths`. There is no sample, so
+/// what is not declared is a string.
+pub(in crate::steps) fn declared_plans(
+    fields: &IndexMap<String, Declared>,
+    paths: &IndexMap<String, String>,
+    habits: Habits,
+    binder: &Binder,
+) -> Result<Vec<ColumnPlan>> {
+    let named = fields.keys().filter(|name| !paths.contains_key(*name));
+    let names: IndexSet<&String> = named.chain(paths.keys()).collect();
+    if names.is_empty() {
+        return Err(Error::invalid("it adds no field").help("name some under `fields` or `paths`"));
     }
+    let string = Declared::from(Type::String);
+    let column = |name: &String| Evidence::new(name, fields.get(name).or(Some(&string)));
+    let mut columns = Vec::from_iter(names.into_iter().map(column));
+    DeclaredMasks::new(fields, habits.mark, binder)?.apply(&mut columns);
+    let mut plans = formats::plans(columns, habits, false)?;
+    plans.iter_mut().for_each(|plan| plan.is_needed = binder.is_needed(&plan.name));
+    Ok(plans)
 }
 
 struct DocumentStep<F, E> {

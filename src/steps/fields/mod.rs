@@ -9,6 +9,8 @@ mod select;
 mod sequence;
 
 pub use compute::Compute;
+#[cfg(feature = "kafka")]
+pub(super) use documents::declared_plans;
 pub use parse_json::ParseJson;
 #[cfg(feature = "xml")]
 pub use parse_xml::ParseXml;

@@ -8,13 +8,13 @@ use arrow::array::{
     TimestampMicrosecondArray, UInt32Array,
 };
 use arrow::buffer::ScalarBuffer;
-use arrow::datatypes::{Date32Type, Field, FieldRef, Int64Type, TimestampMicrosecondType};
+use arrow::datatypes::{Date32Type, Field, FieldRef, Int64Type, Schema, TimestampMicrosecondType};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::error::{Error, Result};
 use crate::row::parse::MICROS_PER_DAY;
-use crate::row::{Row, Time, Type, Value};
+use crate::row::{Row, Time, Type, Value, types};
 use crate::step::{Binder, Output};
 
 /// The metadata key of a field that holds event time. Its value is the microseconds in one unit.
@@ -49,7 +49,7 @@ impl TimeUnit {
 
 /// An input field that holds event time.
 #[derive(Clone)]
-pub(super) struct TimeField {
+pub(in crate::steps) struct TimeField {
     pub position: usize,
     pub field: FieldRef,
     /// The microseconds in one of its units.
@@ -69,12 +69,18 @@ impl TimeField {
         unit: Option<TimeUnit>,
     ) -> Result<Self> {
         let name = name.map_or_else(|| marked_name(binder, port), |name| Ok(name.to_owned()))?;
-        let position = binder.field_on(port, &name)?;
-        let field = Arc::clone(&binder.inputs()[port].fields()[position]);
+        binder.field_on(port, &name)?;
+        Self::of(&binder.inputs()[port], &name, unit)
+    }
+
+    /// The field `name` of some rows.
+    pub fn of(schema: &Schema, name: &str, unit: Option<TimeUnit>) -> Result<Self> {
+        let position = types::position(schema, name)?;
+        let field = Arc::clone(&schema.fields()[position]);
         let kind = Type::of(field.data_type())?;
         let refuse = |why: &str, advice: &str| {
             let message = format!("`{name}` is {}, {why}", kind.with_article());
-            Err(Error::invalid(message).about(&name).help(advice))
+            Err(Error::invalid(message).about(name).help(advice))
         };
         let unit = match (kind, unit.map(TimeUnit::micros), mark(&field)) {
             (Type::Integer, Some(said), Some(marked)) if said != marked => {

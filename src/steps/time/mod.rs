@@ -11,6 +11,8 @@ mod watermark;
 mod window;
 
 pub(super) use expiring::Expiring;
+#[cfg(feature = "kafka")]
+pub(super) use field::TimeField;
 pub use field::TimeUnit;
 pub use join::{IntervalJoin, WindowJoin};
 pub use span::TimeSpan;

@@ -4,7 +4,7 @@ use std::task::{Poll, ready};
 use std::time::Duration;
 
 use arrow::array::RecordBatch;
-use arrow::datatypes::Schema;
+use arrow::datatypes::{Schema, SchemaRef};
 use async_trait::async_trait;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -64,17 +64,34 @@ impl Watermark {
     pub fn idle(self, idle: impl Into<Setting<TimeSpan>>) -> Self {
         Self { idle: Some(idle.into()), ..self }
     }
+
+    /// What it means for rows that have these fields.
+    pub(in crate::steps) fn timing(&self, schema: &Schema, binder: &Binder) -> Result<Timing> {
+        let time = TimeField::of(schema, &self.time, self.unit)?;
+        let delay = self.delay.as_ref().map_or(Ok(0), |it| it.not_negative(binder, "delay"))?;
+        let idle = self.idle.as_ref().map(|it| it.positive(binder, "idle")).transpose()?;
+        let mut fields: Vec<_> = schema.fields().iter().map(|it| unmarked(it)).collect();
+        fields[time.position] = time.marked(time.field.name());
+        let idle = idle.map(|micros| Duration::from_micros(micros as u64));
+        Ok(Timing { time, delay, idle, schema: Arc::new(Schema::new(fields)) })
+    }
+}
+
+pub(in crate::steps) struct Timing {
+    pub time: TimeField,
+    /// In microseconds.
+    pub delay: i64,
+    pub idle: Option<Duration>,
+    /// The same fields, with that of the time marked.
+    pub schema: SchemaRef,
 }
 
 #[async_trait]
 impl StepConfig for Watermark {
     async fn bind(&self, binder: &mut Binder) -> Result<Bound> {
-        let time = TimeField::bind(binder, 0, Some(&self.time), self.unit)?;
-        let delay = self.delay.as_ref().map_or(Ok(0), |it| it.not_negative(binder, "delay"))?;
-        let idle = self.idle.as_ref().map(|it| it.positive(binder, "idle")).transpose()?;
-        let mut fields: Vec<_> = binder.input().fields().iter().map(|it| unmarked(it)).collect();
-        fields[time.position] = time.marked(time.field.name());
-        Ok(Bound::new(Arc::new(Schema::new(fields)))
+        binder.field(&self.time)?;
+        let Timing { time, delay, idle, schema } = self.timing(&binder.input(), binder)?;
+        Ok(Bound::new(schema)
             .reads(Reads::NamedAndPassesTheRest)
             .resumable_as(format!("watermark on {}", time.field.name()))
             .makes_watermarks()
@@ -83,7 +100,7 @@ impl StepConfig for Watermark {
                 delay,
                 greatest: i64::MIN,
                 has_started: false,
-                idleness: idle.map(|micros| Idleness::new(Duration::from_micros(micros as u64))),
+                idleness: idle.map(Idleness::new),
             }))
     }
 }
