@@ -245,6 +245,12 @@ impl Error {
         self
     }
 
+    #[cfg(feature = "kafka")]
+    pub(crate) fn without_location(mut self) -> Self {
+        self.0.location = None;
+        self
+    }
+
     /// What went wrong before any row moved is a failure to initialise, unless it is a mistake.
     pub(crate) fn before_start(self) -> Self {
         self.map_problems(|problem| match problem.kind() {

@@ -190,6 +190,18 @@ impl Registry {
             "url",
             "{ url: 'https://api.example.com/users/{user_id}', accept: [404], status_field: status }",
         );
+        #[cfg(feature = "kafka")]
+        let registry = registry
+            .builtin::<crate::steps::ReadKafka>(
+                "read_kafka",
+                None,
+                "{ brokers: 'localhost:9092', topic: orders, fields: { id: integer } }",
+            )
+            .builtin::<crate::steps::WriteKafka>(
+                "write_kafka",
+                None,
+                "{ brokers: 'localhost:9092', topic: totals, key: customer_id }",
+            );
         registry
     }
 

@@ -53,6 +53,14 @@ pub(crate) struct Chunk {
 }
 
 impl Chunk {
+    /// For records that are of no file. Their lines are numbered from zero.
+    #[cfg(feature = "kafka")]
+    pub(super) fn of(mut buffer: Vec<u8>, lines: u64) -> Self {
+        let end = buffer.len();
+        buffer.resize(end + PADDING, 0);
+        Self { buffer, start: 0, end, name: "".into(), line: 0, lines, pool: Weak::new() }
+    }
+
     pub fn text(&self) -> &[u8] {
         &self.buffer[self.start..self.end]
     }

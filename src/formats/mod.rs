@@ -18,6 +18,8 @@ pub(crate) mod fixed;
 pub(crate) mod header;
 pub(crate) mod json;
 mod lines;
+#[cfg(feature = "kafka")]
+pub(crate) mod messages;
 mod outlet;
 mod partition;
 mod path;

@@ -11,6 +11,8 @@ mod files;
 #[cfg(feature = "http")]
 mod http;
 mod join;
+#[cfg(feature = "kafka")]
+mod kafka;
 mod keyed;
 mod make;
 mod route;
@@ -35,6 +37,8 @@ pub use files::{ReadXml, WriteXml};
 #[cfg(feature = "http")]
 pub use http::Http;
 pub use join::{Compare, Duplicates, Join, JoinMethod, JoinType, Lookup};
+#[cfg(feature = "kafka")]
+pub use kafka::{KafkaConnection, Payload, ReadKafka, SaslMechanism, WriteKafka};
 pub use keyed::{GroupBy, Sort, Unique};
 pub use make::{Generate, Rows};
 #[cfg(feature = "cli")]

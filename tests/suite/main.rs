@@ -6,6 +6,8 @@ mod engine;
 mod files;
 #[cfg(feature = "http")]
 mod http;
+#[cfg(feature = "kafka")]
+mod kafka;
 mod keyed_state;
 mod masks;
 mod recovery;

@@ -40,7 +40,8 @@ pub(crate) struct File {
     pub(super) layout: Layout,
     /// Where its records have each column of the first file.
     pub(super) cells: Vec<usize>,
-    pub(super) report: Report,
+    /// `None` for records that are of no file.
+    pub(super) report: Option<Report>,
 }
 
 impl Csv {
@@ -141,7 +142,7 @@ impl TextFormat for Csv {
         let widest = row.cells.len().max(usual.unwrap_or(0));
         let keeps_blank_rows = self.options.keeps_blank_rows;
         let layout = Layout { dialect: reading.dialect, width, widest, keeps_blank_rows };
-        Ok(Some((File { layout, cells: header.cells, report: Report::new(name) }, chunk)))
+        Ok(Some((File { layout, cells: header.cells, report: Some(Report::new(name)) }, chunk)))
     }
 
     fn framing(file: &File) -> impl Framing {

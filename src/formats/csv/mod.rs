@@ -9,6 +9,8 @@ mod dialect;
 mod files;
 mod layout;
 mod lex;
+#[cfg(feature = "kafka")]
+mod messages;
 mod parse;
 mod report;
 mod rewrite;
@@ -22,6 +24,8 @@ mod write;
 pub(crate) use dialect::{Dialect, Trim, given, symbol};
 pub(crate) use files::{Csv, FileChunk, Options};
 use layout::Layout;
+#[cfg(feature = "kafka")]
+pub(crate) use messages::Messages;
 pub(crate) use parse::Parser;
 pub(crate) use sample::observe;
 pub(crate) use write::Writer;

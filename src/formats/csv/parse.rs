@@ -44,7 +44,9 @@ impl formats::Parser<FileChunk> for Parser {
     ) -> Result<RecordBatch> {
         let width = self.columns.len();
         let table = self.splitter.split(&chunk.chunk, &chunk.file.layout);
-        chunk.file.report.note(&table, width, Lines::new(chunk));
+        if let Some(report) = &chunk.file.report {
+            report.note(&table, width, Lines::new(chunk));
+        }
         let mut arrays = Vec::new();
         // For each row, the columns whose values do not fit.
         let mut misfits: BTreeMap<usize, Vec<usize>> = BTreeMap::new();

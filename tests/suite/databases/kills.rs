@@ -55,7 +55,7 @@ steps:
     let (mut random, mut kills) = (TestRng::deterministic_rng(RngAlgorithm::ChaCha), 0);
     for mode in ["aligned", "unaligned"].iter().cycle() {
         let folder = Folder::job(&job).with("in.csv", format!("n,part,text\n{lines}"));
-        kills += run_with_kills(&folder, mode, &mut random);
+        kills += run_with_kills(&folder, mode, 300, &mut random);
         assert_eq!(
             db.rows("SELECT count(*) AS n_rows, count(DISTINCT n) FROM events").await,
             [format!("{ROWS},{ROWS}")]

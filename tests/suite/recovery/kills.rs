@@ -75,8 +75,9 @@ fn output(folder: &Folder) -> Output {
     Output { windows: folder.read("windows.csv"), rows }
 }
 
-/// Kills and resumes one run until it finishes. Returns how many kills hit it.
-pub fn run_with_kills(folder: &Folder, mode: &str, random: &mut TestRng) -> u32 {
+/// Kills and resumes one run until it finishes. Its first life is up to `millis` long. Returns how
+/// many kills hit it.
+pub fn run_with_kills(folder: &Folder, mode: &str, millis: u64, random: &mut TestRng) -> u32 {
     let command = format!(
         "run job.yaml -q --checkpoint-dir checkpoints --checkpoint-every 10ms --checkpoint-mode {mode}"
     );
@@ -84,7 +85,7 @@ pub fn run_with_kills(folder: &Folder, mode: &str, random: &mut TestRng) -> u32 
     while !folder.path("checkpoints/finished").exists() {
         let mut child = folder.command(&command).stderr(Stdio::piped()).spawn().unwrap();
         // Lives get longer, so that the run ends even on a machine that is very slow.
-        let longest = 300 + 20 * u64::from(kills);
+        let longest = millis + 20 * u64::from(kills);
         std::thread::sleep(Duration::from_micros(random.next_u64() % (longest * 1000)));
         child.kill().unwrap();
         let ended = child.wait_with_output().unwrap();
@@ -95,8 +96,11 @@ pub fn run_with_kills(folder: &Folder, mode: &str, random: &mut TestRng) -> u32 
     kills
 }
 
+pub fn wanted_kills() -> u32 {
+    std::env::var("KILLS").map_or(8, |kills| kills.parse().unwrap())
+}
+
 fn kill_in(mode: &str, check: fn(&Output, &Output)) {
-    let wanted = std::env::var("KILLS").map_or(8, |kills| kills.parse().unwrap());
     let straight = inputs();
     straight.samovar("run job.yaml --param rate=1e9").with_code(0);
     let expected = output(&straight);
@@ -104,9 +108,9 @@ fn kill_in(mode: &str, check: fn(&Output, &Output)) {
 
     let mut random = TestRng::deterministic_rng(RngAlgorithm::ChaCha);
     let (mut kills, mut runs) = (0, 0);
-    while kills < wanted {
+    while kills < wanted_kills() {
         let folder = inputs();
-        kills += run_with_kills(&folder, mode, &mut random);
+        kills += run_with_kills(&folder, mode, 300, &mut random);
         runs += 1;
         check(&output(&folder), &expected);
     }

@@ -8,6 +8,11 @@ mod java;
 #[cfg(feature = "s3")]
 mod s3;
 
+#[cfg(feature = "http")]
+mod https;
+#[cfg(feature = "kafka")]
+mod kafka;
+
 use std::ops::Deref;
 
 use tokio::process::Command;
