@@ -200,16 +200,12 @@ impl Connection for Postgres {
             prepared.push(self.prepare(&statement.text).await?);
         }
         let (mut counts, mut sent) = (vec![0; statements.len()], FuturesOrdered::new());
-        let (mut next, all) = (0, rows.num_rows() * statements.len());
-        for answered in 0..all {
-            // Topping up seldom lets many statements go in one write.
-            if sent.len() <= PIPELINED / 2 {
-                for call in next..all.min(answered + PIPELINED) {
-                    let (row, at) = (call / statements.len(), call % statements.len());
-                    let values = parameters(&statements[at], rows, row);
-                    sent.push_back(self.client.execute_raw(&prepared[at], values));
-                    next = call + 1;
-                }
+        let mut calls = 0..rows.num_rows() * statements.len();
+        for answered in calls.clone() {
+            for call in calls.by_ref().take(room(sent.len())) {
+                let (row, at) = (call / statements.len(), call % statements.len());
+                let values = parameters(&statements[at], rows, row);
+                sent.push_back(self.client.execute_raw(&prepared[at], values));
             }
             counts[answered % statements.len()] += sent.try_next().await?.unwrap_or_default();
         }
@@ -229,13 +225,10 @@ impl Connection for Postgres {
         let (prepared, mut collector) = (self.prepare_query(query).await?, Collector::new(schema)?);
         collector.expect_columns(prepared.columns().len())?;
         let types: Vec<u32> = prepared.columns().iter().map(|it| it.type_().oid()).collect();
-        let (mut sent, mut next) = (FuturesOrdered::new(), 0);
-        for origin in 0..rows.num_rows() {
-            if sent.len() <= PIPELINED / 2 {
-                for row in next..rows.num_rows().min(origin + PIPELINED) {
-                    sent.push_back(self.client.query_raw(&prepared, parameters(query, rows, row)));
-                    next = row + 1;
-                }
+        let (mut sent, mut unsent) = (FuturesOrdered::new(), 0..rows.num_rows());
+        for origin in unsent.clone() {
+            for row in unsent.by_ref().take(room(sent.len())) {
+                sent.push_back(self.client.query_raw(&prepared, parameters(query, rows, row)));
             }
             let Some(results) = sent.try_next().await? else { break };
             let mut results = pin!(results);
@@ -309,6 +302,12 @@ impl Connection for Postgres {
         };
         _ = tokio::time::timeout(Duration::from_secs(3), politely).await;
     }
+}
+
+/// How many more statements to send while some await their answers. Topping up seldom lets many go
+/// in one write.
+fn room(awaited: usize) -> usize {
+    if awaited <= PIPELINED / 2 { PIPELINED - awaited } else { 0 }
 }
 
 fn parameters<'a>(

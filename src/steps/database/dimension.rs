@@ -15,6 +15,9 @@ use crate::row::{Type, Value, types};
 use crate::step::{Binder, Bound, StepConfig};
 use crate::steps::join::Pairs;
 
+/// A name and a type.
+type NewColumn = (String, Type);
+
 /// Keeps a slowly changing dimension up to date, and adds each row's surrogate key.
 ///
 /// A member that is new gets a row. If a field under `history` has changed, the member's current
@@ -145,7 +148,7 @@ impl Dimension {
 
     /// The table's columns in the order of a [`Layout`], with the types that they would be made
     /// with, and the positions of the fields for the first of them.
-    fn columns(&self, binder: &mut Binder) -> Result<(Vec<(String, Type)>, Vec<usize>)> {
+    fn columns(&self, binder: &mut Binder) -> Result<(Vec<NewColumn>, Vec<usize>)> {
         let pairs =
             || [&self.keys, &self.history, &self.overwrite].into_iter().flat_map(|it| &it.0);
         let positions = every(pairs().map(|it| &it.0).chain(&self.at).map(|it| binder.field(it)))?;
