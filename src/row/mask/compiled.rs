@@ -35,9 +35,11 @@ enum Form {
 impl CompiledMask {
     pub(super) fn new(mask: &Mask, kind: Type) -> Result<Self> {
         let applies: &[&str] = match kind {
-            Type::Date | Type::Timestamp => &super::OPTIONS,
-            Type::Integer | Type::Number | Type::Decimal { .. } => &super::OPTIONS[..6],
-            Type::Boolean => &super::OPTIONS[..1],
+            Type::Date | Type::Timestamp => &["format", "locale", "lenient", "zone"],
+            Type::Integer | Type::Number | Type::Decimal { .. } => {
+                &["format", "locale", "lenient", "decimal", "grouping", "currency"]
+            }
+            Type::Boolean => &["format"],
             Type::String | Type::Binary | Type::Null => &[],
         };
         if let Some((name, _)) = mask.options().find(|(name, _)| !applies.contains(name)) {

@@ -22,7 +22,7 @@ pub(crate) use compiled::CompiledMask;
 
 /// What the metadata keys start with that hold the mask a field is written with.
 const KEY: &str = "samovar.mask.";
-/// Ordered so that those which apply to a type come first.
+
 const OPTIONS: [&str; 7] =
     ["format", "locale", "decimal", "grouping", "currency", "lenient", "zone"];
 

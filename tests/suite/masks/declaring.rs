@@ -174,6 +174,7 @@ async fn a_wrong_mask_is_refused_before_any_file_is_opened() {
         ("{ type: date, format: '%d', locale: xx }", "no locale `xx`"),
         ("{ type: timestamp, zone: Europe/Berlim }", "did you mean `Europe/Berlin`?"),
         ("{ type: number, zone: UTC }", "`zone` does not apply to a number"),
+        ("{ type: date, decimal: ',' }", "`decimal` does not apply to a date"),
         ("{ type: number, format: '#.##0,00' }", "a `,` comes after the `.`"),
         ("{ type: number, format: yyyy }", "no `0` or `#`"),
         ("{ type: number, decimal: ',', grouping: ',' }", "must differ"),
