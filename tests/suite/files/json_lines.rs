@@ -71,7 +71,6 @@ async fn a_bad_line_is_named_even_if_its_fault_is_in_no_needed_field() {
         (r#"{"n":1,"s":"#, "ends too early"),
         (r#"{"n":1}{"n":2}"#, "trailing characters"),
         (r#"{"n":NaN}"#, "no NaN"),
-        ("{\"n\":1}\r{\"n\":2}", "carriage return"),
         ("12", "not a JSON object"),
         (&deep, "more than 100 levels"),
     ];
@@ -79,6 +78,8 @@ async fn a_bad_line_is_named_even_if_its_fault_is_in_no_needed_field() {
         let error = through(after_the_sample(line), "", "{select: [n]},").await.unwrap_err();
         assert_says(&error, &["in.jsonl:1501", cause]);
     }
+    let error = through(after_the_sample("{\"n\":1}\r{\"n\":2}"), "", "").await.unwrap_err();
+    assert_says(&error, &["in.jsonl:1502", "carriage return"]);
     assert_says(through(b"{\"a\":\"\xeb\"}", "", "").await.unwrap_err(), &["in.jsonl:1", "UTF-8"]);
 }
 
