@@ -1,7 +1,8 @@
 """Time each of samovar's readers and writers beside DuckDB and Polars, and check the results.
 
 Prints a Markdown table. samovar is timed as a whole process, and a peer without Python's start-up
-and imports. Engines take turns, and the median is printed.
+and imports; the last column takes samovar's start-up off too.
+Engines take turns, and the median is printed.
 """
 
 import argparse
@@ -30,6 +31,13 @@ def input_file(data: Path, name: str, rows: int) -> Path:
         subprocess.run(make, check=True)
         unfinished.rename(path)
     return path
+
+
+def warm(path: Path) -> None:
+    """Bring a file into the page cache."""
+    with path.open("rb") as file:
+        while file.read(1 << 24):
+            pass
 
 
 def command(samovar: Path, engine: str, action: str, name: str, source: Path, out: Path) -> Command:
@@ -77,6 +85,7 @@ def compare(args: argparse.Namespace, action: str, name: str, rows: int) -> dict
         for run in range(args.runs):
             for engine in engines:
                 job = command(args.samovar, engine, action, name, source, out)
+                warm(source)
                 taken[engine].append(measure(job, is_peer=engine != "samovar").seconds)
                 if action == "read":
                     check_totals(f"read {name} on {engine}", expected, out)
@@ -86,6 +95,13 @@ def compare(args: argparse.Namespace, action: str, name: str, rows: int) -> dict
                     check_totals(f"write {name}, read by {reader}", expected, read_back)
                 out.unlink()
     return {engine: statistics.median(seconds) for engine, seconds in taken.items()}
+
+
+def start_up(samovar: Path) -> float:
+    """The seconds that the binary takes to load and exit."""
+    return statistics.median(
+        measure([samovar, "--version"], is_peer=False).seconds for _ in range(9)
+    )
 
 
 def duration(seconds: float | None) -> str:
@@ -112,8 +128,8 @@ def main() -> None:
             parser.error(f"--only has no {', '.join(unknown)}")
         jobs = [job for job in jobs if only & names[job]]
 
-    print("| Job | Rows | samovar | DuckDB | Polars | Speed-up over the faster peer |")
-    print("|---|--:|--:|--:|--:|--:|")
+    print("| Job | Rows | samovar | DuckDB | Polars | Speed-up | Without start-up |")
+    print("|---|--:|--:|--:|--:|--:|--:|")
     least = math.inf
     for size in map(int, args.rows.split(",")):
         for action, name in jobs:
@@ -123,7 +139,9 @@ def main() -> None:
             least = min([least, *ratios])
             times = " | ".join(duration(seconds.get(engine)) for engine in ("samovar", *PEERS))
             ratio = f"{min(ratios):.2f}x" if ratios else ""
-            print(f"| {action} {name} | {rows:,} | {times} | {ratio} |", flush=True)
+            share = 1 - start_up(args.samovar) / seconds["samovar"]
+            net = f"{min(ratios) / share:.2f}x" if ratios else ""
+            print(f"| {action} {name} | {rows:,} | {times} | {ratio} | {net} |", flush=True)
     sys.exit(least < args.at_least)
 
 

@@ -27,6 +27,9 @@ use crate::row::{Type, batch, convert};
 const ORDERED: [&str; 6] =
     ["any_value", "array_agg", "first_value", "last_value", "nth_value", "string_agg"];
 
+/// What integers are summed as.
+pub(super) const WIDE_INTEGER: DataType = DataType::Decimal128(38, 0);
+
 /// The aggregate expressions of one step.
 pub(crate) struct Aggregates {
     calls: Vec<Call>,
@@ -43,6 +46,8 @@ struct Call {
     /// The arguments, then what the call is ordered by.
     arguments: Vec<Arc<dyn PhysicalExpr>>,
     filter: Option<Arc<dyn PhysicalExpr>>,
+    /// Whether its argument is read as integers, which are widened only where there is no shortcut.
+    widens: bool,
     state: Vec<FieldRef>,
     /// The type of its result, which a sum accumulates in a wider one.
     result: DataType,
@@ -171,7 +176,7 @@ fn split(
 fn widened(mut call: AggregateFunction, fields: &DFSchema) -> Result<AggregateFunction> {
     if let ("sum", [argument]) = (call.func.name(), call.params.args.as_mut_slice()) {
         let wide = match argument.get_type(fields)? {
-            integer if integer.is_integer() => DataType::Decimal128(38, 0),
+            integer if integer.is_integer() => WIDE_INTEGER,
             DataType::Decimal128(29.., scale) => DataType::Decimal256(76, scale),
             _ => return Ok(call),
         };
@@ -211,9 +216,21 @@ impl Call {
             ))
             .help("put a `sort` step before this one"));
         }
+        let integers = match &params.args[..] {
+            [Logical::Cast(cast)] if logical.func.name() == "sum" => Some(&*cast.expr),
+            _ => None,
+        };
+        let integers = integers.filter(|it| {
+            it.get_type(fields).is_ok_and(|kind| kind == DataType::Int64)
+                && *function.field().data_type() == WIDE_INTEGER
+        });
+        if let Some(integers) = integers {
+            arguments[0] = physical(integers)?;
+        }
         arguments.extend(function.order_bys().iter().map(|key| Arc::clone(&key.expr)));
         let call = Self {
             sql: sql.clone(),
+            widens: integers.is_some(),
             filter: params.filter.as_deref().map(physical).transpose()?,
             state: function.state_fields()?,
             function: Arc::new(function),
@@ -272,6 +289,11 @@ impl Accumulators {
             };
             match total {
                 Some(total) => accumulator.merge_batch(&[total], &[0], count)?,
+                None if call.widens => {
+                    let mut values = values.clone();
+                    values[0] = convert::cast(&values[0], &WIDE_INTEGER)?;
+                    accumulator.update_batch(&values, groups, filter.as_ref(), count)?;
+                }
                 None => accumulator.update_batch(values, groups, filter.as_ref(), count)?,
             }
         }

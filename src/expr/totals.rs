@@ -5,7 +5,8 @@ use std::ops::Add;
 use std::sync::Arc;
 
 use arrow::array::{
-    Array, ArrayRef, ArrowPrimitiveType, AsArray, Int64Array, PrimitiveArray, StringViewArray,
+    Array, ArrayRef, ArrowPrimitiveType, AsArray, Decimal128Array, Int64Array, PrimitiveArray,
+    StringViewArray,
 };
 use arrow::compute::{max, min, sum};
 use arrow::datatypes::{
@@ -13,22 +14,35 @@ use arrow::datatypes::{
     TimestampMicrosecondType,
 };
 
+use super::aggregate::WIDE_INTEGER;
+
 /// The state of the aggregate `name` after `values`, as one row; `None` if it has no such shortcut.
 pub(super) fn state(name: &str, values: &ArrayRef) -> Option<ArrayRef> {
     Some(match (name, values.data_type()) {
         ("count", _) => {
             Arc::new(Int64Array::from(vec![(values.len() - values.logical_null_count()) as i64]))
         }
-        // In order, as a group's are added. Arrow's sum would round in another way.
-        ("sum", DataType::Float64) => reduced::<Float64Type>(values, |it| match it.nulls() {
-            Some(nulls) => nulls.valid_indices().map(|row| it.value(row)).reduce(Add::add),
-            None => it.values().iter().copied().reduce(Add::add),
-        }),
+
+        ("sum", DataType::Float64) => reduced::<Float64Type>(values, sum_in_order),
+        ("sum", DataType::Int64) => {
+            let total = sum_in_order::<Int64Type, i128>(values.as_primitive());
+            Arc::new(Decimal128Array::from(vec![total]).with_data_type(WIDE_INTEGER))
+        }
         ("sum", DataType::Decimal128(..)) => reduced::<Decimal128Type>(values, sum),
         ("min", _) => extreme(values, Ordering::Less)?,
         ("max", _) => extreme(values, Ordering::Greater)?,
         _ => return None,
     })
+}
+
+/// As a group's values are added. Arrow's sum would round floats in another way.
+fn sum_in_order<T: ArrowPrimitiveType, S: From<T::Native> + Add<Output = S>>(
+    values: &PrimitiveArray<T>,
+) -> Option<S> {
+    match values.nulls() {
+        Some(nulls) => nulls.valid_indices().map(|row| values.value(row).into()).reduce(S::add),
+        None => values.values().iter().copied().map(S::from).reduce(S::add),
+    }
 }
 
 /// Floats have none, since Arrow orders NaN in another way than the accumulators.

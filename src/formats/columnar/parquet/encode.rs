@@ -39,7 +39,8 @@ pub(super) struct ColumnWriter<'a> {
 
 enum Compressor {
     None,
-    Snappy(Box<snap::raw::Encoder>),
+    /// With space that is used again, since new space would have to be zeroed.
+    Snappy(Box<snap::raw::Encoder>, Vec<u8>),
     Zstd(zstd::bulk::Compressor<'static>),
     Gzip,
 }
@@ -56,7 +57,9 @@ impl<'a> ColumnWriter<'a> {
     pub fn new(compression: ParquetCompression, to: &'a mut Vec<u8>) -> Result<Self> {
         let compressor = match compression {
             ParquetCompression::None => Compressor::None,
-            ParquetCompression::Snappy => Compressor::Snappy(Box::new(snap::raw::Encoder::new())),
+            ParquetCompression::Snappy => {
+                Compressor::Snappy(Box::new(snap::raw::Encoder::new()), Vec::new())
+            }
             ParquetCompression::Zstd => Compressor::Zstd(zstd::bulk::Compressor::new(3)?),
             ParquetCompression::Gzip => Compressor::Gzip,
         };
@@ -163,8 +166,10 @@ impl<'a> ColumnWriter<'a> {
     fn put(&mut self, describe: impl FnOnce(bytes::Bytes) -> Page) -> Result<()> {
         let compressed = match &mut self.compressor {
             Compressor::None => self.page.clone(),
-            Compressor::Snappy(snappy) => {
-                snappy.compress_vec(&self.page).map_err(std::io::Error::from)?
+            Compressor::Snappy(snappy, space) => {
+                space.resize(space.len().max(snap::raw::max_compress_len(self.page.len())), 0);
+                let len = snappy.compress(&self.page, space).map_err(std::io::Error::from)?;
+                space[..len].to_vec()
             }
             Compressor::Zstd(zstd) => zstd.compress(&self.page)?,
             Compressor::Gzip => {
