@@ -4,7 +4,8 @@
 //! - Casts from and to text, and written casts that could lose digits, follow `row::convert`, like
 //!   the readers and writers.
 //! - Timestamps stay in microseconds; nanoseconds cannot hold the year 9999.
-//! - A literal like `1.1` beside a decimal is a decimal.
+//! - A literal like `1.1` beside a decimal is a decimal, and one like `'Y'` beside a boolean is a
+//!   boolean.
 //!
 //! DataFusion's optimiser is not used, because its constant folding wraps.
 
@@ -39,6 +40,7 @@ pub(super) fn prepare(expr: Logical, fields: &DFSchemaRef, now: DateTime<Utc>) -
         .with_schema(Arc::clone(fields))
         .with_query_execution_start_time(Some(now))
         .build();
+    let expr = expr.transform_up(|node| boolean_literals(node, fields))?.data;
     let expr = expr.transform_up(|node| decimal_literals(node, fields))?.data;
     let expr = expr.transform_up(|node| as_written(node, fields))?.data;
     let expr =
@@ -66,6 +68,36 @@ pub(super) fn physical(expr: &Logical, fields: &DFSchema) -> Result<Arc<dyn Phys
 
 fn coerce(expr: Logical, fields: &DFSchemaRef) -> Rewritten<Logical> {
     expr.rewrite(&mut TypeCoercionRewriter::new(fields))
+}
+
+/// A file's `Y` and `N` are read as booleans, which people then compare with what they see in it.
+fn boolean_literals(mut node: Logical, fields: &DFSchema) -> Rewritten<Logical> {
+    use Operator::{Eq, IsDistinctFrom, IsNotDistinctFrom, NotEq};
+    let beside = |other: &Logical, literal: &mut Logical| {
+        if let Logical::Literal(value, _) = literal
+            && let Some(Some(text)) = value.try_as_str()
+            && let Some(truth) = parse::boolean(text.as_bytes(), parse::Spelling::Lenient)
+            && other.get_type(fields).is_ok_and(|kind| kind == DataType::Boolean)
+        {
+            *literal = lit(truth);
+        }
+    };
+    match &mut node {
+        Logical::BinaryExpr(BinaryExpr {
+            left,
+            op: Eq | NotEq | IsDistinctFrom | IsNotDistinctFrom,
+            right,
+        }) => {
+            beside(left, right);
+            beside(right, left);
+        }
+        Logical::InList(within) => within.list.iter_mut().for_each(|it| beside(&within.expr, it)),
+        Logical::Case(case) if let Some(value) = &case.expr => {
+            case.when_then_expr.iter_mut().for_each(|(when, _)| beside(value, when));
+        }
+        _ => return Ok(Transformed::no(node)),
+    }
+    Ok(Transformed::yes(node))
 }
 
 fn decimal_literals(node: Logical, fields: &DFSchema) -> Rewritten<Logical> {

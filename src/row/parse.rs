@@ -369,8 +369,8 @@ pub(crate) fn decimal(bytes: &[u8], precision: u8, scale: u8) -> Option<i128> {
     fits.then_some(if parts.sign == Some(b'-') { -value } else { value })
 }
 
-/// Words for false and for true, in turn. The last are those of spreadsheets in other languages.
-pub(super) const TRUTHS: [&str; 18] = [
+/// Words for false and for true, in turn.
+pub(super) const TRUTHS: [&str; 22] = [
     "false",
     "true",
     "no",
@@ -389,6 +389,10 @@ pub(super) const TRUTHS: [&str; 18] = [
     "vero",
     "onwaar",
     "waar",
+    "nein",
+    "ja",
+    "non",
+    "oui",
 ];
 
 /// The position of a word in [`TRUTHS`].

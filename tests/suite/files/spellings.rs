@@ -90,6 +90,23 @@ async fn booleans_in_any_words() {
 }
 
 #[tokio::test]
+async fn a_boolean_can_be_compared_with_its_word() {
+    let folder = Folder::new().with("in.csv", "id,paid\n1,Y\n2,N\n");
+    for condition in
+        ["paid = 'Y'", "'N' <> paid", "paid in ('yes')", "case paid when 'Y' then true end"]
+    {
+        let yaml = format!(
+            "steps:
+              - read_csv: ${{here}}/in.csv
+              - filter: \"{condition}\"
+              - write_csv: ${{here}}/out"
+        );
+        folder.load(&yaml).unwrap().run().await.unwrap();
+        assert_eq!(folder.read("out"), "id,paid\n1,true\n");
+    }
+}
+
+#[tokio::test]
 async fn identifiers_stay_text() {
     let columns: [&[&str]; 10] = [
         &["007", "1,5"],
