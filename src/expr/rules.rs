@@ -17,7 +17,7 @@ use chrono::{DateTime, Utc};
 use datafusion_common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion_common::{DFSchema, DFSchemaRef, ScalarValue, plan_err};
 use datafusion_expr::execution_props::ExecutionProps;
-use datafusion_expr::expr::ScalarFunction;
+use datafusion_expr::expr::{Case, ScalarFunction};
 use datafusion_expr::physical_planning_context::PhysicalPlanningContext;
 use datafusion_expr::simplify::{ExprSimplifyResult, SimplifyContext};
 use datafusion_expr::{BinaryExpr, Expr as Logical, ExprSchemable, Operator, cast, lit};
@@ -92,8 +92,8 @@ fn boolean_literals(mut node: Logical, fields: &DFSchema) -> Rewritten<Logical> 
             beside(right, left);
         }
         Logical::InList(within) => within.list.iter_mut().for_each(|it| beside(&within.expr, it)),
-        Logical::Case(case) if let Some(value) = &case.expr => {
-            case.when_then_expr.iter_mut().for_each(|(when, _)| beside(value, when));
+        Logical::Case(Case { expr: Some(value), when_then_expr, .. }) => {
+            when_then_expr.iter_mut().for_each(|(when, _)| beside(value, when));
         }
         _ => return Ok(Transformed::no(node)),
     }
