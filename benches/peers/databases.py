@@ -11,7 +11,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
 from pathlib import Path
 
@@ -42,7 +42,7 @@ class Bench:
         path = self.scratch / f"orders-{first}-{count}.csv"
         with self.args.orders.open("rb") as lines, path.open("wb") as part:
             part.write(next(lines))
-            part.writelines(islice(lines, first, first + count))
+            part.writelines(islice(records(lines), first, first + count))
         return path
 
     def make_table(self, rows: Path | None = None, key: bool = False) -> None:
@@ -115,6 +115,16 @@ class Bench:
             self.psql("-c", f"UPDATE {TABLE} SET quantity = 0", "-c", f"VACUUM FULL {TABLE}")
 
         self.compare("upsert", prepare, jobs, self.digest, 1)
+
+
+def records(lines: Iterable[bytes]) -> Iterator[bytes]:
+    """Join the lines of a record that has a line end inside quotes."""
+    record = b""
+    for line in lines:
+        record += line
+        if record.count(b'"') % 2 == 0:
+            yield record
+            record = b""
 
 
 def write_row_by_row(rows: Path, known: int, script: Path) -> None:
