@@ -1,5 +1,9 @@
 //! Lines that end with `\n`, `\r\n` or `\r`, in any mix.
 
+use fearless_simd::prelude::*;
+use fearless_simd::{Level, dispatch, u8x64};
+
+use super::bits::{BLOCK, equal};
 use super::chunks::Chunker;
 use crate::error::Result;
 
@@ -27,8 +31,22 @@ pub(super) fn whole(text: &[u8]) -> &[u8] {
 
 /// How many line ends `text` has.
 pub(super) fn count(text: &[u8]) -> u64 {
-    let lone = memchr::memchr_iter(b'\r', text).filter(|at| text.get(at + 1) != Some(&b'\n'));
-    (memchr::memchr_iter(b'\n', text).count() + lone.count()) as u64
+    dispatch!(Level::new(), simd => count_blocks(simd, text))
+}
+
+#[inline(always)]
+fn count_blocks(simd: impl Simd, text: &[u8]) -> u64 {
+    let (blocks, tail) = text.as_chunks::<BLOCK>();
+    let mut last = [0; BLOCK];
+    last[..tail.len()].copy_from_slice(tail);
+    let (mut count, mut after_return) = (0, 0);
+    for block in blocks.iter().chain([&last]) {
+        let block = u8x64::from_slice(simd, block);
+        let (feeds, returns) = (equal(block, b'\n'), equal(block, b'\r'));
+        count += u64::from((returns | feeds & !(returns << 1 | after_return)).count_ones());
+        after_return = returns >> 63;
+    }
+    count
 }
 
 /// Each line without its end, and the offset of the next.

@@ -25,7 +25,8 @@ pub(super) struct Splitter {
 struct Counts {
     cells: usize,
     records: usize,
-    has_quoted_line_end: bool,
+    /// The offset of each line end that is inside quotes.
+    quoted_line_ends: Vec<usize>,
 }
 
 impl Splitter {
@@ -74,14 +75,12 @@ impl Splitter {
     fn scan(&mut self, text: &[u8], simple: Simple, layout: &Layout) -> Option<Counts> {
         let counts = dispatch!(Level::new(), simd => self.find_cells(simd, text, simple))?;
         let starts = &self.starts[..=counts.cells];
-        let runs_away = |record: Range<usize>| {
-            layout.runs_away(&text[starts[record.start] as usize..starts[record.end] as usize])
+        let is_in_doubt = match layout.dialect.multiline {
+            Some(is_multiline) => !is_multiline && !counts.quoted_line_ends.is_empty(),
+            None => {
+                records_at(text, starts, &counts.quoted_line_ends).any(|it| layout.runs_away(it))
+            }
         };
-        let is_in_doubt = counts.has_quoted_line_end
-            && layout
-                .dialect
-                .multiline
-                .map_or_else(|| records(text, starts).any(runs_away), |it| !it);
         (!is_in_doubt && text.ends_with(b"\n")).then_some(counts)
     }
 
@@ -90,7 +89,7 @@ impl Splitter {
         if self.starts.len() < text.len() + 2 * BLOCK {
             self.starts = vec![0; (text.len() + 2 * BLOCK).next_power_of_two()];
         }
-        let (mut cells, mut records, mut quoted_line_ends) = (0, 0, 0);
+        let (mut cells, mut records, mut odd, mut quoted_line_ends) = (0, 0, 0, Vec::new());
         let (mut scanner, starts) = (Scanner::new(simple), &mut self.starts[1..]);
         let (blocks, tail) = text.as_chunks::<BLOCK>();
         for index in 0..=blocks.len() {
@@ -98,17 +97,24 @@ impl Splitter {
                 Some(block) => scanner.block(simd, block),
                 None => scanner.tail(simd, tail),
             };
-            if masks.odd != 0 {
-                return None;
-            }
+            odd |= masks.odd;
             let (count, base) = (masks.separators.count_ones() as usize, index * BLOCK + 1);
             positions(simd, masks.separators, count, base as u32, &mut starts[cells..][..BLOCK]);
             cells += count;
             records += masks.record_ends.count_ones() as usize;
-            quoted_line_ends |= masks.line_ends ^ masks.record_ends;
+            if masks.line_ends != masks.record_ends {
+                note_bits(
+                    masks.line_ends ^ masks.record_ends,
+                    index * BLOCK,
+                    &mut quoted_line_ends,
+                );
+            }
         }
-        let counts = Counts { cells, records, has_quoted_line_end: quoted_line_ends != 0 };
-        (!scanner.is_inside_quotes()).then_some(counts)
+        (odd == 0 && !scanner.is_inside_quotes()).then_some(Counts {
+            cells,
+            records,
+            quoted_line_ends,
+        })
     }
 }
 
@@ -116,6 +122,31 @@ impl Splitter {
 fn records(text: &[u8], starts: &[u32]) -> impl Iterator<Item = Range<usize>> {
     let ends = (1..starts.len()).filter(|cell| text[starts[*cell] as usize - 1] == b'\n');
     ends.scan(0, |first, end| Some(std::mem::replace(first, end)..end))
+}
+
+/// The text of each record that holds one of the `offsets`, which are in order.
+fn records_at<'a>(
+    text: &'a [u8],
+    starts: &[u32],
+    offsets: &[usize],
+) -> impl Iterator<Item = &'a [u8]> {
+    let starts_record = move |start: &&u32| **start == 0 || text[**start as usize - 1] == b'\n';
+    let mut end = 0;
+    offsets.iter().filter_map(move |offset| {
+        let offset = Some(*offset).filter(|offset| *offset >= end)?;
+        let (before, after) = starts.split_at(starts.partition_point(|it| *it as usize <= offset));
+        end = *after.iter().find(starts_record)? as usize;
+        Some(&text[*before.iter().rfind(starts_record)? as usize..end])
+    })
+}
+
+#[cold]
+#[inline(never)]
+fn note_bits(mut mask: u64, base: usize, to: &mut Vec<usize>) {
+    while mask != 0 {
+        to.push(base + mask.trailing_zeros() as usize);
+        mask &= mask - 1;
+    }
 }
 
 /// Adds a record to the sound, the broken or the blank ones. In a file of one column, a blank line
