@@ -28,6 +28,16 @@ impl Rows {
         Self { sheet, rows: Vec::new(), cells: Vec::new(), texts: String::new() }
     }
 
+    /// An empty block with as much room, which spares the one busy thread from growing it.
+    fn successor(&self) -> Self {
+        Self {
+            sheet: Arc::clone(&self.sheet),
+            rows: Vec::with_capacity(self.rows.capacity()),
+            cells: Vec::with_capacity(self.cells.capacity()),
+            texts: String::with_capacity(self.texts.capacity().min(CHUNK_SIZE)),
+        }
+    }
+
     pub fn size(&self) -> usize {
         self.cells.len() * size_of::<(u32, Cell)>() + self.texts.len()
     }
@@ -54,7 +64,8 @@ impl Rows {
             if let Some(cell) = cell.filter(|_| is_inside) {
                 if block.rows.last().is_none_or(|(row, _)| *row != place.row) {
                     if block.is_full() {
-                        put(std::mem::replace(&mut block, Self::new(&sheet))).await;
+                        let next = block.successor();
+                        put(std::mem::replace(&mut block, next)).await;
                     }
                     row_start = block.size();
                     block.rows.push((place.row, block.cells.len()..block.cells.len()));
