@@ -282,10 +282,9 @@ struct Parts<'a> {
 
 impl<'a> Parts<'a> {
     fn of(bytes: &'a [u8]) -> Option<Self> {
-        let digits = |text: &'a [u8]| text.split_at(leading_digits(text));
         let sign = bytes.first().copied().filter(|byte| matches!(byte, b'+' | b'-'));
-        let (whole, rest) = digits(&bytes[usize::from(sign.is_some())..]);
-        let (fraction, rest) = match rest.strip_prefix(b".").map(digits) {
+        let (whole, rest) = split_digits(&bytes[usize::from(sign.is_some())..]);
+        let (fraction, rest) = match rest.strip_prefix(b".").map(split_digits) {
             Some((fraction, rest)) => (Some(fraction), rest),
             None => (None, rest),
         };
@@ -339,6 +338,11 @@ pub(super) fn decimals(bytes: &[u8]) -> usize {
     let exponent = exponent.and_then(|it| str::from_utf8(it).ok()?.parse().ok());
     // A tiny number is written with an exponent again.
     fraction.map_or(0, <[u8]>::len).saturating_sub(exponent.unwrap_or(0))
+}
+
+/// The digits that a text starts with, and the rest.
+pub(super) fn split_digits(bytes: &[u8]) -> (&[u8], &[u8]) {
+    bytes.split_at(leading_digits(bytes))
 }
 
 fn leading_digits(bytes: &[u8]) -> usize {

@@ -117,7 +117,7 @@ impl Clues {
 
     /// Whether the column is a string, whatever else comes.
     pub fn is_string(&self) -> bool {
-        self.inference.kind() == Type::String
+        self.kind() == Type::String
     }
 
     /// The column's type in `notation`, and the decimals of its numbers.

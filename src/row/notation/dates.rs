@@ -1,7 +1,8 @@
 //! Dates in other layouts than ISO's, with or without a time.
 
 use super::DateOrder;
-use super::numbers::split_digits;
+use crate::row::format::two_digits;
+use crate::row::parse::split_digits;
 
 const MONTHS: [&str; 12] = [
     "January",
@@ -91,7 +92,10 @@ impl<'a> Written<'a> {
         let (Some(year), Some([day, month])) = (self.year, self.day_and_month(order)) else {
             return false;
         };
-        let part = |before, value: u8| [before, b'0' + value / 10, b'0' + value % 10];
+        let part = |before, value: u8| {
+            let [tens, ones] = two_digits(value.into());
+            [before, tens, ones]
+        };
         to.extend_from_slice(year);
         to.extend_from_slice([part(b'-', month), part(b'-', day)].as_flattened());
         if let Some(Time { parts: [hour, minute, second], fraction, zone }) = self.time {

@@ -3,6 +3,7 @@
 use std::net::Ipv4Addr;
 
 use super::Mark;
+use crate::row::parse::split_digits;
 
 const MINUS: &[u8] = "\u{2212}".as_bytes();
 /// What may separate thousands, besides the point and the comma.
@@ -125,8 +126,4 @@ fn fits(text: &[u8], (decimal, group): (u8, u8)) -> bool {
     }
     let is_digits = |text: &[u8]| !text.is_empty() && text.iter().all(u8::is_ascii_digit);
     !first.is_empty() && (rest.is_empty() || rest.strip_prefix(&[decimal]).is_some_and(is_digits))
-}
-
-pub(super) fn split_digits(text: &[u8]) -> (&[u8], &[u8]) {
-    text.split_at(text.iter().take_while(|byte| byte.is_ascii_digit()).count())
 }
