@@ -115,6 +115,10 @@ impl Supervisor {
             if let Some(id) = restored.filter(|_| results.iter().all(Result::is_ok)) {
                 results = join_all(tasks.iter_mut().map(|task| task.chain.commit(id))).await;
             }
+            // A step that watches the token gives up with an error, which is no fault of its own.
+            if attempt.kill.is_cancelled() {
+                return;
+            }
             for error in results.into_iter().filter_map(Result::err) {
                 execution.fail(error.with_kind(ErrorKind::Init));
             }
