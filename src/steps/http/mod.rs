@@ -259,7 +259,7 @@ impl StepConfig for Http {
             request: RequestPlan::bind(self, binder)?,
             rules: Rules::bind(self, binder)?,
             parts,
-            ca_file: self.ca_file.as_deref().map(|it| binder.expand(it)).transpose()?,
+            ca_file: binder.expand_some(self.ca_file.as_deref())?,
             is_preview: binder.is_preview(),
         });
         let writes = plan.request.may_write() && !plan.is_preview;

@@ -69,7 +69,7 @@ impl RequestPlan {
         let query = expressions.templates(&config.query, binder)?;
         let headers = expressions.templates(&config.headers, binder)?.into_iter();
         let headers = every(headers.map(|(name, template)| bind_header(&name, template)))?;
-        let password = config.password.as_deref().map(|it| binder.expand(it)).transpose()?;
+        let password = binder.expand_some(config.password.as_deref())?;
         let login = match (&config.user, password) {
             (None, Some(_)) => return Err(Error::invalid("`password` needs a `user`")),
             (None, None) => None,
