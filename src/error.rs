@@ -171,6 +171,14 @@ impl Error {
         std::iter::once(self).chain(&self.0.others)
     }
 
+    /// This problem without the others.
+    #[cfg(feature = "kettle")]
+    pub(crate) fn alone(&self) -> Self {
+        let mut first = self.clone();
+        first.0.others.clear();
+        first
+    }
+
     pub(crate) fn cancelled() -> Self {
         Self::new("the run was cancelled").with_kind(ErrorKind::Cancelled)
     }

@@ -35,6 +35,8 @@ mod definition;
 mod error;
 mod expr;
 mod formats;
+#[cfg(feature = "kettle")]
+pub mod kettle;
 #[cfg(feature = "database")]
 mod log_tables;
 mod plan;

@@ -8,7 +8,8 @@ use sysinfo::System;
 use super::secrets;
 use super::signals::Stops;
 use crate::definition::{Registry, Transformation, parse_size};
-use crate::error::{Error, Result};
+use crate::error::Result;
+use crate::kettle::Project;
 
 #[derive(Args)]
 pub(super) struct Values {
@@ -45,12 +46,9 @@ fn assignment(text: &str) -> Result<(String, String), &'static str> {
 
 /// Keeps the mistakes in its steps, so that they are reported with those that binding finds.
 pub(super) fn load(path: &Path) -> Result<Transformation> {
-    match path.extension().and_then(|it| it.to_str()) {
-        Some(kind @ ("ktr" | "kjb" | "hpl" | "hwf")) => Err(Error::invalid(format!(
-            "{}: .{kind} files are not supported, only YAML",
-            path.display()
-        ))),
-        _ => Registry::default()
+    match Project::reads(path) {
+        true => Project::new().load(path),
+        false => Registry::default()
             .load_with_problems(path)
             .inspect(|it| secrets::add(&it.parameters.environment)),
     }

@@ -2,6 +2,7 @@
 
 mod check;
 mod checkpoints;
+mod convert;
 mod diagnostics;
 mod file;
 mod graph;
@@ -42,6 +43,8 @@ enum Command {
     Check(check::Options),
     /// Show the rows that leave a step; runs only what feeds it, and writes nothing
     Preview(preview::Options),
+    /// Print a Kettle or Hop file as YAML
+    Convert(convert::Options),
     /// Draw the steps and hops
     Graph(graph::Options),
     /// List the checkpoints and savepoints in a folder, and check every byte of them
@@ -89,6 +92,7 @@ impl Command {
             Self::Run(options) => run::run(*options, console).await,
             Self::Check(options) => check::check(options, console).await,
             Self::Preview(options) => preview::preview(options, console).await,
+            Self::Convert(options) => convert::convert(options).await,
             Self::Graph(options) => print(graph::draw(&options)?).map(drop),
             Self::Checkpoints(options) => checkpoints::list(options).await,
             Self::Steps { name, all } => print(steps(name, all)?).map(drop),

@@ -10,7 +10,9 @@ mod yaml;
 pub use registry::Registry;
 #[cfg(feature = "cli")]
 pub(crate) use settings::parse_size;
-pub(crate) use transformation::Declaration;
 pub use transformation::Transformation;
-#[cfg(feature = "cli")]
+pub(crate) use transformation::{Declaration, Whole};
+#[cfg(feature = "kettle")]
+pub(crate) use transformation::{Expanded, Origin};
+#[cfg(feature = "kettle")]
 pub(crate) use yaml::read_text;

@@ -16,8 +16,8 @@ pub(crate) struct Parameters {
     /// The environment variables that its file uses, whose values the binary keeps out of logs.
     #[cfg_attr(not(feature = "cli"), allow(dead_code))]
     pub environment: Vec<String>,
-    given_params: IndexMap<String, String>,
-    given_vars: IndexMap<String, String>,
+    pub given_params: IndexMap<String, String>,
+    pub given_vars: IndexMap<String, String>,
 }
 
 #[derive(Clone)]

@@ -9,7 +9,7 @@ use super::parameters::Parameters;
 use super::settings::Settings;
 use crate::error::{Error, Result};
 use crate::runtime::{Listeners, Locate, Report, StepListener, StepReport, TransformationListener};
-use crate::step::{ErrorHop, Setting, StepConfig};
+use crate::step::{ErrorHop, Purpose, Setting, StepConfig};
 use crate::steps::strings;
 
 /// Named steps and the hops between them. It is only a definition: it can be cloned, and run any
@@ -41,6 +41,34 @@ pub struct Transformation {
     pub(crate) parent: Option<CancellationToken>,
     /// Mistakes that were found while it was being declared.
     pub(crate) problems: Vec<Error>,
+    /// What gives its first steps, if those are known only once a run's values are.
+    pub(crate) origin: Option<Arc<dyn Origin>>,
+}
+
+/// A definition in another language, whose steps depend on variables and on the fields of its data.
+#[async_trait]
+pub(crate) trait Origin: Send + Sync {
+    /// `declared` with the steps for one run, and no origin. With `wanted`, those that do not feed
+    /// that step may be left out.
+    async fn expand(
+        &self,
+        declared: &Transformation,
+        purpose: Purpose,
+        wanted: Option<&str>,
+    ) -> Result<Expanded>;
+}
+
+pub(crate) struct Expanded {
+    pub transformation: Transformation,
+    /// The steps whose fields a check could not know. If there are any, the rest cannot be bound.
+    pub unchecked: Vec<String>,
+}
+
+/// The step of an [`Origin`] that several declarations make up. They count and are blamed as one.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(crate) struct Whole {
+    pub name: Arc<str>,
+    pub copy: usize,
 }
 
 /// One step as it was declared.
@@ -59,6 +87,7 @@ pub(crate) struct Declaration {
     pub partition_by: Vec<String>,
     pub errors: ErrorHop,
     pub locate: Locate,
+    pub part_of: Option<Whole>,
 }
 
 impl Declaration {
@@ -73,12 +102,18 @@ impl Declaration {
             partition_by: Vec::new(),
             errors: ErrorHop::default(),
             locate: Arc::new(|_| None),
+            part_of: None,
         }
+    }
+
+    /// What counters, logs and errors call it.
+    pub fn shown_name(&self) -> &Arc<str> {
+        self.part_of.as_ref().map_or(&self.name, |whole| &whole.name)
     }
 
     /// Names this step and its line in each of an error's problems.
     pub fn blame(&self, error: Error) -> Error {
-        error.map_problems(|problem| problem.in_step(&self.name).located(&*self.locate))
+        error.map_problems(|problem| problem.in_step(self.shown_name()).located(&*self.locate))
     }
 }
 
@@ -93,6 +128,7 @@ impl Transformation {
             listeners: Listeners::default(),
             parent: None,
             problems: Vec::new(),
+            origin: None,
         }
     }
 

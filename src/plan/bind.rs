@@ -1,5 +1,6 @@
 //! Binds every step to the fields of its input, then again without the fields that nothing uses.
 
+use std::borrow::Cow;
 use std::collections::HashMap;
 use std::sync::Arc;
 
@@ -58,12 +59,33 @@ impl Transformation {
     }
 
     async fn check_for(&self, purpose: Purpose) -> Result<Vec<String>> {
-        let binding = Binding::new(self, purpose, &self.store(), Utc::now()).await?;
+        let expanded = match &self.origin {
+            Some(origin) => Some(origin.expand(self, purpose, None).await?),
+            None => None,
+        };
+        let native = match &expanded {
+            Some(it) if !it.unchecked.is_empty() => return Ok(it.unchecked.clone()),
+            Some(it) => &it.transformation,
+            None => self,
+        };
+        let binding = Binding::new(native, purpose, &self.store(), Utc::now()).await?;
         let unchecked = binding.unchecked();
         if unchecked.is_empty() {
             binding.into_plan()?.prune().await?;
         }
         Ok(unchecked)
+    }
+
+    /// The same without an origin. `wanted` is as for that.
+    pub(crate) async fn native(
+        &self,
+        purpose: Purpose,
+        wanted: Option<&str>,
+    ) -> Result<Cow<'_, Self>> {
+        let Some(origin) = &self.origin else { return Ok(Cow::Borrowed(self)) };
+        let cancel = self.parent.clone().unwrap_or_default();
+        let expanded = cancel.run_until_cancelled(origin.expand(self, purpose, wanted)).await;
+        Ok(Cow::Owned(expanded.ok_or_else(Error::cancelled)??.transformation))
     }
 
     /// A new run's memory budget and spill files.
@@ -155,11 +177,7 @@ impl<'a> Binding<'a> {
         let Some(sources) = sources.collect::<Option<Vec<Vec<_>>>>() else { return Ok(None) };
         let inputs = every(sources.iter().map(|sources| conform::unify(sources)))?;
         let binder = Binder::new(&self.surroundings, &step.name, inputs);
-        let mut bound = BoundStep::new(step, binder, vertex.has_error_hop()).await?;
-        if bound.binder.respell()? {
-            bound = BoundStep::new(step, bound.binder, vertex.has_error_hop()).await?;
-        }
-        Ok(Some(bound))
+        BoundStep::first(step, binder, vertex.has_error_hop()).await.map(Some)
     }
 
     /// The name of the step that a hop leaves, and the hop's fields.
@@ -177,7 +195,7 @@ impl<'a> Binding<'a> {
             let bound = &bound.as_ref()?.bound;
             let error = Error::invalid(format!(
                 "`{}` writes the same file",
-                writers.insert(bound.file.clone()?, &step.name)?
+                writers.insert(bound.file.clone()?, step.shown_name())?
             ));
             Some(
                 step.blame(error.help("name another file, or have one step read both with `from`")),
@@ -201,6 +219,15 @@ impl<'a> Binding<'a> {
 }
 
 impl BoundStep {
+    /// Binds it, and once more if it spells a field's name otherwise.
+    pub async fn first(step: &Declaration, binder: Binder, has_error_hop: bool) -> Result<Self> {
+        let mut bound = Self::new(step, binder, has_error_hop).await?;
+        match bound.binder.respell()? {
+            true => Self::new(step, bound.binder, has_error_hop).await,
+            false => Ok(bound),
+        }
+    }
+
     async fn new(step: &Declaration, mut binder: Binder, has_error_hop: bool) -> Result<Self> {
         let config =
             step.config.as_ref().ok_or_else(|| Error::invalid("the step could not be loaded"))?;

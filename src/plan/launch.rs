@@ -40,6 +40,14 @@ impl Transformation {
         purpose: Purpose,
         look: impl FnOnce(&Plan) + Send,
     ) -> Result<Prepared> {
+        self.native(purpose, None).await?.prepare_native(purpose, look).await
+    }
+
+    async fn prepare_native(
+        &self,
+        purpose: Purpose,
+        look: impl FnOnce(&Plan) + Send,
+    ) -> Result<Prepared> {
         let span = tracing::error_span!("run", transformation = self.name);
         let cancel = self
             .parent

@@ -11,10 +11,14 @@ mod layout;
 mod loops;
 #[cfg(feature = "cli")]
 mod preview;
+#[cfg(feature = "kettle")]
+mod probe;
 mod restore;
 mod stream;
 mod wiring;
 
 #[cfg(feature = "cli")]
 pub(crate) use graph::Graph;
+#[cfg(feature = "kettle")]
+pub(crate) use probe::Probe;
 pub use stream::RowStream;

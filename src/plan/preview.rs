@@ -15,6 +15,10 @@ use crate::steps::Discard;
 impl Transformation {
     /// The rows that leave a step or port. Nothing is written.
     pub(crate) async fn preview(&self, name: &str) -> Result<(SchemaRef, RowStream<RecordBatch>)> {
+        self.native(Purpose::Preview, Some(name)).await?.preview_native(name).await
+    }
+
+    async fn preview_native(&self, name: &str) -> Result<(SchemaRef, RowStream<RecordBatch>)> {
         let mut problems = self.problems.clone();
         let graph = Graph::new(&self.steps, &mut problems)?;
         Error::all(problems)?;

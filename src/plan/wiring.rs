@@ -1,6 +1,6 @@
 //! Makes the operators, channels and tasks of a layout.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use tokio::sync::mpsc;
@@ -13,6 +13,7 @@ use super::graph::Hop;
 use super::idleness::Idleness;
 use super::layout::{Layout, NodeLayout, Place};
 use super::restore::Restoration;
+use crate::definition::Whole;
 use crate::error::{Error, Result};
 use crate::runtime::{
     Attempt, Blueprint, Chain, Coordination, Gate, Launch, Link, Mailbox, Node, NodeStage,
@@ -64,7 +65,7 @@ pub(super) fn launch(
         layout: Layout::new(plan, restoration),
         idleness: Idleness::new(plan),
         outputs: steps.clone().map(|step| outputs(plan, step)).collect(),
-        copies: steps.clone().map(|step| copies(plan, step, span)).collect(),
+        copies: copies(plan, span),
         first_tasks: Vec::new(),
         nodes: Vec::new(),
         mailboxes: Vec::new(),
@@ -82,8 +83,10 @@ pub(super) fn launch(
     let (coordinations, coordinators) = wiring.coordinations.into_values().unzip();
     let (checkpointer, events) = mpsc::unbounded_channel();
     let checkpointer = is_checkpointed.then_some(checkpointer);
+    let mut seen = HashSet::new();
+    let copies = wiring.copies.concat().into_iter().filter(|it| seen.insert(Arc::as_ptr(it)));
     let attempt = Attempt {
-        copies: wiring.copies.concat(),
+        copies: copies.collect(),
         mailboxes: wiring.mailboxes,
         coordinators,
         checkpointer,
@@ -186,7 +189,12 @@ impl Wiring<'_> {
             inputs: inputs(self.plan, &self.idleness, step, stage),
             output: Arc::clone(&self.outputs[step][stage]),
             copy: Arc::clone(&self.copies[step][copy]),
-            is_first: stage == 0,
+            is_first: stage == 0
+                && !self.plan.graph.steps[step]
+                    .inputs
+                    .iter()
+                    .flatten()
+                    .any(|it| self.plan.is_inner(it)),
             environment: Arc::clone(&self.environment),
             coordinator: self.coordinations.get(&(step, stage)).map(|(_, sender)| sender.clone()),
             restored: self.restoration.restored(step, stage, copy, self.plan.steps[step].copies),
@@ -203,6 +211,7 @@ impl Wiring<'_> {
             let first = self.first_port(step, number);
             let ports = first..first + self.outputs[step][number].ports.len();
             NodeStage {
+                step: Arc::clone(&self.plan.transformation.steps[step].name),
                 copy: Arc::clone(&self.copies[step][copy]),
                 number,
                 is_last: is_last(it),
@@ -286,23 +295,47 @@ impl Wiring<'_> {
     }
 }
 
-fn copies(plan: &Plan, position: usize, run: &Span) -> Vec<Arc<StepCopy>> {
-    let (declared, step) = (&plan.transformation.steps[position], &plan.steps[position]);
-    let copy = |index| {
-        let copy = StepCopy {
-            name: Arc::clone(&declared.name),
-            index,
-            copies: step.copies,
-            // At this level it is recorded whenever any event in it is.
-            span: tracing::error_span!(parent: run, "step", step = &*declared.name, copy = index),
-            limits: declared.errors.has_limit().then(|| declared.errors.clone()),
-            locate: Arc::clone(&declared.locate),
-            state: Default::default(),
+/// For each step, its copies. The parts of a whole share one.
+fn copies(plan: &Plan, run: &Span) -> Vec<Vec<Arc<StepCopy>>> {
+    let mut wholes: HashMap<&Whole, Arc<StepCopy>> = HashMap::new();
+    let steps = plan.transformation.steps.iter().zip(&plan.steps);
+    let copies = steps.map(|(declared, step)| {
+        let new = |index| {
+            let name = Arc::clone(declared.shown_name());
+            let shown_index = declared.part_of.as_ref().map_or(index, |whole| whole.copy);
+            Arc::new(StepCopy {
+                // At this level it is recorded whenever any event in it is.
+                span: tracing::error_span!(parent: run, "step", step = &*name, copy = shown_index),
+                name,
+                index,
+                shown_index,
+                copies: step.copies,
+                locate: Arc::clone(&declared.locate),
+                state: Default::default(),
+            })
         };
-        copy.state.locked().stages = step.bound.stages.len();
-        Arc::new(copy)
-    };
-    (0..step.copies).map(copy).collect()
+        let copies = match &declared.part_of {
+            Some(whole) => vec![Arc::clone(wholes.entry(whole).or_insert_with(|| new(0)))],
+            None => Vec::from_iter((0..step.copies).map(new)),
+        };
+        for copy in &copies {
+            let mut state = copy.state.locked();
+            state.stages += step.bound.stages.len();
+            if declared.errors.has_limit() {
+                state.limits = Some(declared.errors.clone());
+            }
+        }
+        copies
+    });
+    copies.collect()
+}
+
+impl Plan<'_> {
+    /// Whether it joins two parts of one whole, so that its rows are not counted.
+    fn is_inner(&self, hop: &Hop) -> bool {
+        let whole = |step: usize| self.transformation.steps[step].part_of.as_ref();
+        whole(hop.from).is_some() && whole(hop.from) == whole(hop.to)
+    }
 }
 
 fn inputs(plan: &Plan, idleness: &Idleness, position: usize, stage: usize) -> Vec<InputSpec> {
@@ -328,10 +361,12 @@ fn outputs(plan: &Plan, position: usize) -> Vec<Arc<OutputSpec>> {
     let (declared, vertex, step) =
         (&plan.transformation.steps[position], &plan.graph.steps[position], &plan.steps[position]);
     let port = |output: usize| {
-        let readers = vertex.readers_of(output).count() as u64;
+        let is_read = vertex.readers_of(output).next().is_some();
+        let readers = vertex.readers_of(output).filter(|hop| !plan.is_inner(hop)).count() as u64;
+        let is_end = output == 0 && !is_read && declared.name == *declared.shown_name();
         let weight =
-            if declared.distributes { readers.min(1) } else { readers }.max(u64::from(output == 0));
-        PortSpec { schema: Some(Arc::clone(step.output(output))), is_read: readers > 0, weight }
+            if declared.distributes { readers.min(1) } else { readers } + u64::from(is_end);
+        PortSpec { schema: Some(Arc::clone(step.output(output))), is_read, weight }
     };
     let stage = |stage: usize| {
         let mut ports = match stage == plan.stage_of(position, 0) {

@@ -112,7 +112,7 @@ impl Chain {
         node.dismiss(if barrier.stops { Duty::Halted } else { Duty::None });
         let stages = node
             .stage_states(snapshot.state)
-            .map(|(stage, state)| (stage.copy.name.clone(), stage.copy.index, stage.number, state));
+            .map(|(stage, state)| (stage.step.clone(), stage.copy.index, stage.number, state));
         execution.tell_checkpointer(Event::Saved(Saved {
             id: barrier.id,
             stages: stages.collect(),

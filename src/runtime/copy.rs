@@ -18,9 +18,10 @@ pub(crate) type Locate = Arc<dyn Fn(&Error) -> Option<Location> + Send + Sync>;
 pub(crate) struct StepCopy {
     pub name: Arc<str>,
     pub index: usize,
+    /// The same, unless an origin has made its copies as steps of their own.
+    pub shown_index: usize,
     pub copies: usize,
     pub span: Span,
-    pub limits: Option<ErrorHop>,
     pub locate: Locate,
     pub state: Mutex<CopyState>,
 }
@@ -29,6 +30,7 @@ pub(crate) struct StepCopy {
 pub(crate) struct CopyState {
     /// The stages that have not been disposed.
     pub stages: usize,
+    pub limits: Option<ErrorHop>,
     pub inputs: Vec<Arc<Depth>>,
     pub outputs: Vec<Arc<Depth>>,
     status: StepStatus,
@@ -69,7 +71,7 @@ impl StepCopy {
         counters.updated += counts.updated;
         counters.rejected += counts.rejected;
         let (seen, rejected) = state.tally();
-        self.limits.as_ref().map_or(Ok(()), |limits| limits.check_limits(rejected, seen))
+        state.limits.as_ref().map_or(Ok(()), |limits| limits.check_limits(rejected, seen))
     }
 
     pub(super) fn tally(&self) -> (u64, u64) {
@@ -121,7 +123,7 @@ impl StepCopy {
         let ongoing = state.back_pressured_since.map_or(Duration::ZERO, |since| since.elapsed());
         StepReport {
             name: self.name.to_string(),
-            copy: self.index,
+            copy: self.shown_index,
             status: state.status,
             counters: state.counters,
             busy: state.busy,

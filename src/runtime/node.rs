@@ -32,6 +32,8 @@ pub(crate) struct Node {
 
 /// One stage of one step copy that a node's operator runs.
 pub(crate) struct NodeStage {
+    /// What its state is saved under.
+    pub step: Arc<str>,
     pub copy: Arc<StepCopy>,
     /// Its number in its step.
     pub number: usize,

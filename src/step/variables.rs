@@ -11,7 +11,7 @@ const UNKNOWN: &str = "unknown until the run";
 const LONGEST_VALUE: usize = 1 << 20;
 
 /// A run's parameters and variables.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Variables {
     /// `None` for a required parameter, while checking without it.
     values: IndexMap<String, Option<String>>,

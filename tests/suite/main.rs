@@ -8,6 +8,8 @@ mod files;
 mod http;
 #[cfg(feature = "kafka")]
 mod kafka;
+#[cfg(feature = "cli")]
+mod kettle;
 mod keyed_state;
 mod masks;
 mod recovery;

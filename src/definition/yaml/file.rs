@@ -154,7 +154,7 @@ fn read_leniently<T: DeserializeOwned>(
 }
 
 /// `counts` has how many steps of each type have had no name.
-fn step(
+pub(super) fn step(
     node: &Node,
     registry: &Registry,
     counts: &mut HashMap<String, usize>,

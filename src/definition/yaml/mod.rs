@@ -61,6 +61,18 @@ impl Registry {
             .without_problems()
     }
 
+    /// One step, from what a file would say of it. Its mistakes are given the place `location`.
+    #[cfg(feature = "kettle")]
+    pub(crate) fn declare(
+        &self,
+        step: &serde_json::Value,
+        location: &crate::Location,
+    ) -> Result<super::Declaration> {
+        let (node, mut problems) = (Node::from_json(step, location), Vec::new());
+        let declaration = file::step(&node, self, &mut Default::default(), &mut problems);
+        Error::all(problems).map(|()| declaration)
+    }
+
     /// Keeps what is right in a file, so that checking it finds the other mistakes too.
     pub(crate) fn load_with_problems(&self, path: &Path) -> Result<Transformation> {
         let text = read_text(path)?;

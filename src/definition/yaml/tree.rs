@@ -34,6 +34,22 @@ pub(super) enum Content {
 }
 
 impl Node {
+    #[cfg(feature = "kettle")]
+    pub(super) fn from_json(value: &serde_json::Value, location: &Location) -> Self {
+        use serde_json::Value;
+        let node = |value: &Value| Self::from_json(value, location);
+        let content = match value {
+            Value::Null => Content::Text { text: "~".into(), is_quoted: false },
+            Value::String(text) => Content::Text { text: text.as_str().into(), is_quoted: true },
+            Value::Array(items) => Content::List(items.iter().map(node).collect()),
+            Value::Object(entries) => Content::Map(
+                entries.iter().map(|(key, it)| (node(&key.as_str().into()), node(it))).collect(),
+            ),
+            other => Content::Text { text: other.to_string().into(), is_quoted: false },
+        };
+        Self { content, location: location.clone() }
+    }
+
     pub(super) fn text(&self) -> Option<&str> {
         match &self.content {
             Content::Text { text, .. } => Some(text),

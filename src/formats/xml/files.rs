@@ -42,7 +42,7 @@ impl Format for Xml {
         let (mut bytes, mut head) = (source.bytes()?, Vec::new());
         let failure = |why| Error::io("read", &source.name, why);
         bytes.by_ref().take(HEAD).read_to_end(&mut head).map_err(failure)?;
-        let encoding = self.encoding.map_or_else(|| declared(&head, source), Ok)?;
+        let encoding = self.encoding.map_or_else(|| declared(&head, &source.name), Ok)?;
         let text = Box::new(decoded(Cursor::new(head).chain(bytes), encoding));
         let chunker = Chunker::new(text, Trail::default(), &source.name, visit);
         WalkReader::new(chunker, Walker::new(&self.selection), source, encoding, from)
@@ -50,13 +50,13 @@ impl Format for Xml {
 }
 
 /// A file that starts with a byte-order mark is decoded by that, whatever this gives.
-fn declared(head: &[u8], source: &Source) -> Result<Option<&'static Encoding>> {
+pub(crate) fn declared(head: &[u8], file: &str) -> Result<Option<&'static Encoding>> {
     let (mut reader, mut buffer) =
         (quick_xml::Reader::from_reader(head.trim_ascii_start()), Vec::new());
     let Ok(Event::Decl(declaration)) = reader.read_event_into(&mut buffer) else { return Ok(None) };
     let Some(Ok(name)) = declaration.encoding() else { return Ok(None) };
     let encoding = formats::encoding(&name).map_err(|_| {
-        Error::new(format!("{} declares the encoding `{name}`, which is not known", source.name))
+        Error::new(format!("{file} declares the encoding `{name}`, which is not known"))
             .help("set `encoding`, such as `windows-1252`")
     })?;
     // A declaration that could be read a byte at a time is not in UTF-16, whatever it says.

@@ -17,6 +17,8 @@ mod write;
 mod xpath;
 
 pub(crate) use files::Xml;
+#[cfg(feature = "kettle")]
+pub(crate) use files::declared as declared_encoding;
 pub(crate) use parse::Parser;
 pub(crate) use sample::observe;
 pub(crate) use selection::Selection;

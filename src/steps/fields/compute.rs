@@ -14,9 +14,9 @@ use crate::step::{Binder, Bound, Expr, Flow, Input, Output, Reads, Sql, Step, St
 
 /// Sets fields to the values of expressions.
 ///
-/// A new field goes last; one that exists is replaced where it stands. An expression can use the
-/// fields that were set before it. A row for which one fails goes to `errors`, or else fails the
-/// run.
+/// A new field goes last; one that exists is replaced where it stands. A name in double quotes
+/// replaces only a field that is spelled exactly so. An expression can use the fields that were set
+/// before it. A row for which one fails goes to `errors`, or else fails the run.
 ///
 /// ```
 /// use samovar::steps::Compute;
@@ -45,8 +45,10 @@ impl StepConfig for Compute {
     async fn bind(&self, binder: &mut Binder) -> Result<Bound> {
         let (mut schema, inputs) = (binder.input(), binder.input().fields().len());
         let assignments = self.0.iter().map(|(name, sql)| {
+            let exact = name.strip_prefix('"').and_then(|it| it.strip_suffix('"'));
+            let name = exact.unwrap_or(name);
             // It replaces a field that is spelled otherwise too, once that has been renamed.
-            if schema.index_of(name).is_err() {
+            if exact.is_none() && schema.index_of(name).is_err() {
                 binder.field(name).ok();
             }
             let expr = binder.compile(

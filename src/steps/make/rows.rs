@@ -30,6 +30,7 @@ use crate::step::{Binder, Bound, Flow, Input, Output, Ports, Step, StepConfig};
 pub struct Rows {
     /// The rows, each a map from field to value.
     #[schemars(with = "Vec<IndexMap<String, serde_json::Value>>")]
+    #[serde(default)]
     values: Vec<IndexMap<String, Option<String>>>,
     /// The types of some or all fields.
     #[serde(default)]

@@ -1,0 +1,331 @@
+//! What a type of step uses to say which native steps do its work.
+
+use indexmap::IndexMap;
+use serde_json::{Value as Json, json};
+
+use super::assembly::{Assembly, Part, Stream};
+use super::field::{Field, Fields};
+use super::value::Value;
+use super::xml::Reading;
+use crate::definition::Whole;
+use crate::error::{Error, Location, Result};
+use crate::row::types;
+use crate::step::Purpose;
+use crate::sync::Lock;
+
+/// What the names of [temporary](Lowering::temporary) fields start with.
+const TEMPORARY: &str = "#temporary ";
+
+/// One copy of one step, while it is being lowered.
+///
+/// It has a current stream, at first the step's input. Each native step that is added reads that
+/// and replaces it, and what is left at the end is the step's output.
+///
+/// A check may not know the fields. Then any name is found, with [`Kind::None`](super::field::Kind),
+/// nothing is bound, and only refusals and needs are reported.
+pub(super) struct Lowering<'a> {
+    pub assembly: &'a mut Assembly,
+    pub reading: &'a Reading,
+    /// Its name and which copy it is.
+    pub whole: Whole,
+    pub copies: usize,
+    /// The steps that its hops lead to, but for its error hop.
+    pub readers: Vec<String>,
+    /// Whether any step feeds it.
+    pub has_input: bool,
+    /// Those that have been neither taken nor merged, by the name of the step that gives each.
+    pub inputs: Vec<(String, Stream)>,
+    /// What has been [sent](Self::send).
+    pub sent: Vec<(String, Stream)>,
+    /// The options of its error hop, and the `errors` ports of its parts.
+    pub(super) errors: Option<Json>,
+    pub(super) rejected: Vec<String>,
+    /// What its parts are named after.
+    pub(super) name: String,
+    pub(super) location: Location,
+    pub(super) first_part: usize,
+    pub(super) current: Stream,
+    /// Fields that have been set, and are not yet in a `compute` step.
+    pub(super) pending: IndexMap<String, String>,
+}
+
+impl Lowering<'_> {
+    /// Those of the current stream.
+    pub fn fields(&self) -> &Fields {
+        &self.current.fields
+    }
+
+    pub fn field(&self, name: &str) -> Result<Field> {
+        self.fields().get(name)
+    }
+
+    pub fn has_error_hop(&self) -> bool {
+        self.errors.is_some()
+    }
+
+    /// Whether rows will move, rather than the file being checked or converted.
+    pub fn is_for_run(&self) -> bool {
+        matches!(self.assembly.purpose, Purpose::Run | Purpose::Preview)
+    }
+
+    /// Computes the field `name` where it stands, or else adds it. Values that are computed later
+    /// see the new one, also those whose SQL was made earlier.
+    ///
+    /// Neighbouring calls make one `compute` step. A row that it rejects is as it was before them.
+    pub async fn set(&mut self, name: &str, value: Value) -> Result<Field> {
+        let existing = self.fields().position(name).map(|at| self.fields().list[at].name.clone());
+        let name = existing.clone().unwrap_or_else(|| name.to_owned());
+        let loose = types::loose_name(&name);
+        let is_alike = |it: &Field| existing.is_none() && types::loose_name(&it.name) == loose;
+        let key = match name.starts_with('"') || self.fields().list.iter().any(is_alike) {
+            true => format!("\"{name}\""),
+            false => name.clone(),
+        };
+        if self.pending.contains_key(&key) {
+            self.flush().await?;
+        }
+        let field = Field::new(name, value.clone());
+        if existing.is_none() || field.sql != value.sql {
+            self.pending.insert(key, value.sql);
+        }
+        self.current.fields.set(field.clone());
+        Ok(field)
+    }
+
+    /// Adds a field, under [another name](Fields::free_name) if `name` is taken.
+    pub async fn append(&mut self, name: &str, value: Value) -> Result<Field> {
+        self.set(&self.fields().free_name(name), value).await
+    }
+
+    /// Adds a field that is dropped when the step ends.
+    pub async fn temporary(&mut self, value: Value) -> Result<Field> {
+        self.set(&self.temporary_name(), value).await
+    }
+
+    /// The name for such a field, if a native step is to add it.
+    pub fn temporary_name(&self) -> String {
+        self.fields().free_name(&format!("{TEMPORARY}{}", self.assembly.parts.len()))
+    }
+
+    /// Makes the empty strings of a field null, before a native step compares or stores it.
+    pub async fn key(&mut self, name: &str) -> Result<Field> {
+        self.set(name, self.field(name)?.nulled()).await
+    }
+
+    /// Keeps these fields, in this order, each under its new name. One may be kept twice.
+    pub async fn select(&mut self, fields: Vec<(Field, String)>) -> Result<()> {
+        let (mut keep, mut rename) = (indexmap::IndexSet::new(), IndexMap::new());
+        let mut selected = Fields::default();
+        for (mut field, name) in fields {
+            if keep.contains(&field.name) {
+                field = self.temporary(field.value).await?;
+            }
+            let name = selected.free_name(&name);
+            rename.extend((name != field.name).then(|| (field.name.clone(), name.clone())));
+            keep.insert(field.name);
+            selected.list.push(Field::new(name, field.value));
+        }
+        let keep = Vec::from_iter(keep);
+        let mut dropped = self.fields().names();
+        dropped.retain(|name| !keep.contains(name));
+        let is_in_order = self
+            .fields()
+            .list
+            .iter()
+            .filter(|it| !dropped.contains(&it.name))
+            .map(|it| &it.name)
+            .eq(&keep);
+        // Naming a field uses it, so that it could not be pruned.
+        let options = match is_in_order && !keep.is_empty() {
+            true if dropped.is_empty() && rename.is_empty() => None,
+            true => Some(json!({ "drop": dropped, "rename": rename })),
+            false => Some(json!({ "keep": keep, "rename": rename })),
+        };
+        if let Some(options) = options {
+            self.add("select", options).await?;
+        }
+        self.describe(selected.list);
+        Ok(())
+    }
+
+    /// Drops the fields with these names.
+    pub async fn remove(&mut self, names: &[String]) -> Result<()> {
+        let kept = self.fields().list.iter().filter(|field| !names.contains(&field.name));
+        self.select(kept.map(|field| (field.clone(), field.name.clone())).collect()).await
+    }
+
+    /// Adds a native step, with the options that it would have in a YAML file. An option that is
+    /// null or empty is left out; give `"~"` for one that must be null.
+    ///
+    /// A field that it passes on keeps its format. For new ones, see [`describe`](Self::describe).
+    pub async fn add(&mut self, kind: &'static str, options: Json) -> Result<()> {
+        self.flush().await?;
+        self.add_part(kind, tidied(options)).await
+    }
+
+    /// Says what Kettle knows of some fields of the current stream.
+    pub fn describe(&mut self, fields: impl IntoIterator<Item = Field>) {
+        for field in fields {
+            let current = &mut self.current.fields;
+            let held_as = current.position(&field.name).map(|at| current.list[at].held_as);
+            if let Some(held_as) = held_as.or(current.is_open.then_some(field.held_as)) {
+                current.set(Field::new(field.name, Value { held_as, ..field.value }));
+            }
+        }
+    }
+
+    /// Like [`describe`](Self::describe), for all the fields, in order, of the step that was just
+    /// added. So a check or a conversion can go on where that step could not look at its data.
+    pub fn declare(&mut self, fields: Vec<Field>) {
+        let is_loaded = self.assembly.parts.last().is_some_and(|it| it.declaration.is_some());
+        if self.fields().is_open && is_loaded && !self.is_in_doubt() {
+            self.current.fields = Fields { list: fields, is_open: false };
+            self.assembly.ports.insert(self.current.port().to_owned(), self.fields().clone());
+        } else {
+            self.describe(fields);
+        }
+    }
+
+    /// Starts with one row that has no fields.
+    pub async fn one_row(&mut self) -> Result<()> {
+        self.add("rows", json!([{}])).await
+    }
+
+    /// The current stream, to go back to or to name in a native option.
+    pub async fn stream(&mut self) -> Result<Stream> {
+        self.flush().await?;
+        if self.current.ports.len() != 1 {
+            self.pass().await?;
+        }
+        Ok(self.current.clone())
+    }
+
+    /// A named port of the native step that was added last.
+    pub fn port(&self, name: &str) -> Stream {
+        let step = self.assembly.parts.last().map_or("", |part| &part.name);
+        self.assembly.stream(format!("{step}.{name}"))
+    }
+
+    /// Makes another stream the current one. The default has no rows.
+    pub async fn switch_to(&mut self, stream: Stream) -> Result<()> {
+        self.flush().await?;
+        self.current = stream;
+        Ok(())
+    }
+
+    /// Takes the input that comes from the step `name`, for a type with `side_inputs`.
+    pub async fn take_input(&mut self, name: &str) -> Result<Stream> {
+        let is_it = |(from, _): &mut (String, Stream)| from.eq_ignore_ascii_case(name);
+        let taken: Vec<_> = self.inputs.extract_if(.., is_it).collect();
+        if taken.is_empty() {
+            let error =
+                Error::invalid(format!("the step reads `{name}`, but no rows come from there"));
+            return Err(error.about(name).help("draw or enable the hops that lead here"));
+        }
+        self.flush().await?;
+        let before = std::mem::take(&mut self.current);
+        self.merge(taken.into_iter().map(|(_, stream)| stream).collect()).await?;
+        let stream = self.stream().await;
+        self.current = before;
+        stream
+    }
+
+    /// Makes the inputs that have not been taken the current stream.
+    pub async fn merge_inputs(&mut self) -> Result<()> {
+        let inputs = self.inputs.drain(..).map(|(_, stream)| stream).collect();
+        self.merge(inputs).await
+    }
+
+    /// Sends the current stream to one of the steps that hops lead to, and to no other. That leaves
+    /// no current stream.
+    pub async fn send(&mut self, target: &str) -> Result<()> {
+        self.drop_temporaries().await?;
+        let stream = self.stream().await?;
+        self.sent.push((target.to_owned(), stream));
+        self.switch_to(Stream::default()).await
+    }
+
+    /// A [template](super::xml::Xml::template) for a password. A conversion names an environment
+    /// variable in its place, which is made of `name`.
+    pub fn secret(&mut self, name: &str, value: &str) -> String {
+        let plain =
+            |it: char| if it.is_ascii_alphanumeric() { it.to_ascii_uppercase() } else { '_' };
+        let mut name = format!("env.{}", String::from_iter(name.chars().map(plain)));
+        while self.assembly.passed.get(&name).is_some_and(|other| other != value) {
+            name.push('_');
+        }
+        self.assembly.pass(&name, value);
+        format!("${{{name}}}")
+    }
+
+    /// Adds a step that changes nothing.
+    pub async fn pass(&mut self) -> Result<()> {
+        self.add("select", json!({})).await
+    }
+
+    pub(super) async fn drop_temporaries(&mut self) -> Result<()> {
+        let mut names = self.fields().names();
+        names.retain(|name| name.starts_with(TEMPORARY));
+        if !names.is_empty() {
+            self.remove(&names).await?;
+        }
+        self.flush().await
+    }
+
+    /// Whether something is wrong or missing, so that its native steps may be too.
+    pub(super) fn is_in_doubt(&self) -> bool {
+        let notes = self.reading.notes.locked();
+        !notes.problems.is_empty() || !self.is_for_run() && !notes.unset.is_empty()
+    }
+
+    async fn flush(&mut self) -> Result<()> {
+        match std::mem::take(&mut self.pending) {
+            pending if pending.is_empty() => Ok(()),
+            pending => self.add_part("compute", json!(pending)).await,
+        }
+    }
+
+    async fn add_part(&mut self, kind: &'static str, options: Json) -> Result<()> {
+        let can_reject = !matches!(kind, "generate" | "limit" | "rows" | "sequence" | "sort")
+            && (kind != "select" || options.get("convert").is_some());
+        let mut part = Part {
+            name: String::new(),
+            kind,
+            options,
+            from: Vec::new(),
+            errors: self.errors.clone().filter(|_| can_reject),
+            distributes: false,
+            whole: self.whole.clone(),
+            location: self.location.clone(),
+            declaration: None,
+        };
+        let passed = std::mem::take(&mut self.reading.notes.locked().passed);
+        passed.iter().for_each(|(name, value)| self.assembly.pass(name, value));
+        let is_blind = self.fields().is_open || self.is_in_doubt();
+        if is_blind || Assembly::declare(&mut part)? {
+            if self.current.ports.is_empty() && !is_blind {
+                let fields = self.fields().clone();
+                Box::pin(self.add_part("rows", json!([]))).await?;
+                self.current.fields = fields;
+            }
+            part.from.clone_from(&self.current.ports);
+        }
+        part.name = format!("{} #{}", self.name, self.assembly.parts.len() - self.first_part + 1);
+        match self.assembly.bind(&part, &self.current.fields).await {
+            Err(error) if !self.is_for_run() && error.problems().all(Error::is_unknown) => {}
+            result => result?,
+        }
+        self.rejected.extend(part.errors.is_some().then(|| format!("{}.errors", part.name)));
+        self.current = self.assembly.stream(part.name.clone());
+        self.assembly.parts.push(part);
+        Ok(())
+    }
+}
+
+fn tidied(options: Json) -> Json {
+    let Json::Object(mut options) = options else { return options };
+    let is_empty = |it: &Json| it.is_null() || *it == json!([]) || *it == json!({});
+    options.retain(|_, value| !is_empty(value));
+    options.values_mut().filter(|value| *value == "~").for_each(|value| *value = Json::Null);
+    options.into()
+}

@@ -1,0 +1,40 @@
+//! Kettle's and Hop's files.
+//!
+//! A [`Project`] loads one as a [`Transformation`](crate::Transformation), which runs like any
+//! other. Its parameters and variables are given in the same way.
+//!
+//! ```
+//! use samovar::kettle::Project;
+//!
+//! # #[tokio::main] async fn main() -> samovar::Result<()> {
+//! let greetings = Project::new().load("tests/kettle/Constant.ktr")?;
+//! assert_eq!(greetings.run().await?.counters("constants").written, 2);
+//! # Ok(()) }
+//! ```
+
+#![allow(dead_code)]
+
+// Each step of a `document` is lowered onto native steps when a run is prepared. `walk` takes the
+// steps in order, and calls the function that `steps` has for each type. That reads the step's
+// `xml`, and tells a `lowering` what to add to the `assembly`.
+
+mod assembly;
+mod convert;
+mod document;
+mod field;
+mod hops;
+mod layouts;
+mod lowering;
+mod options;
+mod origin;
+mod paths;
+mod project;
+mod scope;
+mod steps;
+mod value;
+mod walk;
+mod xml;
+
+#[cfg(feature = "cli")]
+pub(crate) use convert::to_yaml;
+pub use project::Project;

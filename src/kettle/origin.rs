@@ -1,0 +1,60 @@
+//! A file as the origin of a transformation's steps.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+
+use super::Project;
+use super::assembly::Assembly;
+use super::document::Document;
+use super::scope::Scope;
+use super::walk::Walk;
+use crate::definition::{Expanded, Origin, Transformation};
+use crate::error::{Error, Result};
+use crate::step::Purpose;
+
+/// A `.ktr` or `.hpl` file that has been read.
+#[derive(Clone)]
+pub(crate) struct File {
+    pub(super) project: Arc<Project>,
+    pub(super) document: Arc<Document>,
+}
+
+impl File {
+    pub fn transformation(self) -> Transformation {
+        let mut transformation = Transformation::new(self.document.name());
+        transformation.origin = Some(Arc::new(self));
+        transformation
+    }
+
+    /// With the values that `declared` has been given.
+    pub(super) fn scope(&self, declared: &Transformation) -> Result<Scope> {
+        let given = &declared.parameters;
+        Scope::root(&self.project, &self.document, &given.given_vars, &given.given_params)
+    }
+}
+
+impl Assembly {
+    /// Lowers a whole transformation. Returns the port that its last step's rows leave by.
+    pub async fn lower(&mut self, scope: &Scope, wanted: Option<&str>) -> Result<Option<String>> {
+        let mut walk = Walk::new(self, scope, String::new())?;
+        walk.lower(self, wanted).await?;
+        Ok(walk.outputs.pop().and_then(|(.., mut stream)| stream.ports.pop()))
+    }
+}
+
+#[async_trait]
+impl Origin for File {
+    async fn expand(
+        &self,
+        declared: &Transformation,
+        purpose: Purpose,
+        wanted: Option<&str>,
+    ) -> Result<Expanded> {
+        let mut assembly = Assembly::new(declared, purpose);
+        let last = assembly.lower(&self.scope(declared)?, wanted).await?;
+        Error::all(assembly.problems.drain(..)).map_err(Error::before_start)?;
+        let unchecked = std::mem::take(&mut assembly.unchecked);
+        Ok(Expanded { transformation: assembly.into_transformation(last), unchecked })
+    }
+}

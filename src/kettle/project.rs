@@ -1,0 +1,98 @@
+//! What surrounds a file: where its connections, paths and variables come from.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use indexmap::IndexMap;
+
+use super::document::Document;
+use super::origin::File;
+use crate::definition::Transformation;
+use crate::error::{Error, Result};
+
+/// Loads Kettle's and Hop's files, and says how this machine differs from the one that they were
+/// made on.
+///
+/// ```no_run
+/// use samovar::kettle::Project;
+///
+/// let load = Project::new()
+///     .connection("warehouse", "postgres://etl@db.example.com/warehouse")
+///     .map_path(r"C:\etl", "/srv/etl")
+///     .load("load.ktr")?
+///     .set_param("day", "2026-01-31");
+/// # Ok::<(), samovar::Error>(())
+/// ```
+#[derive(Clone, Default)]
+#[must_use]
+pub struct Project {
+    pub(super) connections: IndexMap<String, String>,
+    pub(super) paths: Vec<(String, String)>,
+    pub(super) environments: Vec<PathBuf>,
+    pub(super) repository: Option<PathBuf>,
+    home: Option<PathBuf>,
+}
+
+impl Project {
+    /// With Kettle's and Hop's own defaults.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Sends the connection `name` to the database at `url`, whatever the files say of it.
+    pub fn connection(mut self, name: impl Into<String>, url: impl Into<String>) -> Self {
+        self.connections.insert(name.into(), url.into());
+        self
+    }
+
+    /// Looks in the folder `to` for whatever the files have under `from`.
+    pub fn map_path(mut self, from: impl Into<String>, to: impl Into<String>) -> Self {
+        self.paths.push((from.into(), to.into()));
+        self
+    }
+
+    /// The folder that has `.kettle` in it. By default `KETTLE_HOME`, or else the user's home.
+    pub fn kettle_home(self, folder: impl Into<PathBuf>) -> Self {
+        Self { home: Some(folder.into()), ..self }
+    }
+
+    /// Takes variables from one of Hop's environment files.
+    pub fn environment(mut self, file: impl Into<PathBuf>) -> Self {
+        self.environments.push(file.into());
+        self
+    }
+
+    /// The root of a file repository. By default a child is looked for from each folder above its
+    /// parent.
+    pub fn repository(self, folder: impl Into<PathBuf>) -> Self {
+        Self { repository: Some(folder.into()), ..self }
+    }
+
+    /// Reads a `.ktr` or `.hpl` file. It blocks while it reads.
+    ///
+    /// What we cannot run is refused when the transformation is checked or prepared.
+    pub fn load(&self, path: impl AsRef<Path>) -> Result<Transformation> {
+        Ok(self.open(path.as_ref())?.transformation())
+    }
+
+    pub(crate) fn open(&self, path: &Path) -> Result<File> {
+        let document = Document::read(path)?;
+        if !matches!(&*document.root.key, "transformation" | "pipeline") {
+            let error = Error::invalid(format!("<{}> is not a transformation", document.root.tag));
+            return Err(error.at(document.location(&document.root)));
+        }
+        Ok(File { project: Arc::new(self.clone()), document: Arc::new(document) })
+    }
+
+    /// Whether the name is that of one of Kettle's or Hop's files.
+    pub(crate) fn reads(path: &Path) -> bool {
+        let extension = path.extension().unwrap_or_default();
+        ["ktr", "hpl", "kjb", "hwf"].iter().any(|it| extension.eq_ignore_ascii_case(it))
+    }
+
+    /// Where `kettle.properties` and `shared.xml` are.
+    pub(super) fn settings_folder(&self) -> Option<PathBuf> {
+        let named = self.home.clone().or_else(|| Some(std::env::var_os("KETTLE_HOME")?.into()));
+        Some(named.or_else(std::env::home_dir)?.join(".kettle"))
+    }
+}

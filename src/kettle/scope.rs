@@ -1,0 +1,271 @@
+//! The variables of one transformation or job, and Kettle's ways to use them.
+
+use std::io::BufReader;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use indexmap::IndexMap;
+
+use super::Project;
+use super::document::Document;
+use crate::error::{Error, ErrorKind, Result};
+
+/// Values can name each other, so a short text could otherwise fill the memory.
+const LONGEST_TEXT: usize = 16 << 20;
+const MOST_EXPANSIONS: usize = 100_000;
+const DEEPEST: usize = 50;
+
+pub(super) type Values = IndexMap<String, String>;
+
+#[derive(Clone)]
+pub(super) struct Scope {
+    pub project: Arc<Project>,
+    pub document: Arc<Document>,
+    /// A value may name other variables.
+    pub variables: Arc<Values>,
+    /// The files that led here, outermost first.
+    pub callers: Vec<PathBuf>,
+}
+
+/// A text whose variables have been replaced.
+#[derive(Default)]
+pub(super) struct Substituted {
+    pub text: String,
+    pub used: Vec<String>,
+    /// These stay as they were written.
+    pub unset: Vec<String>,
+}
+
+impl Scope {
+    /// For a file that the user has named.
+    pub fn root(
+        project: &Arc<Project>,
+        document: &Arc<Document>,
+        variables: &Values,
+        parameters: &Values,
+    ) -> Result<Self> {
+        let mut inherited = surrounding(project, document, variables)?;
+        inherited.extend(variables.clone());
+        let (project, document) = (Arc::clone(project), Arc::clone(document));
+        let scope = Self { project, document, variables: Arc::default(), callers: Vec::new() };
+        let declared = declared_parameters(&scope.document);
+        let unknown = parameters.keys().filter(|name| !declared.contains_key(*name));
+        Error::all(unknown.map(|name| {
+            Error::unknown("parameter", name, declared.keys().map(String::as_str))
+                .or_help("the file does not declare it; give it as a variable")
+        }))?;
+        Ok(scope.entered(inherited, parameters))
+    }
+
+    /// For a file that this one runs, which starts with the variables `inherited`.
+    pub fn child(&self, document: Arc<Document>, inherited: Values, parameters: &Values) -> Self {
+        let mut callers = self.callers.clone();
+        callers.push(self.document.path.clone());
+        Self { document, callers, ..self.clone() }.entered(inherited, parameters)
+    }
+
+    fn entered(self, mut variables: Values, given: &Values) -> Self {
+        variables.extend(internal(&self.document));
+        for (name, default) in declared_parameters(&self.document) {
+            let given = given.get(&name).filter(|value| !value.is_empty());
+            // In Kettle even an empty default hides a variable of the same name.
+            let inherited =
+                variables.get(&name).filter(|it| self.document.is_hop() && !it.is_empty());
+            let value = given.or(inherited).cloned().unwrap_or(default);
+            variables.insert(name, value);
+        }
+        Self { variables: Arc::new(variables), ..self }
+    }
+
+    pub fn with(&self, more: impl IntoIterator<Item = (String, String)>) -> Self {
+        let mut scope = self.clone();
+        Arc::make_mut(&mut scope.variables).extend(more);
+        scope
+    }
+
+    pub fn get(&self, name: &str) -> Option<&str> {
+        self.variables.get(name).map(String::as_str)
+    }
+
+    /// Replaces each `${name}`, `%%name%%` and `$[hex]`.
+    pub fn substitute(&self, text: &str) -> Result<Substituted> {
+        self.substitute_but(text, &|_| None)
+    }
+
+    /// Where `kept` gives a text for a name, that stands in place of its value.
+    pub fn substitute_but(
+        &self,
+        text: &str,
+        kept: &dyn Fn(&str) -> Option<String>,
+    ) -> Result<Substituted> {
+        let mut result = Substituted::default();
+        self.append(text, kept, 0, &mut result)?;
+        Ok(result)
+    }
+
+    fn append(
+        &self,
+        mut rest: &str,
+        kept: &dyn Fn(&str) -> Option<String>,
+        depth: usize,
+        to: &mut Substituted,
+    ) -> Result<()> {
+        // A mark that is never closed is not searched for again.
+        let mut marks = vec![("${", "}"), ("%%", "%%"), ("$[", "]")];
+        while let Some(at) = rest.find(['$', '%']) {
+            to.text += &rest[..at];
+            rest = &rest[at..];
+            let mark = marks.iter().copied().find(|(open, _)| rest.starts_with(open));
+            let Some((inner, after)) = mark.and_then(|(_, close)| rest[2..].split_once(close))
+            else {
+                marks.retain(|other| Some(*other) != mark);
+                to.text += &rest[..1];
+                rest = &rest[1..];
+                continue;
+            };
+            match self.get(inner) {
+                _ if rest.starts_with("$[")
+                    && let Some(text) = from_hex(inner) =>
+                {
+                    to.text += &text
+                }
+                Some(value) if !rest.starts_with("$[") => {
+                    if depth == DEEPEST
+                        || to.used.len() > MOST_EXPANSIONS
+                        || to.text.len() > LONGEST_TEXT
+                    {
+                        let error =
+                            format!("the variable `{inner}` names itself, or grows too long");
+                        return Err(Error::invalid(error));
+                    }
+                    match kept(inner) {
+                        Some(text) => to.text += &text,
+                        None => {
+                            to.used.push(inner.to_owned());
+                            self.append(value, kept, depth + 1, to)?;
+                        }
+                    }
+                }
+                _ => {
+                    // Between two `%%` of a LIKE pattern there may be anything.
+                    let is_name =
+                        inner.chars().all(|it| it.is_alphanumeric() || "_.-".contains(it));
+                    if rest.starts_with("${") || rest.starts_with("%%") && is_name {
+                        to.unset.extend((!inner.is_empty()).then(|| inner.to_owned()));
+                    }
+                    to.text += &rest[..2];
+                    rest = &rest[2..];
+                    continue;
+                }
+            }
+            rest = after;
+        }
+        to.text += rest;
+        Ok(())
+    }
+}
+
+/// The characters that `0D,0A` stands for.
+fn from_hex(list: &str) -> Option<String> {
+    list.split(',').map(|it| u8::from_str_radix(it, 16).ok().map(char::from)).collect()
+}
+
+/// Each with its default.
+pub(super) fn declared_parameters(document: &Document) -> Values {
+    let parameters = document.root.all("info/parameters/parameter|parameters/parameter");
+    parameters.iter().map(|it| (it.text("name").into(), it.text("default_value").into())).collect()
+}
+
+/// The variables that say which file this is, under the names of both dialects.
+fn internal(document: &Document) -> Values {
+    let folder = format!("file://{}", document.folder().display());
+    let file = document.path.file_name().unwrap_or_default().to_string_lossy();
+    let (name, directory) = (document.name(), document.root.text("info/directory|directory"));
+    let is_job = matches!(&*document.root.key, "job" | "workflow");
+    let owners = if is_job { ["Job", "Workflow"] } else { ["Transformation", "Pipeline"] };
+    let mut values = Values::new();
+    for owner in owners {
+        for (what, value) in [
+            ("Filename.Directory", &*folder),
+            ("Filename.Folder", &folder),
+            ("Filename.Name", &file),
+            ("Name", &name),
+            ("Repository.Directory", directory),
+        ] {
+            values.insert(format!("Internal.{owner}.{what}"), value.to_owned());
+        }
+    }
+    for word in ["Directory", "Folder"] {
+        values.insert(format!("Internal.Entry.Current.{word}"), folder.clone());
+    }
+    values
+}
+
+impl Document {
+    /// The transformation's or the job's.
+    pub fn name(&self) -> String {
+        let follows_file = self.root.flag("info/name_sync_with_filename|name_sync_with_filename");
+        match self.root.text("info/name|name") {
+            name if !name.is_empty() && follows_file != Some(true) => name.to_owned(),
+            _ => self.path.file_stem().unwrap_or_default().to_string_lossy().into_owned(),
+        }
+    }
+}
+
+/// What is set before any file is read.
+fn surrounding(project: &Project, document: &Document, given: &Values) -> Result<Values> {
+    let shown = |path: PathBuf| path.display().to_string();
+    let standard = [
+        ("java.io.tmpdir", shown(std::env::temp_dir())),
+        ("user.dir", std::env::current_dir().map(shown).unwrap_or_default()),
+        ("user.home", std::env::home_dir().map(shown).unwrap_or_default()),
+        ("user.name", whoami::username().unwrap_or_default()),
+        ("file.separator", std::path::MAIN_SEPARATOR.into()),
+        ("line.separator", "\n".into()),
+        ("Internal.Kettle.Version", concat!("samovar ", env!("CARGO_PKG_VERSION")).into()),
+    ];
+    let mut values: Values = standard.into_iter().map(|(name, it)| (name.into(), it)).collect();
+    if let Some(folder) = project.settings_folder().filter(|_| !document.is_hop()) {
+        values.extend(properties(&folder.join("kettle.properties"))?);
+    }
+    let mut above = document.path.ancestors().filter(|it| it.join("project-config.json").is_file());
+    let home = given.get("PROJECT_HOME").map(Path::new).or_else(|| above.next());
+    if let Some(home) = home.filter(|_| document.is_hop()) {
+        values.insert("PROJECT_HOME".into(), shown(home.into()));
+        let path = home.join("project-config.json");
+        let config = if path.is_file() { json(&path)? } else { serde_json::Value::Null };
+        let metadata = config["metadataBaseFolder"].as_str().unwrap_or("${PROJECT_HOME}/metadata");
+        values.insert("HOP_METADATA_FOLDER".into(), metadata.into());
+        values.extend(listed(&config["config"]));
+    }
+    for file in &project.environments {
+        values.extend(listed(&json(file)?));
+    }
+    Ok(values)
+}
+
+/// A file of Java properties. One that does not exist has none.
+pub(super) fn properties(path: &Path) -> Result<Values> {
+    let mut values = Values::new();
+    let file = match std::fs::File::open(path) {
+        Err(why) if why.kind() == std::io::ErrorKind::NotFound => return Ok(values),
+        file => file.map_err(|why| Error::io("read", path.display(), why))?,
+    };
+    let mut lines = java_properties::PropertiesIter::new(BufReader::new(file));
+    let read = lines.read_into(|name, value| _ = values.insert(name, value));
+    read.map_err(|why| Error::invalid(format!("{}: {why}", path.display())))?;
+    Ok(values)
+}
+
+/// One of Hop's configuration or metadata files.
+pub(super) fn json(path: &Path) -> Result<serde_json::Value> {
+    let text = crate::definition::read_text(path)?;
+    let parsed = serde_json::from_str(&text).map_err(Error::caused_by);
+    parsed.map_err(|error| error.prefixed(path.display()).with_kind(ErrorKind::Invalid))
+}
+
+fn listed(config: &serde_json::Value) -> impl Iterator<Item = (String, String)> {
+    config["variables"].as_array().into_iter().flatten().filter_map(|it| {
+        Some((it["name"].as_str()?.into(), it["value"].as_str().unwrap_or_default().into()))
+    })
+}

@@ -1,0 +1,5 @@
+//! Steps that use a database.
+
+use super::StepType;
+
+pub(super) const TYPES: &[StepType] = &[];

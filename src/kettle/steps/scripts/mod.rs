@@ -1,0 +1,5 @@
+//! Steps that run scripts and formulas.
+
+use super::StepType;
+
+pub(super) const TYPES: &[StepType] = &[];

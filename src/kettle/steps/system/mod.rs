@@ -1,0 +1,5 @@
+//! Steps that use the machine and web services.
+
+use super::StepType;
+
+pub(super) const TYPES: &[StepType] = &[];

@@ -1,0 +1,208 @@
+//! Lowers the steps of a transformation in order, and hands each one's rows to the next.
+//!
+//! Each copy of a step is lowered by itself, since it has variables and rows of its own.
+
+mod routing;
+
+use std::sync::Arc;
+
+use serde_json::{Value as Json, json};
+
+use self::routing::Spread;
+use super::assembly::{Assembly, Stream};
+use super::document::Element;
+use super::field::Fields;
+use super::hops::{Graph, Vertex};
+use super::lowering::Lowering;
+use super::options;
+use super::scope::Scope;
+use super::steps::{self, StepType};
+use super::xml::{Reading, Xml, is_unsupported, unset_variable, unsupported};
+use crate::definition::Whole;
+use crate::error::{Error, Result};
+use crate::sync::Lock;
+
+pub(super) struct Walk<'a> {
+    scope: &'a Scope,
+    graph: Graph<'a>,
+    /// What the names of its steps start with, in a mapping.
+    prefix: String,
+    spreads: Vec<Spread>,
+    /// For each copy of each step, what it is sent and by which step.
+    inboxes: Vec<Vec<Vec<(String, Stream)>>>,
+    /// What leaves each step, by its name and type.
+    pub outputs: Vec<(&'a str, &'a str, Stream)>,
+}
+
+impl<'a> Walk<'a> {
+    pub fn new(assembly: &mut Assembly, scope: &'a Scope, prefix: String) -> Result<Self> {
+        let graph = Graph::new(&scope.document)?;
+        let reading = Reading::new(scope.clone(), "a transformation");
+        options::read(assembly, reading.of(&scope.document.root));
+        let mut spreads = vec![Spread::default(); graph.steps.len()];
+        for &at in &graph.order {
+            spreads[at] = Spread::read(reading.of(graph.steps[at].element));
+        }
+        assembly.take_notes(&reading, None, Ok(()));
+        let inboxes = spreads.iter().map(|it| vec![Vec::new(); it.copies]).collect();
+        Ok(Self { scope, graph, prefix, spreads, inboxes, outputs: Vec::new() })
+    }
+
+    /// The names of the steps of a type that will run.
+    pub fn steps_of(&self, kind: &str) -> Vec<&'a str> {
+        let steps = self.graph.order.iter().map(|at| &self.graph.steps[*at]);
+        steps.filter(|it| it.element.text("type") == kind).map(|it| it.name).collect()
+    }
+
+    /// Sends rows from outside to the step `name`.
+    pub fn feed(&mut self, name: &str, from: &str, stream: Stream) {
+        if let Some(at) = self.graph.steps.iter().position(|it| it.name == name) {
+            self.inboxes[at][0].push((from.to_owned(), stream));
+        }
+    }
+
+    /// With `wanted`, only the steps that feed that one are lowered.
+    pub async fn lower(&mut self, assembly: &mut Assembly, wanted: Option<&str>) -> Result<()> {
+        let is_wanted = wanted.map(|name| self.graph.feeding(name)).transpose()?;
+        for at in self.graph.order.clone() {
+            if is_wanted.as_ref().is_none_or(|it| it[at]) {
+                for copy in 0..self.spreads[at].copies {
+                    self.lower_copy(assembly, at, copy).await;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    async fn lower_copy(&mut self, assembly: &mut Assembly, at: usize, copy: usize) {
+        let Vertex { element, name, errors, .. } = self.graph.steps[at];
+        let (spread, id) = (&self.spreads[at], element.text("type"));
+        let scope = self.scope.with(spread.variables(name, copy));
+        let reading = Reading { kept: Arc::clone(&assembly.kept), ..Reading::new(scope, id) };
+        let shown = format!("{}{name}", self.prefix);
+        let inputs = std::mem::take(&mut self.inboxes[at][copy]);
+        let is_blind = inputs.iter().any(|(_, stream)| stream.fields.is_open);
+        let mut step = Lowering {
+            first_part: assembly.parts.len(),
+            assembly,
+            reading: &reading,
+            name: if spread.copies > 1 { format!("{shown}.{copy}") } else { shown.clone() },
+            whole: Whole { name: shown.as_str().into(), copy },
+            copies: spread.copies,
+            readers: self.graph.steps[at]
+                .readers
+                .iter()
+                .map(|it| self.graph.steps[*it].name.into())
+                .collect(),
+            has_input: !inputs.is_empty(),
+            inputs,
+            sent: Vec::new(),
+            errors: errors.map(|(handling, _)| error_options(reading.of(handling))),
+            rejected: Vec::new(),
+            location: self.scope.document.location(element),
+            current: Stream::default(),
+            pending: Default::default(),
+        };
+        let result = match lower_step(&mut step, reading.of(element)).await {
+            Ok(input) => self.route(&mut step, at, &input).await,
+            Err(error) => Err(error),
+        };
+        let is_unknown = result.is_err() || step.is_in_doubt();
+        if is_unknown {
+            step.current = Stream { ports: vec![step.name.clone()], fields: Fields::open() };
+            for reader in self.graph.steps[at].all_readers() {
+                let unknown = (name.to_owned(), step.current.clone());
+                self.inboxes[reader].iter_mut().for_each(|inbox| inbox.push(unknown.clone()));
+            }
+        }
+        let parts = &step.assembly.parts[step.first_part..];
+        if is_unknown || parts.iter().any(|it| step.assembly.stream(it.name.clone()).fields.is_open)
+        {
+            step.assembly.unchecked.push(shown.clone());
+        }
+        // What is wrong with a step whose input is a guess may be the guess's fault.
+        let is_guess = is_blind || step.is_in_doubt();
+        let counts = |it: &Error| !is_guess || is_unsupported(it) || it.is_unknown();
+        let result = result.or_else(|error| {
+            Error::all(error.problems().filter(|it| counts(it)).map(Error::alone))
+        });
+        self.outputs.push((name, id, step.current));
+        assembly.take_notes(&reading, Some((&shown, element)), result);
+    }
+}
+
+/// Returns the fields of the step's main input.
+async fn lower_step<'a>(step: &mut Lowering<'_>, xml: Xml<'a>) -> Result<Fields> {
+    xml.ignore("name");
+    let id = xml.text("type");
+    let kind: &StepType = steps::find(id)
+        .ok_or_else(|| xml.located("type", unsupported(format_args!("the step type `{id}`"))))?;
+    if !step.has_input && !kind.runs_without_input {
+        step.errors = None;
+        return Ok(Fields::default());
+    }
+    for (path, what) in kind.lacks.iter().filter(|(path, _)| xml.is_set(path)) {
+        xml.refuse(path, what);
+    }
+    if !kind.has_side_inputs {
+        step.merge_inputs().await?;
+    }
+    let input = step.fields().clone();
+    (kind.lower)(step, xml).await?;
+    xml.refuse_unread(&kind.harmless_keys());
+    Ok(input)
+}
+
+fn error_options(xml: Xml) -> Json {
+    let name = |path| Some(xml.value(path)).filter(|name| !name.is_empty());
+    let limit = |path| xml.number::<u64>(path).filter(|limit| *limit > 0);
+    let mut options = json!({
+        "count": name("nr_valuename"),
+        "description": name("descriptions_valuename"),
+        "fields": name("fields_valuename"),
+        "codes": name("codes_valuename"),
+    });
+    for (option, path) in
+        [("max", "max_errors"), ("max_percent", "max_pct_errors"), ("min_rows", "min_pct_rows")]
+    {
+        if let Some(limit) = limit(path) {
+            options[option] = limit.into();
+        }
+    }
+    options
+}
+
+impl Assembly {
+    /// Takes what a reading has found, and blames `step` for it.
+    fn take_notes(
+        &mut self,
+        reading: &Reading,
+        step: Option<(&str, &Element)>,
+        result: Result<()>,
+    ) {
+        let notes = std::mem::take(&mut *reading.notes.locked());
+        let is_check = self.purpose.is_check();
+        let unset = notes.unset.into_iter().filter(|_| is_check);
+        let unset = unset.map(|(name, location)| unset_variable(&name).at(location));
+        for error in notes.problems.into_iter().chain(result.err()).chain(unset) {
+            for mut problem in error.problems().map(Error::alone) {
+                if let Some((name, element)) = step {
+                    problem = reading.of(element).located("", problem.in_step(name));
+                }
+                let list = if is_check && problem.is_unknown() {
+                    &mut self.needs
+                } else {
+                    &mut self.problems
+                };
+                // Each copy of a step finds the same.
+                if !list
+                    .iter()
+                    .any(|it| it.message() == problem.message() && it.step() == problem.step())
+                {
+                    list.push(problem);
+                }
+            }
+        }
+        self.fixed.extend(notes.fixed);
+    }
+}

@@ -1,0 +1,3 @@
+//! Kettle's and Hop's files.
+
+mod cases;
