@@ -13,6 +13,7 @@ use datafusion_functions::datetime::planner::DatetimeFunctionPlanner;
 use datafusion_functions::unicode::planner::UnicodeFunctionPlanner;
 use datafusion_functions_aggregate::planner::AggregateFunctionPlanner;
 
+use super::functions::Function;
 use super::masks;
 use crate::error::{Error, Result};
 
@@ -49,11 +50,14 @@ impl Catalog {
     /// Fails if there is no function `name`.
     pub fn check(&self, name: &str) -> Result<()> {
         let name = name.to_lowercase();
-        if self.scalars.contains_key(&name) || self.aggregates.contains_key(&name) {
+        if self.scalars.contains_key(&name)
+            || self.aggregates.contains_key(&name)
+            || Function::named(&name).is_some()
+        {
             return Ok(());
         }
         let known = self.scalars.keys().chain(self.aggregates.keys());
-        Err(Error::unknown("function", &name, known.map(String::as_str)))
+        Err(Error::unknown("function", &name, known.map(String::as_str).chain(Function::names())))
     }
 }
 
@@ -84,7 +88,8 @@ impl ContextProvider for Catalog {
     }
 
     fn get_function_meta(&self, name: &str) -> Option<Arc<ScalarUDF>> {
-        self.scalars.get(&name.to_lowercase()).cloned()
+        let ours = Function::named(name).map(Function::site);
+        ours.or_else(|| self.scalars.get(&name.to_lowercase()).cloned())
     }
 
     fn get_aggregate_meta(&self, name: &str) -> Option<Arc<AggregateUDF>> {

@@ -13,6 +13,7 @@ use datafusion_sql::planner::{ParserOptions, PlannerContext, SqlToRel};
 use datafusion_sql::sqlparser::ast::{self, Ident, visit_expressions_mut};
 
 use super::catalog::Catalog;
+use super::functions::Function;
 use super::rules;
 use super::syntax::{Sql, Syntax};
 use crate::error::{Error, ErrorKind, Result};
@@ -67,6 +68,15 @@ impl Scope<'_> {
             ast::Expr::Cast { data_type, .. } => {
                 widen(data_type);
                 return ControlFlow::Continue(());
+            }
+            ast::Expr::Function(ast::Function {
+                name,
+                args: ast::FunctionArguments::List(list),
+                ..
+            }) if let Some(function) = Function::named(&name.to_string()) => {
+                return function
+                    .place(&mut list.args)
+                    .map_or_else(ControlFlow::Break, ControlFlow::Continue);
             }
             _ => return ControlFlow::Continue(()),
         };

@@ -7,6 +7,7 @@ mod aggregate;
 mod catalog;
 mod exact;
 mod fill;
+mod functions;
 mod logical;
 mod masks;
 mod rules;
