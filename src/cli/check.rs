@@ -6,11 +6,16 @@ use clap::Args;
 
 use super::file::Values;
 use super::logging::Console;
+use super::print;
+use super::survey::{self, Survey};
 use crate::error::{Error, ErrorKind, Result};
+use crate::kettle::Project;
+use crate::plan::Checked;
+use crate::step::Purpose;
 
 #[derive(Args)]
 pub(super) struct Options {
-    /// YAML files, or folders to search for them
+    /// YAML, Kettle or Hop files, or folders to search for them
     #[arg(required = true, value_name = "PATH")]
     paths: Vec<PathBuf>,
     /// Open no data; steps whose fields depend on it are checked only in part
@@ -25,36 +30,43 @@ pub(super) async fn check(options: Options, console: &Console) -> Result<()> {
     for path in &options.paths {
         problems.extend(find(path).map(|found| files.extend(found)).err());
     }
+    let purpose = if options.offline { Purpose::OfflineCheck } else { Purpose::Check };
+    let is_survey = options.paths.len() > 1 || options.paths.iter().any(|path| path.is_dir());
+    let mut survey = None::<Survey>;
     for file in files {
-        let checked = async {
-            let transformation = options.values.load(&file)?;
-            if options.offline {
-                transformation.check_offline().await
-            } else {
-                transformation.check().await
-            }
-        };
-        let file = file.display();
-        match checked.await.as_deref() {
-            Ok([]) => console.note(format_args!("{file}: ok")),
-            Ok(unchecked) => console.note(format_args!(
-                "{file}: ok; checked only in part, for want of a parameter or of data: {}",
-                unchecked.join(", ")
-            )),
-            Err(error) => {
-                problems.push(error.clone().map_problems(|problem| match problem.location() {
-                    None if !problem.message().contains(&file.to_string()) => {
-                        problem.prefixed(&file)
-                    }
-                    _ => problem,
-                }))
-            }
+        let checked = async { options.values.load(&file)?.check_for(purpose).await }.await;
+        if is_survey && Project::reads(&file) {
+            print(survey.get_or_insert_default().add(&file, &checked))?;
+            continue;
         }
+        let file = file.display();
+        match checked {
+            Ok(Checked { unchecked, needs }) => {
+                console.note(match &unchecked[..] {
+                    [] => format!("{file}: ok"),
+                    _ => format!(
+                        "{file}: ok; checked only in part, for want of a parameter or of data: {}",
+                        unchecked.join(", ")
+                    ),
+                });
+                needs.iter().for_each(|need| {
+                    console.note(format_args!("  needs: {}", survey::line(need, None)))
+                });
+            }
+            Err(error) => problems.push(error.map_problems(|problem| match problem.location() {
+                None if !problem.message().contains(&file.to_string()) => problem.prefixed(&file),
+                _ => problem,
+            })),
+        }
+    }
+    if let Some(survey) = survey {
+        print(survey.summary())?;
+        problems.extend(survey.verdict());
     }
     Error::all(problems).map_err(|error| error.with_kind(ErrorKind::Invalid))
 }
 
-/// A file itself, or the YAML files under a folder, without those that are hidden.
+/// A file itself, or the definitions under a folder, without those that are hidden.
 fn find(path: &Path) -> Result<Vec<PathBuf>> {
     if !path.is_dir() {
         return Ok(vec![path.to_owned()]);
@@ -68,14 +80,13 @@ fn find(path: &Path) -> Result<Vec<PathBuf>> {
         .map(|entry| entry.map(|it| it.into_path()))
         .collect::<Result<_, _>>()
         .map_err(Error::caused_by)?;
+    let is_yaml =
+        |it: &std::ffi::OsStr| it.eq_ignore_ascii_case("yaml") || it.eq_ignore_ascii_case("yml");
     files.retain(|file| {
-        file.is_file()
-            && file
-                .extension()
-                .is_some_and(|it| it.eq_ignore_ascii_case("yaml") || it.eq_ignore_ascii_case("yml"))
+        file.is_file() && (Project::reads(file) || file.extension().is_some_and(is_yaml))
     });
     match files.is_empty() {
-        true => Err(Error::invalid(format!("{} has no .yaml or .yml file", path.display()))),
+        true => Err(Error::invalid(format!("{} has no YAML, Kettle or Hop file", path.display()))),
         false => Ok(files),
     }
 }

@@ -18,6 +18,7 @@ pub(super) struct Options {
 }
 
 pub(super) async fn convert(options: Options) -> Result<()> {
-    let declared = options.values.load(&options.file)?;
-    print(kettle::to_yaml(&kettle::Project::new().open(&options.file)?, &declared).await?).map(drop)
+    let file = options.values.project().open(&options.file)?;
+    let declared = options.values.give(file.clone().transformation());
+    print(kettle::to_yaml(&file, &declared).await?).map(drop)
 }

@@ -8,11 +8,12 @@ use clap::{Args, ValueEnum};
 use super::{file, table};
 use crate::definition::Declaration;
 use crate::error::{Error, Result};
+use crate::kettle::Project;
 use crate::plan::Graph;
 
 #[derive(Args)]
 pub(super) struct Options {
-    /// A YAML file
+    /// A YAML, Kettle or Hop file
     file: PathBuf,
     /// `dot` is for Graphviz
     #[arg(long, default_value = "text")]
@@ -27,7 +28,10 @@ enum Format {
 }
 
 pub(super) fn draw(options: &Options) -> Result<String> {
-    let transformation = file::load(&options.file)?;
+    let transformation = match Project::reads(&options.file) {
+        true => Project::new().open(&options.file)?.outline()?,
+        false => file::load_yaml(&options.file)?,
+    };
     let (steps, mut problems) = (&transformation.steps, transformation.problems.clone());
     let graph = Graph::new(steps, &mut problems)?;
     Error::all(problems)?;

@@ -7,12 +7,15 @@ mod diagnostics;
 mod file;
 mod graph;
 mod logging;
+mod pan;
 mod preview;
 mod run;
 mod secrets;
 mod signals;
+mod survey;
 mod table;
 
+use std::ffi::OsString;
 use std::io::Write;
 use std::process::ExitCode;
 
@@ -56,19 +59,47 @@ enum Command {
         /// Describe every type
         #[arg(long, conflicts_with = "name")]
         all: bool,
+        /// List Kettle's types, with what each lacks
+        #[arg(long, conflicts_with_all = ["name", "all"])]
+        kettle: bool,
     },
     /// Print the JSON Schema of a YAML file, for editors
     Schema,
+    /// Run a transformation with the flags of Kettle's `pan`
+    Pan,
+    /// Run a job with the flags of Kettle's `kitchen`
+    Kitchen,
 }
 
 /// Runs the command that the process was given.
 pub fn main() -> ExitCode {
-    let Arguments { command, log } = Arguments::parse();
+    let words = Vec::from_iter(std::env::args_os());
+    ExitCode::from(match pan::Call::of(&words) {
+        None => execute(words),
+        Some(call) => match call.translated() {
+            Ok(words) => call.exit_code(execute(words)),
+            Err(pan::Exit { code, error }) => {
+                error.iter().for_each(diagnostics::print);
+                code
+            }
+        },
+    })
+}
+
+/// Returns the exit code.
+fn execute(words: Vec<OsString>) -> u8 {
+    let Arguments { command, log } = match Arguments::try_parse_from(words) {
+        Ok(arguments) => arguments,
+        Err(error) => {
+            _ = error.print();
+            return error.exit_code() as u8;
+        }
+    };
     let console = match Console::new(&log) {
         Ok(console) => console,
         Err(error) => {
             diagnostics::print(&error);
-            return ExitCode::from(2);
+            return 2;
         }
     };
     let result = tokio::runtime::Runtime::new().map_err(Error::from).and_then(|runtime| {
@@ -82,7 +113,7 @@ pub fn main() -> ExitCode {
             console.error(&error);
             exit_code(&error)
         },
-        |()| ExitCode::SUCCESS,
+        |()| 0,
     )
 }
 
@@ -95,7 +126,11 @@ impl Command {
             Self::Convert(options) => convert::convert(options).await,
             Self::Graph(options) => print(graph::draw(&options)?).map(drop),
             Self::Checkpoints(options) => checkpoints::list(options).await,
-            Self::Steps { name, all } => print(steps(name, all)?).map(drop),
+            Self::Steps { kettle: true, .. } => print(crate::kettle::reference()).map(drop),
+            Self::Pan | Self::Kitchen => {
+                Err(Error::invalid("`pan` or `kitchen` must be the first word"))
+            }
+            Self::Steps { name, all, .. } => print(steps(name, all)?).map(drop),
             Self::Schema => print(format!("{:#}\n", Registry::default().json_schema())).map(drop),
         }
     }
@@ -124,11 +159,11 @@ fn print(bytes: impl AsRef<[u8]>) -> Result<bool> {
 }
 
 /// Those of Kettle's `pan`, where it has one.
-fn exit_code(error: &Error) -> ExitCode {
-    ExitCode::from(match error.kind() {
+fn exit_code(error: &Error) -> u8 {
+    match error.kind() {
         ErrorKind::Cancelled => signals::INTERRUPTED,
         ErrorKind::Failed => 1,
         ErrorKind::Init if error.problems().all(|it| it.kind() == ErrorKind::Init) => 3,
         ErrorKind::Init | ErrorKind::Invalid => 7,
-    })
+    }
 }

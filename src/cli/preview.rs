@@ -40,9 +40,7 @@ const TABLE_ROWS: usize = 10_000;
 
 pub(super) async fn preview(options: Options, console: &Console) -> Result<()> {
     let transformation = options.file.load(&super::signals::Stops::listen(false)?)?;
-    let last = transformation.steps.last().map(|step| &*step.name);
-    let (schema, mut batches) =
-        transformation.preview(options.step.as_deref().or(last).unwrap_or_default()).await?;
+    let (schema, mut batches) = transformation.preview(options.step.as_deref()).await?;
     let csv = csv::Writer::new(csv::Dialect::default());
     let json = json::Writer::new(&schema);
     let mut is_wanted = options.format != Format::Csv || print(csv.header(&schema)?)?;

@@ -132,7 +132,7 @@ pub(super) fn saved_steps(path: &Path, checkpoint: &StoredCheckpoint) -> String 
 }
 
 /// A table without rules.
-fn plain<'a>(
+pub(super) fn plain<'a>(
     header: impl IntoIterator<Item = &'a str>,
     lines: impl Iterator<Item = Vec<String>>,
     is_numeric: impl Fn(usize) -> bool,

@@ -10,9 +10,9 @@ mod yaml;
 pub use registry::Registry;
 #[cfg(feature = "cli")]
 pub(crate) use settings::parse_size;
-pub use transformation::Transformation;
-pub(crate) use transformation::{Declaration, Whole};
 #[cfg(feature = "kettle")]
-pub(crate) use transformation::{Expanded, Origin};
+pub(crate) use transformation::Origin;
+pub use transformation::Transformation;
+pub(crate) use transformation::{Declaration, Expanded, Whole};
 #[cfg(feature = "kettle")]
 pub(crate) use yaml::read_text;

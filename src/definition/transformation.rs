@@ -62,6 +62,8 @@ pub(crate) struct Expanded {
     pub transformation: Transformation,
     /// The steps whose fields a check could not know. If there are any, the rest cannot be bound.
     pub unchecked: Vec<String>,
+    /// What a check found to be missing from the surroundings.
+    pub needs: Vec<Error>,
 }
 
 /// The step of an [`Origin`] that several declarations make up. They count and are blamed as one.

@@ -19,6 +19,10 @@
 // `xml`, and tells a `lowering` what to add to the `assembly`.
 
 mod assembly;
+mod children;
+#[cfg(feature = "cli")]
+mod commands;
+#[cfg(feature = "cli")]
 mod convert;
 mod document;
 mod field;
@@ -29,12 +33,14 @@ mod options;
 mod origin;
 mod paths;
 mod project;
+#[cfg(feature = "cli")]
+mod reference;
 mod scope;
 mod steps;
 mod value;
 mod walk;
 mod xml;
 
-#[cfg(feature = "cli")]
-pub(crate) use convert::to_yaml;
 pub use project::Project;
+#[cfg(feature = "cli")]
+pub(crate) use {commands::parameters, convert::to_yaml, reference::reference, scope::argument};

@@ -55,6 +55,7 @@ impl Origin for File {
         let last = assembly.lower(&self.scope(declared)?, wanted).await?;
         Error::all(assembly.problems.drain(..)).map_err(Error::before_start)?;
         let unchecked = std::mem::take(&mut assembly.unchecked);
-        Ok(Expanded { transformation: assembly.into_transformation(last), unchecked })
+        let needs = std::mem::take(&mut assembly.needs);
+        Ok(Expanded { transformation: assembly.into_transformation(last), unchecked, needs })
     }
 }

@@ -1,17 +1,15 @@
 //! From the paths in Kettle's files to those of this machine.
 
-use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::path::Path;
 
 use super::Project;
-use super::document::Document;
 use super::scope::{self, Scope};
 use super::xml::unsupported;
 use crate::error::{Error, Result};
 
 impl Project {
     /// `path` has no variables left in it. As in Kettle, either slash parts folders.
-    pub(super) fn local_path(&self, path: &str) -> Result<String> {
+    pub(crate) fn local_path(&self, path: &str) -> Result<String> {
         let path = plain(path);
         for (from, to) in &self.paths {
             let from = plain(from);
@@ -43,7 +41,7 @@ impl Project {
 }
 
 /// With forward slashes, and without `file:`.
-fn plain(path: &str) -> String {
+pub(super) fn plain(path: &str) -> String {
     let path = path.trim().replace('\\', "/");
     let Some(rest) = path.strip_prefix("file:") else { return path };
     match rest.trim_start_matches('/') {
@@ -57,29 +55,6 @@ fn has_drive(path: &str) -> bool {
 }
 
 impl Scope {
-    /// Reads the file that this one runs. `path` is local.
-    pub fn read_child(&self, path: &Path) -> Result<Arc<Document>> {
-        if !path.is_file() {
-            return Err(Error::not_known_yet(format!("there is no file {}", path.display())));
-        }
-        Document::read(path).map(Arc::new)
-    }
-
-    /// Where a file repository keeps `name`, which has its extension, of the folder `directory`.
-    pub fn in_repository(&self, directory: &str, name: &str) -> Result<PathBuf> {
-        let directory = plain(directory);
-        let inside = Path::new(directory.trim_start_matches('/')).join(name);
-        let roots = match &self.project.repository {
-            Some(root) => vec![root.as_path()],
-            None => self.document.folder().ancestors().collect(),
-        };
-        let found = roots.into_iter().map(|root| root.join(&inside)).find(|it| it.is_file());
-        found.ok_or_else(|| {
-            Error::not_known_yet(format!("the repository has no file {}", inside.display()))
-                .help("name the folder of a file repository with --repository")
-        })
-    }
-
     /// The object `name` in the folder `kind` of Hop's metadata, if there is one.
     pub fn metadata(&self, kind: &str, name: &str) -> Result<Option<serde_json::Value>> {
         let Some(folders) = self.get("HOP_METADATA_FOLDER") else { return Ok(None) };

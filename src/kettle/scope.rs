@@ -15,6 +15,8 @@ const LONGEST_TEXT: usize = 16 << 20;
 const MOST_EXPANSIONS: usize = 100_000;
 const DEEPEST: usize = 50;
 
+pub(super) const PARAMETERS: &str = "info/parameters/parameter|parameters/parameter";
+
 pub(super) type Values = IndexMap<String, String>;
 
 #[derive(Clone)]
@@ -170,9 +172,14 @@ fn from_hex(list: &str) -> Option<String> {
     list.split(',').map(|it| u8::from_str_radix(it, 16).ok().map(char::from)).collect()
 }
 
+/// The variable that holds one of the arguments that follow `pan`'s flags, counted from 1.
+pub(crate) fn argument(number: usize) -> String {
+    format!("Internal.Argument.{number}")
+}
+
 /// Each with its default.
 pub(super) fn declared_parameters(document: &Document) -> Values {
-    let parameters = document.root.all("info/parameters/parameter|parameters/parameter");
+    let parameters = document.root.all(PARAMETERS);
     parameters.iter().map(|it| (it.text("name").into(), it.text("default_value").into())).collect()
 }
 

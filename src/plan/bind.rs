@@ -9,7 +9,7 @@ use chrono::{DateTime, Utc};
 use tokio_util::sync::CancellationToken;
 
 use super::graph::{Graph, Hop};
-use crate::definition::{Declaration, Transformation};
+use crate::definition::{Declaration, Expanded, Transformation};
 use crate::error::{Error, Result, catch_panic, every};
 use crate::row::{conform, types};
 use crate::state::Store;
@@ -36,6 +36,15 @@ pub(super) struct BoundStep {
     pub errors: Option<SchemaRef>,
 }
 
+/// What a check that found no mistake has to say.
+pub(crate) struct Checked {
+    /// The steps that could not be checked in full.
+    pub unchecked: Vec<String>,
+    /// What is missing from the surroundings, as far as an origin has said.
+    #[cfg_attr(not(feature = "cli"), expect(dead_code))]
+    pub needs: Vec<Error>,
+}
+
 /// The steps that could be bound.
 struct Binding<'a> {
     transformation: &'a Transformation,
@@ -50,25 +59,28 @@ impl Transformation {
     /// It returns the names of the steps that could not be checked in full, because they depend on
     /// a parameter without a value or on standard input.
     pub async fn check(&self) -> Result<Vec<String>> {
-        self.check_for(Purpose::Check).await
+        Ok(self.check_for(Purpose::Check).await?.unchecked)
     }
 
     /// Like [`check`](Self::check), but opens no file, so fewer steps can be checked in full.
     pub async fn check_offline(&self) -> Result<Vec<String>> {
-        self.check_for(Purpose::OfflineCheck).await
+        Ok(self.check_for(Purpose::OfflineCheck).await?.unchecked)
     }
 
-    async fn check_for(&self, purpose: Purpose) -> Result<Vec<String>> {
-        let expanded = match &self.origin {
-            Some(origin) => Some(origin.expand(self, purpose, None).await?),
-            None => None,
+    pub(crate) async fn check_for(&self, purpose: Purpose) -> Result<Checked> {
+        let Some(origin) = &self.origin else {
+            return Ok(Checked { unchecked: self.check_native(purpose).await?, needs: Vec::new() });
         };
-        let native = match &expanded {
-            Some(it) if !it.unchecked.is_empty() => return Ok(it.unchecked.clone()),
-            Some(it) => &it.transformation,
-            None => self,
-        };
-        let binding = Binding::new(native, purpose, &self.store(), Utc::now()).await?;
+        let Expanded { transformation, mut unchecked, needs } =
+            origin.expand(self, purpose, None).await?;
+        if unchecked.is_empty() && !transformation.steps.is_empty() {
+            unchecked = transformation.check_native(purpose).await?;
+        }
+        Ok(Checked { unchecked, needs })
+    }
+
+    async fn check_native(&self, purpose: Purpose) -> Result<Vec<String>> {
+        let binding = Binding::new(self, purpose, &self.store(), Utc::now()).await?;
         let unchecked = binding.unchecked();
         if unchecked.is_empty() {
             binding.into_plan()?.prune().await?;
@@ -214,7 +226,12 @@ impl<'a> Binding<'a> {
 
     fn unchecked(&self) -> Vec<String> {
         let steps = self.transformation.steps.iter().zip(&self.steps);
-        steps.filter(|(_, bound)| bound.is_none()).map(|(step, _)| step.name.to_string()).collect()
+        steps
+            .filter(|(_, bound)| bound.is_none())
+            .map(|(step, _)| step.shown_name().to_string())
+            .collect::<indexmap::IndexSet<_>>()
+            .into_iter()
+            .collect()
     }
 }
 

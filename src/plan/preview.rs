@@ -13,9 +13,14 @@ use crate::step::Purpose;
 use crate::steps::Discard;
 
 impl Transformation {
-    /// The rows that leave a step or port. Nothing is written.
-    pub(crate) async fn preview(&self, name: &str) -> Result<(SchemaRef, RowStream<RecordBatch>)> {
-        self.native(Purpose::Preview, Some(name)).await?.preview_native(name).await
+    /// The rows that leave a step or port, or else the last step. Nothing is written.
+    pub(crate) async fn preview(
+        &self,
+        name: Option<&str>,
+    ) -> Result<(SchemaRef, RowStream<RecordBatch>)> {
+        let native = self.native(Purpose::Preview, name).await?;
+        let last = native.steps.iter().rfind(|it| it.name == *it.shown_name());
+        native.preview_native(name.or(last.map(|it| &*it.name)).unwrap_or_default()).await
     }
 
     async fn preview_native(&self, name: &str) -> Result<(SchemaRef, RowStream<RecordBatch>)> {
