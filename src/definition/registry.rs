@@ -125,6 +125,26 @@ impl Default for Registry {
             )
             .builtin::<Sort>("sort", "keys", "[country, revenue desc]")
             .builtin::<Unique>("unique", "keys", "[customer_id]")
+            .builtin::<crate::steps::Neighbours>(
+                "neighbours",
+                None,
+                "{ keys: [account], fields: { previous: lag(amount), line: row_number() } }",
+            )
+            .builtin::<crate::steps::Pivot>(
+                "pivot",
+                None,
+                "{ keys: [country], on: quarter, labels: [Q1, Q2], value: sum(net) }",
+            )
+            .builtin::<crate::steps::Unpivot>(
+                "unpivot",
+                None,
+                "{ label: quarter, values: { sales: [q1, q2, q3, q4] } }",
+            )
+            .builtin::<crate::steps::MergeSorted>(
+                "merge_sorted",
+                None,
+                "{ inputs: [orders, returns], keys: [at] }",
+            )
             .builtin::<Watermark>("watermark", "time", "{ time: ts, unit: ms, delay: 2s }")
             .builtin::<Window>(
                 "window",

@@ -56,6 +56,16 @@ struct Call {
 /// What the calls read from one batch.
 pub(crate) struct Arguments(Vec<(Vec<ArrayRef>, Option<BooleanArray>)>);
 
+impl Arguments {
+    pub fn slice(&self, start: usize, len: usize) -> Self {
+        let call = |(values, filter): &(Vec<ArrayRef>, Option<BooleanArray>)| {
+            let values = values.iter().map(|it| it.slice(start, len)).collect();
+            (values, filter.as_ref().map(|it| it.slice(start, len)))
+        };
+        Self(self.0.iter().map(call).collect())
+    }
+}
+
 impl Aggregates {
     /// `keys` are the fields that the expressions may use outside an aggregate.
     pub fn new<'a>(
@@ -209,7 +219,9 @@ impl Call {
             .with_distinct(params.distinct)
             .with_ignore_nulls(params.null_treatment == Some(NullTreatment::IgnoreNulls.into()))
             .build()?;
-        if !function.order_bys().is_empty() && !function.order_sensitivity().is_beneficial() {
+        // Distinct values are sorted when the group ends.
+        let sorts = params.distinct || function.order_sensitivity().is_beneficial();
+        if !function.order_bys().is_empty() && !sorts {
             return Err(Error::new(format!(
                 "ORDER BY is not supported in {}()",
                 logical.func.name()
@@ -279,10 +291,31 @@ pub(crate) struct Accumulators {
 impl Accumulators {
     /// Adds rows, of which row `i` belongs to `groups[i]`; `count` is the number of groups so far.
     pub fn update(&mut self, arguments: &Arguments, groups: &[usize], count: usize) -> Result<()> {
+        self.add(arguments, groups, count, count == 1)
+    }
+
+    /// Like `update`, but numbers are added one by one, so that how a sum is rounded does not depend
+    /// on where batches end.
+    pub fn update_in_order(
+        &mut self,
+        arguments: &Arguments,
+        groups: &[usize],
+        count: usize,
+    ) -> Result<()> {
+        self.add(arguments, groups, count, false)
+    }
+
+    fn add(
+        &mut self,
+        arguments: &Arguments,
+        groups: &[usize],
+        count: usize,
+        at_once: bool,
+    ) -> Result<()> {
         let calls = self.aggregates.calls.iter().zip(&arguments.0);
         for (accumulator, (call, (values, filter))) in self.each.iter_mut().zip(calls) {
-            let total = match (&values[..], filter, count) {
-                ([values], None, 1) if !call.function.is_distinct() => {
+            let total = match (&values[..], filter, at_once) {
+                ([values], None, true) if !call.function.is_distinct() => {
                     totals::state(call.function.fun().name(), values)
                 }
                 _ => None,

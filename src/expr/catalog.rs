@@ -33,7 +33,11 @@ impl Catalog {
                 |function| (function.name(), function.aliases()),
             ),
             aggregates: by_name(
-                datafusion_functions_aggregate::all_default_aggregate_functions(),
+                [
+                    datafusion_functions_aggregate::all_default_aggregate_functions(),
+                    super::percentiles::functions(),
+                ]
+                .concat(),
                 |function| (function.name(), function.aliases()),
             ),
             planners: vec![

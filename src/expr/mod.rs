@@ -10,6 +10,7 @@ mod fill;
 mod functions;
 mod logical;
 mod masks;
+mod percentiles;
 mod rules;
 mod scalar;
 mod syntax;

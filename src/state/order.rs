@@ -86,6 +86,13 @@ impl Order {
         Ok(starts)
     }
 
+    /// The first of `keys` that is less than the one before it, if they follow `before`.
+    pub fn first_too_late(before: &BinaryArray, keys: &BinaryArray) -> Option<usize> {
+        let last = before.iter().flatten().next_back().unwrap_or_default();
+        let before = std::iter::once(last).chain(keys.iter().flatten());
+        before.zip(keys.iter().flatten()).position(|(before, key)| key < before)
+    }
+
     /// Saved keys are never used again, since their encoding is Arrow's and may change.
     pub fn without_keys(&self, saved: RecordBatch) -> Result<RecordBatch> {
         let count = saved.schema_ref().index_of(KEY).unwrap_or(saved.num_columns());

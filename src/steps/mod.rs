@@ -24,6 +24,7 @@ mod watch;
 pub use database::*;
 #[cfg(feature = "xml")]
 pub use fields::ParseXml;
+pub use fields::Unpivot;
 pub use fields::{Compute, ParseJson, Select, Sequence};
 pub use files::Compression;
 pub use files::{ArrowCompression, ReadArrow, WriteArrow};
@@ -39,7 +40,7 @@ pub use http::Http;
 pub use join::{Compare, Duplicates, Join, JoinMethod, JoinType, Lookup};
 #[cfg(feature = "kafka")]
 pub use kafka::{KafkaConnection, Payload, ReadKafka, SaslMechanism, WriteKafka};
-pub use keyed::{GroupBy, Sort, Unique};
+pub use keyed::{GroupBy, MergeSorted, Neighbours, Pivot, Sort, Unique};
 pub use make::{Generate, Rows};
 #[cfg(feature = "cli")]
 pub(crate) use route::Discard;

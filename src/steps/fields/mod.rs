@@ -7,6 +7,7 @@ mod parse_json;
 mod parse_xml;
 mod select;
 mod sequence;
+mod unpivot;
 
 pub use compute::Compute;
 #[cfg(feature = "kafka")]
@@ -16,3 +17,4 @@ pub use parse_json::ParseJson;
 pub use parse_xml::ParseXml;
 pub use select::Select;
 pub use sequence::Sequence;
+pub use unpivot::Unpivot;

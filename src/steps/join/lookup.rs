@@ -30,6 +30,9 @@ pub struct Lookup {
     /// Which row counts when the table has a key more than once.
     #[serde(default)]
     duplicates: Duplicates,
+    /// Let a null key match a null key.
+    #[serde(default)]
+    nulls_match: bool,
 }
 
 /// Which row a [`Lookup`] takes when its table has a key more than once.
@@ -51,6 +54,7 @@ impl Lookup {
             keys: Pairs::default(),
             fields: None,
             duplicates: Duplicates::First,
+            nulls_match: false,
         }
     }
 
@@ -61,6 +65,12 @@ impl Lookup {
     pub fn duplicates(self, duplicates: Duplicates) -> Self {
         Self { duplicates, ..self }
     }
+
+    /// Lets a null key match a null key.
+    #[must_use]
+    pub fn nulls_match(self) -> Self {
+        Self { nulls_match: true, ..self }
+    }
 }
 
 #[async_trait]
@@ -70,8 +80,12 @@ impl StepConfig for Lookup {
     }
 
     async fn bind(&self, binder: &mut Binder) -> Result<Bound> {
-        let join =
-            Join { keys: self.keys.clone(), fields: self.fields.clone(), ..Join::new(&self.table) };
+        let join = Join {
+            keys: self.keys.clone(),
+            fields: self.fields.clone(),
+            nulls_match: self.nulls_match,
+            ..Join::new(&self.table)
+        };
         join.kind(JoinType::Left).bind_with(Some(self.duplicates), binder)
     }
 }

@@ -23,6 +23,7 @@ pub(crate) struct Matching {
     pub sides: [Side; 2],
     /// Takes one match of several.
     pub only: Option<Duplicates>,
+    nulls_match: bool,
     /// Output fields that show the right side's key when there is no left row, each with that key.
     shared_keys: Vec<(usize, usize)>,
     pub output: SchemaRef,
@@ -55,7 +56,8 @@ impl Matching {
         let keys_of = |side: usize| keys.iter().map(move |(positions, _)| positions[side]);
 
         let keeps_right = matches!(join.kind, JoinType::Right | JoinType::Full);
-        let shared_keys: Vec<_> = keys_of(LEFT).zip(0..).filter(|_| keeps_right).collect();
+        let shares_keys = keeps_right && !join.keep_keys;
+        let shared_keys: Vec<_> = keys_of(LEFT).zip(0..).filter(|_| shares_keys).collect();
         let mut left: Vec<(usize, FieldRef)> = inputs[LEFT].iter().cloned().enumerate().collect();
         for &(position, key) in &shared_keys {
             left[position].1 = Arc::clone(&key_fields[key]);
@@ -77,7 +79,8 @@ impl Matching {
             };
             keys_of(side).zip(&key_fields).map(named).collect()
         });
-        Ok((Self { key_fields, sides, only, shared_keys, output }, named_keys))
+        let nulls_match = join.nulls_match;
+        Ok((Self { key_fields, sides, only, nulls_match, shared_keys, output }, named_keys))
     }
 
     /// The same, for sides that have been numbered. Each side's number follows its fields.
@@ -115,9 +118,10 @@ impl Matching {
         &shaped.columns()[..self.key_fields.len()]
     }
 
-    /// The rows that have a null in their key are null here.
+    /// The rows that match nothing, because of a null in their key, are null here.
     pub fn null_keys(&self, shaped: &RecordBatch) -> Option<NullBuffer> {
-        let nulls = self.keys(shaped).iter().map(|key| key.logical_nulls());
+        let nulls =
+            self.keys(shaped).iter().filter(|_| !self.nulls_match).map(|key| key.logical_nulls());
         nulls.reduce(|a, b| NullBuffer::union(a.as_ref(), b.as_ref()))?
     }
 
@@ -158,7 +162,10 @@ fn added_fields(
         )?,
         None => {
             let names = table.fields().iter().map(|field| field.name().clone());
-            names.enumerate().filter(|(position, _)| !keys.contains(position)).collect()
+            names
+                .enumerate()
+                .filter(|(position, _)| join.keep_keys || !keys.contains(position))
+                .collect()
         }
     };
     let field = |(position, mut name): (usize, String)| {

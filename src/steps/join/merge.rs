@@ -154,11 +154,7 @@ impl Merger {
             return Ok(());
         };
         let keys = self.order.keys(&rows)?;
-        let last = cursor.keys.iter().flatten().next_back().unwrap_or_default();
-        let before = std::iter::once(last).chain(keys.iter().flatten());
-        if let Some(index) =
-            before.zip(keys.iter().flatten()).position(|(before, key)| key < before)
-        {
+        if let Some(index) = Order::first_too_late(&cursor.keys, &keys) {
             let keys = rows.project(&Vec::from_iter(0..self.matching.key_fields.len()))?;
             let (name, row) = (["input", "table"][side], Row { batch: &keys, index });
             return Err(Error::new(format!(

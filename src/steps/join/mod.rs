@@ -23,8 +23,9 @@ pub use lookup::{Duplicates, Lookup};
 pub(super) use matching::Matching;
 pub(super) use pairs::{Pairs, key_and_field_builders};
 
-use crate::error::{Error, Result};
-use crate::state::CheckpointMode;
+use super::keyed::sort_key;
+use crate::error::{Error, Result, every};
+use crate::state::{CheckpointMode, Order};
 use crate::step::{Binder, Bound, Ports, Reads, Share, StepConfig};
 
 pub(super) const LEFT: usize = 0;
@@ -33,7 +34,7 @@ pub(super) const RIGHT: usize = 1;
 /// Gives a row for each pair of an input row and a table row whose keys are equal.
 ///
 /// It has the input's fields, then the table's without its keys; one whose name is taken gets the
-/// suffix `_right`. A null key matches nothing. Rows keep the input's order.
+/// suffix `_right`. By default a null key matches nothing. Rows keep the input's order.
 ///
 /// ```
 /// use samovar::steps::{Join, JoinType};
@@ -57,6 +58,16 @@ pub struct Join {
     /// How matches are found.
     #[serde(default)]
     method: JoinMethod,
+    /// For `method: merge`, the input's keys as a `sort` step has them, such as `id desc`. By
+    /// default, ascending with nulls last.
+    #[serde(default)]
+    sorted_by: Vec<String>,
+    /// Let a null key match a null key.
+    #[serde(default)]
+    nulls_match: bool,
+    /// Keep the keys of each side as they are, like its other fields.
+    #[serde(default)]
+    keep_keys: bool,
 }
 
 /// Which rows without a match a [`Join`] keeps. The other side's fields are then null.
@@ -83,7 +94,7 @@ pub enum JoinMethod {
     /// Reads the whole table first. Its rows without a match come last.
     #[default]
     Hash,
-    /// Reads both sides in step. Both must be sorted by the keys, ascending; if not, the run fails.
+    /// Reads both sides in step. Both must be sorted by the keys; if not, the run fails.
     Merge,
 }
 
@@ -102,8 +113,17 @@ impl JoinType {
 impl Join {
     /// An inner hash join with the rows of this step or port.
     pub fn new(table: impl Into<String>) -> Self {
-        let (keys, kind, method) = Default::default();
-        Self { table: table.into(), keys, fields: None, kind, method }
+        let (keys, kind, method, sorted_by, nulls_match, keep_keys) = Default::default();
+        Self {
+            table: table.into(),
+            keys,
+            fields: None,
+            kind,
+            method,
+            sorted_by,
+            nulls_match,
+            keep_keys,
+        }
     }
 
     key_and_field_builders!();
@@ -120,6 +140,24 @@ impl Join {
         Self { method, ..self }
     }
 
+    /// Says how both sides of a merge are sorted, by keys such as `id desc`.
+    #[must_use]
+    pub fn sorted_by(self, keys: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        Self { sorted_by: super::strings(keys), ..self }
+    }
+
+    /// Lets a null key match a null key.
+    #[must_use]
+    pub fn nulls_match(self) -> Self {
+        Self { nulls_match: true, ..self }
+    }
+
+    /// Keeps the keys of each side as they are.
+    #[must_use]
+    pub fn keep_keys(self) -> Self {
+        Self { keep_keys: true, ..self }
+    }
+
     /// For a step that has the same options, and finds the matches in its own way.
     pub(super) fn of(table: &str, keys: &Pairs, fields: Option<&Pairs>, kind: JoinType) -> Self {
         Self { keys: keys.clone(), fields: fields.cloned(), kind, ..Self::new(table) }
@@ -133,6 +171,22 @@ impl Join {
             }
             _ => Ok(()),
         }
+    }
+
+    /// The order of the sides of a merge.
+    fn order(&self, matching: &Matching, binder: &mut Binder) -> Result<Arc<Order>> {
+        if self.sorted_by.is_empty() {
+            return matching.by_key(LEFT);
+        }
+        let sorted =
+            every(self.sorted_by.iter().map(|it| sort_key(it, |name| binder.field(name))))?;
+        let keys = every(self.keys.0.iter().map(|(name, _)| binder.field(name)))?;
+        if !sorted.iter().map(|(position, _)| position).eq(&keys) {
+            return Err(Error::invalid("`sorted_by` must list the input's keys, in their order")
+                .about("sorted_by"));
+        }
+        let keys = Vec::from_iter(sorted.into_iter().map(|(_, options)| options).enumerate());
+        Order::new(&matching.sides[LEFT].schema, &keys)
     }
 
     /// `only` picks one match of several.
@@ -153,18 +207,26 @@ impl Join {
             self.keys.0.iter().map(|(left, right)| format!("{left} = {right}")).collect();
         let name = if only.is_some() { "lookup" } else { self.kind.name() };
         let is_merge = self.method == JoinMethod::Merge;
-        let bound = bound.resumable_as(format!(
-            "{name}{} on {}",
-            if is_merge { " by merge" } else { "" },
-            keys.join(", ")
-        ));
+        let mut shape =
+            format!("{name}{} on {}", if is_merge { " by merge" } else { "" }, keys.join(", "));
+        if self.nulls_match {
+            shape += ", where nulls match";
+        }
+        if !self.sorted_by.is_empty() {
+            if !is_merge {
+                return Err(Error::invalid("`sorted_by` means nothing without `method: merge`")
+                    .about("sorted_by"));
+            }
+            shape += &format!(", sorted by {}", self.sorted_by.join(", "));
+        }
+        let bound = bound.resumable_as(shape);
         Ok(match self.method {
             JoinMethod::Hash if matching.sides[RIGHT].is_kept => {
                 hash::add_stages(bound.outside_loops(), matching, store)
             }
             JoinMethod::Hash => hash::add_stages(bound, matching, store),
             JoinMethod::Merge => {
-                let order = matching.by_key(LEFT)?;
+                let order = self.order(&matching, binder)?;
                 let bound = bound.outside_loops().single("a merge reads both sides in order");
                 let bound = match binder.checkpoint_mode() {
                     Some(CheckpointMode::AtLeastOnce) => bound.not_resumable(

@@ -6,9 +6,12 @@ use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::run_groups::RunGroups;
+use super::runs::{NO_COPIES, Runs};
 use super::sort::{GatherStage, put_next_piece};
 use super::{Grouping, Groups, Merger, Results, StateLog};
-use crate::error::Result;
+use crate::error::{Error, Result};
+use crate::row::types;
 use crate::state::Reservation;
 use crate::step::{
     Binder, Bound, Context, Flow, Input, Output, Reads, Share, Snapshot, Sql, Step, StepConfig,
@@ -34,6 +37,13 @@ pub struct GroupBy {
     keys: Vec<String>,
     /// New fields, each an expression over aggregates and keys.
     aggregates: IndexMap<String, Sql>,
+    /// Group only consecutive rows. Each group goes on when the keys change, so the order stays and
+    /// one group is held at a time. A key that comes again later starts another group.
+    consecutive: bool,
+    /// With `consecutive`, give every input row, followed by the aggregates of its group.
+    keep_rows: bool,
+    /// Whether no input gives one row, whose keys are null. By default, only without keys.
+    row_if_empty: Option<bool>,
 }
 
 impl GroupBy {
@@ -53,18 +63,71 @@ impl GroupBy {
         self.aggregates.insert(name.into(), expression.into());
         self
     }
+
+    /// Groups only consecutive rows.
+    #[must_use]
+    pub fn consecutive(self) -> Self {
+        Self { consecutive: true, ..self }
+    }
+
+    /// Groups only consecutive rows, and gives each of them with the aggregates of its group.
+    #[must_use]
+    pub fn keep_rows(self) -> Self {
+        Self { keep_rows: true, ..self.consecutive() }
+    }
+
+    /// Sets whether no input gives one row.
+    #[must_use]
+    pub fn row_if_empty(self, gives_a_row: bool) -> Self {
+        Self { row_if_empty: Some(gives_a_row), ..self }
+    }
+
+    fn bind_consecutive(
+        &self,
+        grouping: Arc<Grouping>,
+        gives_a_row: bool,
+        binder: &Binder,
+    ) -> Result<Bound> {
+        let input = binder.input();
+        let runs = Runs::new(&input, &grouping.keys)?;
+        let (output, reads, what) = match self.keep_rows {
+            true => {
+                let fields =
+                    input.fields().iter().cloned().chain(grouping.aggregates.result_fields());
+                (types::schema_of(fields)?, Reads::NamedAndPassesTheRest, "rows with")
+            }
+            false => (Arc::clone(&grouping.results), Reads::Named, "group"),
+        };
+        let kept = self.keep_rows.then(|| [input, Arc::clone(&output)]);
+        Ok(Bound::new(output)
+            .reads(reads)
+            .blocking()
+            .single(NO_COPIES)
+            .resumable_as(format!("consecutive {what} {}", grouping.shape))
+            .stage(move || RunGroups::new(&grouping, &runs, gives_a_row, kept.clone())))
+    }
 }
 
 #[async_trait]
 impl StepConfig for GroupBy {
     async fn bind(&self, binder: &mut Binder) -> Result<Bound> {
         let grouping = Grouping::bind(binder, &self.keys, &self.aggregates)?;
+        let gives_a_row = self.row_if_empty.unwrap_or(self.keys.is_empty() && !self.keep_rows);
+        if self.keep_rows && (gives_a_row || !self.consecutive) {
+            let error =
+                Error::invalid("`keep_rows` needs `consecutive`, and excludes `row_if_empty`");
+            return Err(error.about("keep_rows"));
+        }
+        if self.consecutive {
+            return self.bind_consecutive(grouping, gives_a_row, binder);
+        }
         let bound = Bound::new(Arc::clone(&grouping.results))
             .reads(Reads::Named)
             .blocking()
             .resumable_as(format!("group {}", grouping.shape));
         let bound = match grouping.keys.is_empty() {
             true => bound.single("without keys, each would total only its share"),
+            false if gives_a_row => bound.single("each that got no input would give a row"),
             false => bound.shares([Share::Keys(grouping.key_fields.clone())]),
         };
         let partial = {
@@ -75,7 +138,8 @@ impl StepConfig for GroupBy {
             true => bound.stage(partial),
             false => bound.concurrent_stage(partial),
         };
-        Ok(bound.stage(move || FinalStage::new(&grouping)).concurrent_stage(|| GatherStage))
+        let bound = bound.stage(move || FinalStage::new(&grouping, gives_a_row));
+        Ok(bound.concurrent_stage(|| GatherStage))
     }
 }
 
@@ -126,12 +190,14 @@ struct FinalStage {
     /// With checkpoints, the same states as the merger has.
     log: Option<StateLog>,
     results: Option<Results>,
+    /// Whether there is a row even for no input.
+    gives_a_row: bool,
 }
 
 impl FinalStage {
-    fn new(grouping: &Arc<Grouping>) -> Self {
+    fn new(grouping: &Arc<Grouping>, gives_a_row: bool) -> Self {
         let merger = Merger::new(grouping, None);
-        Self { grouping: Arc::clone(grouping), merger, log: None, results: None }
+        Self { grouping: Arc::clone(grouping), merger, log: None, results: None, gives_a_row }
     }
 
     async fn merge(&mut self, states: &RecordBatch) -> Result<()> {
@@ -143,7 +209,7 @@ impl FinalStage {
     }
 
     async fn end_merging(&mut self) -> Result<Results> {
-        if self.grouping.keys.is_empty() && self.merger.is_empty() {
+        if self.gives_a_row && self.merger.is_empty() {
             self.merger = Merger::new(&self.grouping, Some(Groups::of_nothing(&self.grouping)?));
         }
         match self.log.take() {

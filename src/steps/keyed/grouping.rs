@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, RecordBatch};
+use arrow::array::{ArrayRef, RecordBatch, new_null_array};
 use arrow::datatypes::{FieldRef, Schema, SchemaRef};
 use indexmap::IndexMap;
 use tokio::task::spawn_blocking;
@@ -26,7 +26,7 @@ pub(crate) struct Grouping {
     /// What gives its states their meaning.
     pub shape: String,
     pub store: Store,
-    states: SchemaRef,
+    pub(super) states: SchemaRef,
     pub(super) states_by_key: Arc<Order>,
     pub(super) results_by_key: Arc<Order>,
 }
@@ -97,10 +97,11 @@ impl Groups {
         })
     }
 
-    /// The one group that there is without keys, before any row.
+    /// The one group that there can be without any row. Its keys are null.
     pub fn of_nothing(grouping: &Arc<Grouping>) -> Result<Self> {
         let mut groups = Self::new(grouping)?;
-        groups.keys.insert(&[], 1)?;
+        let keys = grouping.key_fields.iter().map(|key| new_null_array(key.data_type(), 1));
+        groups.keys.insert(&Vec::from_iter(keys), 1)?;
         groups.accumulators.touch(1)?;
         Ok(groups)
     }

@@ -7,8 +7,9 @@ use async_trait::async_trait;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::runs::{NO_COPIES, Runs};
 use crate::error::{Error, Result};
-use crate::row::batch;
+use crate::row::{Row, batch};
 use crate::state::{Block, KeyTable, Merge, Numbering, Order, Reservation, Sorter, Store};
 use crate::step::{
     Binder, Bound, Context, Flow, Input, Output, Ports, Reads, Setting, Share, Snapshot, Step,
@@ -33,6 +34,10 @@ use crate::steps::{TimeSpan, TimeUnit, strings};
 pub struct Unique {
     /// The fields to compare. By default, all.
     keys: Vec<String>,
+    /// Compare each row only with the one before it, which takes no memory.
+    consecutive: bool,
+    /// Send the other rows to `errors`, or else fail the run, rather than drop them.
+    reject: bool,
     /// Drop a row only if one with its key was kept less than this far from it in event time. Any
     /// other row that is behind the watermark goes to the port `late`.
     expire: Option<Setting<TimeSpan>>,
@@ -51,6 +56,18 @@ impl Unique {
     /// Compares whole rows.
     pub fn rows() -> Self {
         Self::default()
+    }
+
+    /// Compares each row only with the one before it.
+    #[must_use]
+    pub fn consecutive(self) -> Self {
+        Self { consecutive: true, ..self }
+    }
+
+    /// Sends the other rows to `errors`, or else fails the run.
+    #[must_use]
+    pub fn reject(self) -> Self {
+        Self { reject: true, ..self }
     }
 
     /// Remembers a key only for this long in event time.
@@ -77,6 +94,11 @@ impl StepConfig for Unique {
         let all: Vec<String> = input.fields().iter().map(|field| field.name().clone()).collect();
         let keys = if self.keys.is_empty() { &all } else { &self.keys };
         if let Some(expire) = &self.expire {
+            if self.consecutive || self.reject {
+                return Err(
+                    Error::invalid("`expire` excludes `consecutive` and `reject`").about("expire")
+                );
+            }
             return Expiring { expire, time: self.time.as_deref(), unit: self.unit }
                 .bind(keys, binder);
         }
@@ -85,6 +107,16 @@ impl StepConfig for Unique {
             return Err(error.about(option).help("add `expire`, or leave it out"));
         }
         let (keys, fields) = binder.keys(keys)?;
+        let names: Vec<&str> = fields.iter().map(|field| field.name().as_str()).collect();
+        let shape = format!("unique by {}", names.join(", "));
+        let bound = Bound::new(Arc::clone(&input)).reads(Reads::NamedAndPassesTheRest);
+        let sieve =
+            Sieve { rejects_by: self.reject.then(|| keys.clone()), width: input.fields().len() };
+        if self.consecutive {
+            let step = ConsecutiveStep { runs: Runs::new(&input, &keys)?, sieve };
+            let bound = bound.resumable_as(format!("consecutive {shape}")).single(NO_COPIES);
+            return Ok(bound.stage(move || step.clone()));
+        }
         let numbering = Numbering::new(&input);
         let plan = Arc::new(Plan {
             by_key: Order::ascending(&numbering.schema, keys.iter().copied())?,
@@ -93,6 +125,7 @@ impl StepConfig for Unique {
             keys,
             fields: fields.clone(),
             store,
+            sieve,
         });
         let step = move || UniqueStep {
             seen: KeyTable::new(&plan.fields),
@@ -102,17 +135,68 @@ impl StepConfig for Unique {
             phase: Phase::Passing,
             plan: Arc::clone(&plan),
         };
-        let names: Vec<&str> = fields.iter().map(|field| field.name().as_str()).collect();
-        let shape = format!("unique by {}", names.join(", "));
-        Ok(Bound::new(input)
-            .resumable_as(shape)
-            .reads(Reads::NamedAndPassesTheRest)
-            .shares([Share::Keys(fields)])
-            .stage(step))
+        Ok(bound.resumable_as(shape).shares([Share::Keys(fields)]).stage(step))
+    }
+}
+
+/// Keeps the first rows, and drops or rejects the others.
+#[derive(Clone)]
+struct Sieve {
+    /// The keys, if they are rejected.
+    rejects_by: Option<Vec<usize>>,
+    /// How many fields the input has.
+    width: usize,
+}
+
+impl Sieve {
+    fn apply(
+        &self,
+        rows: &RecordBatch,
+        firsts: BooleanBuffer,
+        output: &mut Output,
+    ) -> Result<RecordBatch> {
+        if let Some(keys) = &self.rejects_by {
+            let keys = rows.project(keys)?;
+            for index in (!&firsts).set_indices() {
+                let error = Error::new(format!(
+                    "the key ({}) has come before",
+                    Row { batch: &keys, index }
+                ));
+                let row = Row { batch: rows, index }.into_iter().take(self.width);
+                output.put_error(row, error.with_code("duplicate"))?;
+            }
+        }
+        batch::filter(rows, firsts)
+    }
+}
+
+#[derive(Clone)]
+struct ConsecutiveStep {
+    runs: Runs,
+    sieve: Sieve,
+}
+
+impl Step for ConsecutiveStep {
+    async fn init(&mut self, context: &mut Context) -> Result<()> {
+        self.runs.restore(context.restored()).await
+    }
+
+    async fn process_row(&mut self, input: &mut Input, output: &mut Output) -> Result<Flow> {
+        let Some(rows) = input.get_batch() else { return Ok(Flow::NeedInput) };
+        let firsts = self.sieve.apply(&rows, self.runs.starts(&rows)?, output)?;
+        self.runs.pass(&rows)?;
+        output.put_batch(firsts)?;
+        Ok(Flow::NeedInput)
+    }
+
+    async fn snapshot(&mut self, to: &mut Snapshot) -> Result<()> {
+        self.runs.save(to);
+        Ok(())
     }
 }
 
 struct Plan {
+    sieve: Sieve,
     keys: Vec<usize>,
     fields: Vec<FieldRef>,
     key_schema: SchemaRef,
@@ -152,7 +236,7 @@ impl UniqueStep {
         }
     }
 
-    fn first_seen(&mut self, rows: &RecordBatch) -> Result<RecordBatch> {
+    fn first_seen(&mut self, rows: &RecordBatch, output: &mut Output) -> Result<RecordBatch> {
         let mut next = self.seen.len();
         let numbers = self.seen.insert(&batch::columns(rows, &self.plan.keys), rows.num_rows())?;
         let is_new = BooleanBuffer::collect_bool(numbers.len(), |row| {
@@ -163,7 +247,7 @@ impl UniqueStep {
         if !self.reservation.try_resize(self.seen.size_when_grown()) {
             self.phase = Phase::Spilling(Sorter::new(&self.plan.by_key, &self.plan.store));
         }
-        batch::filter(rows, is_new)
+        self.plan.sieve.apply(rows, is_new, output)
     }
 }
 
@@ -199,7 +283,7 @@ impl Step for UniqueStep {
         }
         match (&mut self.phase, input.get_batch()) {
             (Phase::Passing, Some(rows)) => {
-                let rows = self.first_seen(&rows)?;
+                let rows = self.first_seen(&rows, output)?;
                 self.log(rows.project(&self.plan.keys)?).await?;
                 output.put_batch(rows)?;
             }
@@ -209,7 +293,8 @@ impl Step for UniqueStep {
                 let unseen = BooleanBuffer::collect_bool(numbers.len(), |row| {
                     numbers[row] == KeyTable::ABSENT
                 });
-                sorter.push(&self.numbering.apply(batch::filter(&rows, unseen)?)?).await?;
+                let rows = self.plan.sieve.apply(&rows, unseen, output)?;
+                sorter.push(&self.numbering.apply(rows)?).await?;
             }
             (Phase::Spilling(sorter), None) if input.is_ended() => {
                 (self.seen, self.seen_log) = (KeyTable::new(&[]), None);
@@ -222,7 +307,7 @@ impl Step for UniqueStep {
             (Phase::Thinning { by_key, last, by_number }, _) => match by_key.next_batch().await? {
                 Some(rows) => {
                     let starts = self.plan.by_key.key_starts(&rows, last)?;
-                    by_number.push(&batch::filter(&rows, starts)?).await?;
+                    by_number.push(&self.plan.sieve.apply(&rows, starts, output)?).await?;
                 }
                 None => self.phase = Phase::Emitting(by_number.finish().await?),
             },
