@@ -14,7 +14,6 @@ use datafusion_functions::unicode::planner::UnicodeFunctionPlanner;
 use datafusion_functions_aggregate::planner::AggregateFunctionPlanner;
 
 use super::functions::Function;
-use super::masks;
 use crate::error::{Error, Result};
 
 pub(super) struct Catalog {
@@ -28,10 +27,9 @@ impl Catalog {
     /// The catalog never changes, so all runs share one.
     pub fn get() -> &'static Self {
         static CATALOG: LazyLock<Catalog> = LazyLock::new(|| Catalog {
-            scalars: by_name(
-                [datafusion_functions::all_default_functions(), masks::functions()].concat(),
-                |function| (function.name(), function.aliases()),
-            ),
+            scalars: by_name(datafusion_functions::all_default_functions(), |function| {
+                (function.name(), function.aliases())
+            }),
             aggregates: by_name(
                 [
                     datafusion_functions_aggregate::all_default_aggregate_functions(),

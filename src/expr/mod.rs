@@ -9,7 +9,6 @@ mod exact;
 mod fill;
 mod functions;
 mod logical;
-mod masks;
 mod percentiles;
 mod rules;
 mod scalar;

@@ -57,6 +57,11 @@ impl Charset {
         })
     }
 
+    /// Changes UTF-8 into this encoding.
+    pub fn encode_text(&self, bytes: &mut Vec<u8>) -> Result<()> {
+        self.encode(bytes).map_err(lacks)
+    }
+
     /// Fails with the first character that the encoding lacks.
     fn encode(&self, bytes: &mut Vec<u8>) -> Result<(), char> {
         if self.encoding == UTF_8 || self.encoding.is_ascii_compatible() && bytes.is_ascii() {

@@ -45,6 +45,19 @@ pub(super) struct Format {
     pub grouping: Option<String>,
     pub currency: Option<String>,
     pub trim: Trim,
+    /// Whether a number without a mask is written with zeros up to its length, after a space or a
+    /// minus. So it is where a step lets the user give a mask, and that was left empty.
+    pub pads_numbers: bool,
+    pub has_lenient_dates: bool,
+    /// Whether other text may follow a number.
+    pub has_lenient_numbers: bool,
+    /// Of dates, as in `pt_BR`.
+    pub locale: Option<String>,
+    pub zone: Option<String>,
+    /// Of a string as bytes.
+    pub encoding: Option<String>,
+    /// Of a number as text, as in `half_up`.
+    pub rounding: Option<String>,
 }
 
 /// A named value, whose SQL is its name.
@@ -101,11 +114,15 @@ impl Kind {
             Self::String => Type::String,
             Self::Integer => Type::Integer,
             Self::Number => Type::Number,
-            Self::BigNumber => Type::Decimal { precision: 38, scale: 16 },
+            Self::BigNumber => Type::Decimal { precision: 38, scale: 18 },
             Self::Date | Self::Timestamp => Type::Timestamp,
             Self::Boolean => Type::Boolean,
             Self::Binary => Type::Binary,
         }
+    }
+
+    pub fn is_numeric(self) -> bool {
+        matches!(self, Self::Integer | Self::Number | Self::BigNumber)
     }
 
     pub fn or(self, other: Self) -> Self {
@@ -123,6 +140,16 @@ impl Trim {
         ];
         xml.choice(path, &words)
     }
+
+    /// What `kettle_trim` calls it; empty for none.
+    pub fn side(self) -> &'static str {
+        match self {
+            Self::None => "",
+            Self::Left => "left",
+            Self::Right => "right",
+            Self::Both => "both",
+        }
+    }
 }
 
 impl Format {
@@ -138,6 +165,9 @@ impl Format {
             grouping: text("group|grouping_symbol"),
             currency: text("currency|currency_symbol"),
             trim: Trim::read(xml, "trim_type|trimtype"),
+            pads_numbers: true,
+            rounding: text("roundingType|rounding_type"),
+            ..Self::default()
         }
     }
 }

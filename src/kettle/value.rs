@@ -1,11 +1,20 @@
 //! A SQL expression with Kettle's type, and Kettle's rules for nulls and conversion.
 
+mod compare;
+mod convert;
+mod masks;
+mod rules;
+
 use datafusion_sql::sqlparser::keywords::ALL_KEYWORDS;
 
 use super::field::{Format, Kind};
-use super::xml::{unsupported, verbatim};
-use crate::error::Result;
+use super::xml::verbatim;
 use crate::row::Type;
+#[allow(unused_imports)]
+pub(super) use compare::Comparison;
+#[allow(unused_imports)]
+pub(super) use convert::scale;
+pub(super) use rules::Rules;
 
 #[derive(Clone, Debug)]
 pub(super) struct Value {
@@ -43,14 +52,6 @@ impl Value {
         Self::new(format!("'{}'", template.replace('\'', "''")), Kind::String)
     }
 
-    /// A constant that a file gives as text. An empty one is null.
-    pub fn constant(text: &str, kind: Kind, format: &Format) -> Result<Self> {
-        match text {
-            "" => Ok(Self::null(kind).with_format(format)),
-            _ => Self::text(text).parse(kind, format),
-        }
-    }
-
     /// A field's name in SQL.
     pub fn identifier(name: &str) -> String {
         let is_word = name.starts_with(|it: char| it.is_ascii_lowercase())
@@ -68,12 +69,13 @@ impl Value {
     /// The same with null for an empty string: what Kettle compares, groups and stores.
     pub fn nulled(&self) -> Self {
         match self.may_be_empty {
-            true => Self {
+            true if self.sql == "''" => Self::null(self.kind).with_format(&self.format),
+            true if !self.is_constant() => Self {
                 sql: format!("nullif({}, '')", self.sql),
                 may_be_empty: false,
                 ..self.clone()
             },
-            false => self.clone(),
+            _ => self.clone(),
         }
     }
 
@@ -82,44 +84,38 @@ impl Value {
         format!("({} is null)", self.nulled().sql)
     }
 
-    /// Converts it as Kettle does: by its own format, whichever side is the text.
-    pub fn to(&self, kind: Kind) -> Result<Self> {
-        let Self { sql, format, .. } = self;
-        let mask = |default: &str| Self::text(format.mask.as_deref().unwrap_or(default)).sql;
-        let sql = match (self.kind, kind) {
-            (from, to) if from == to || to == Kind::None => return Ok(self.clone()),
-            (Kind::None, _) => Self::null(kind).sql,
-            (Kind::String, Kind::Date | Kind::Timestamp) => {
-                format!(
-                    "parse_timestamp({}, {})",
-                    self.nulled().sql,
-                    mask("yyyy/MM/dd HH:mm:ss.SSS")
-                )
-            }
-            (Kind::String, Kind::Boolean) => {
-                format!("(upper({}) in ('Y', 'YES', 'TRUE', '1'))", self.nulled().sql)
-            }
-            (Kind::Date | Kind::Timestamp, Kind::String) => {
-                format!("format_timestamp({sql}, {})", mask("yyyy/MM/dd HH:mm:ss.SSS"))
-            }
-            (Kind::Integer, Kind::String) => format!("format_number({sql}, {})", mask("0")),
-            (Kind::Number | Kind::BigNumber, Kind::String) => {
-                format!("format_number({sql}, {})", mask("0.0#########"))
-            }
-            (Kind::Boolean, Kind::String) => {
-                format!("case {sql} when true then 'Y' when false then 'N' end")
-            }
-            (Kind::Number, Kind::Integer) => cast(&format!("floor({sql} + 0.5)"), Type::Integer),
-            (Kind::Binary, _) | (_, Kind::Binary) => return Err(unsupported("converting bytes")),
-            _ => cast(&self.nulled().sql, kind.native()),
+    /// Whether it is written out, and is neither null nor an empty string.
+    pub fn is_constant(&self) -> bool {
+        let sql = &*self.sql;
+        let is_quoted = |rest: &str| !rest.trim_matches('\'').contains('\'');
+        let is_number = |text: &str| {
+            text.starts_with(|it: char| it.is_ascii_digit()) && text.parse::<f64>().is_ok()
         };
-        Ok(Self { may_be_empty: false, ..Self::new(sql, kind) }.with_format(format))
+        match self.kind {
+            Kind::String => self.as_text().is_some_and(|it| !it.is_empty()),
+            Kind::Boolean => matches!(sql, "true" | "false"),
+            Kind::Date | Kind::Timestamp => sql.strip_prefix("timestamp ").is_some_and(is_quoted),
+            _ => {
+                is_number(sql.strip_prefix("(-").and_then(|it| it.strip_suffix(')')).unwrap_or(sql))
+            }
+        }
     }
 
-    /// Converts it by `format` in place of its own, as a reader does with the text of a field.
-    pub fn parse(&self, kind: Kind, format: &Format) -> Result<Self> {
-        Ok(self.clone().with_format(format).to(kind)?.with_format(format))
+    pub fn is_always_null(&self) -> bool {
+        self.sql == Self::null(self.kind).sql
     }
+
+    /// The string that it is, if that is written out and has no variable.
+    pub fn as_text(&self) -> Option<String> {
+        let inner = self.sql.strip_prefix('\'')?.strip_suffix('\'')?;
+        let is_plain = !inner.replace("''", "").contains('\'') && !inner.contains("${");
+        is_plain.then(|| inner.replace("''", "'"))
+    }
+}
+
+/// Whether Kettle reads a text as true.
+pub(super) fn is_true(text: &str) -> bool {
+    ["Y", "YES", "TRUE", "1"].iter().any(|it| it.eq_ignore_ascii_case(text))
 }
 
 pub(super) fn cast(sql: &str, to: Type) -> String {

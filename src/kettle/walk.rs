@@ -17,6 +17,7 @@ use super::lowering::Lowering;
 use super::options;
 use super::scope::Scope;
 use super::steps::{self, StepType};
+use super::value::Rules;
 use super::xml::{Reading, Xml, is_unsupported, unset_variable, unsupported};
 use crate::definition::Whole;
 use crate::error::{Error, Result};
@@ -64,10 +65,11 @@ impl<'a> Walk<'a> {
     /// With `wanted`, only the steps that feed that one are lowered.
     pub async fn lower(&mut self, assembly: &mut Assembly, wanted: Option<&str>) -> Result<()> {
         let is_wanted = wanted.map(|name| self.graph.feeding(name)).transpose()?;
+        let rules = Rules::of(self.scope)?;
         for at in self.graph.order.clone() {
             if is_wanted.as_ref().is_none_or(|it| it[at]) {
                 for copy in 0..self.spreads[at].copies {
-                    self.lower_copy(assembly, at, copy).await;
+                    Arc::clone(&rules).during(self.lower_copy(assembly, at, copy)).await;
                 }
             }
         }

@@ -71,6 +71,13 @@ struct Options {
     /// Whether to read as Java does by default: 31 February is 3 March, and what follows a value
     /// is ignored.
     lenient: bool,
+    /// Whether to read Java's loose spellings, but no day that does not exist, and no number that
+    /// other text follows.
+    tolerant: bool,
+    /// Whether a timestamp such as `2026-01-31 23:59:59.5` is read too, whatever the format is.
+    or_iso: bool,
+    /// How a number is rounded for writing, such as `half_up` or `floor`. By default, `half_even`.
+    rounding: Given,
 }
 
 // An option that may be left out but not left empty, as YAML leaves `format: #,##0`.
@@ -142,10 +149,19 @@ impl<'de, T: Written> Visitor<'de> for ShortOrLong<T> {
 
     fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<T, A::Error> {
         let it = Options::deserialize(MapAccessDeserializer::new(map))?;
-        let [format, locale, zone, decimal, grouping, currency] =
-            [it.format, it.locale, it.zone, it.decimal, it.grouping, it.currency].map(|it| it.0);
-        let lenient = it.lenient;
-        T::long(it.kind, Mask { format, locale, zone, decimal, grouping, currency, lenient })
+        let mask = Mask {
+            format: it.format.0,
+            locale: it.locale.0,
+            zone: it.zone.0,
+            decimal: it.decimal.0,
+            grouping: it.grouping.0,
+            currency: it.currency.0,
+            rounding: it.rounding.0,
+            lenient: it.lenient,
+            tolerant: it.tolerant,
+            or_iso: it.or_iso,
+        };
+        T::long(it.kind, mask)
     }
 }
 

@@ -18,7 +18,11 @@ mod arguments;
 mod call;
 mod site;
 
+mod conversions;
 mod kettle_hash;
+mod kettle_values;
+mod masks;
+mod numbers;
 
 use arguments::{Any, Boolean, Bytes, Integer, Nullable, Number, Text, Timestamp};
 use call::{Call, Kernel};
@@ -27,7 +31,11 @@ use crate::error::Result;
 
 const TOPICS: &[&[Function]] = &[
     // One line for each file.
+    conversions::FUNCTIONS,
     kettle_hash::FUNCTIONS,
+    kettle_values::FUNCTIONS,
+    masks::FUNCTIONS,
+    numbers::FUNCTIONS,
 ];
 
 #[derive(Debug)]

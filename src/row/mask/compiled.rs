@@ -35,10 +35,13 @@ enum Form {
 impl CompiledMask {
     pub(super) fn new(mask: &Mask, kind: Type) -> Result<Self> {
         let applies: &[&str] = match kind {
-            Type::Date | Type::Timestamp => &["format", "locale", "lenient", "zone"],
-            Type::Integer | Type::Number | Type::Decimal { .. } => {
-                &["format", "locale", "lenient", "decimal", "grouping", "currency"]
+            Type::Date | Type::Timestamp => {
+                &["format", "locale", "lenient", "tolerant", "or_iso", "zone"]
             }
+            Type::Integer | Type::Number | Type::Decimal { .. } => &[
+                "format", "locale", "lenient", "tolerant", "decimal", "grouping", "currency",
+                "rounding",
+            ],
             Type::Boolean => &["format"],
             Type::String | Type::Binary | Type::Null => &[],
         };

@@ -23,9 +23,6 @@ pub(crate) use compiled::CompiledMask;
 /// What the metadata keys start with that hold the mask a field is written with.
 const KEY: &str = "samovar.mask.";
 
-const OPTIONS: [&str; 7] =
-    ["format", "locale", "decimal", "grouping", "currency", "lenient", "zone"];
-
 /// How the values of a field are spelled. Its texts may hold `${name}`.
 ///
 /// ```
@@ -41,13 +38,19 @@ pub struct Mask {
     pub(crate) format: Option<String>,
     pub(crate) locale: Option<String>,
     pub(crate) zone: Option<String>,
-    pub(super) decimal: Option<String>,
-    pub(super) grouping: Option<String>,
-    pub(super) currency: Option<String>,
-    pub(super) lenient: bool,
+    pub(crate) decimal: Option<String>,
+    pub(crate) grouping: Option<String>,
+    pub(crate) currency: Option<String>,
+    pub(crate) rounding: Option<String>,
+    pub(crate) lenient: bool,
+    pub(crate) tolerant: bool,
+    pub(crate) or_iso: bool,
 }
 
 impl Mask {
+    /// The options that are true or false.
+    pub(crate) const FLAGS: [&str; 3] = ["lenient", "tolerant", "or_iso"];
+
     /// A pattern such as `dd/MM/yyyy`, `#,##0.00` or `Y/N`. [`Mask::default`] has none.
     pub fn new(format: impl Into<String>) -> Self {
         Self { format: Some(format.into()), ..Self::default() }
@@ -87,6 +90,30 @@ impl Mask {
     #[must_use]
     pub fn lenient(self) -> Self {
         Self { lenient: true, ..self }
+    }
+
+    /// Reads Java's loose spellings, but no day that does not exist, and no number that other text
+    /// follows.
+    #[must_use]
+    pub fn tolerant(self) -> Self {
+        Self { tolerant: true, ..self }
+    }
+
+    /// Also reads a timestamp such as `2026-01-31 23:59:59.5`, whatever the pattern is.
+    #[must_use]
+    pub fn or_iso(self) -> Self {
+        Self { or_iso: true, ..self }
+    }
+
+    /// Writes numbers by a rule such as `half_up` or `floor`, in place of `half_even`.
+    #[must_use]
+    pub fn rounding(self, rule: impl Into<String>) -> Self {
+        Self { rounding: Some(rule.into()), ..self }
+    }
+
+    /// Whether it takes the spellings that Java does.
+    fn is_loose(&self) -> bool {
+        self.lenient || self.tolerant
     }
 
     /// The same with each `${name}` replaced.
@@ -133,14 +160,24 @@ impl Mask {
     }
 
     /// The name and value of each option that is given.
-    fn options(&self) -> impl Iterator<Item = (&'static str, &str)> {
-        let Self { format, locale, decimal, grouping, currency, lenient, zone } = self;
-        let [a, b, c, d, e] = [format, locale, decimal, grouping, currency].map(Option::as_deref);
-        let values = [a, b, c, d, e, lenient.then_some("true"), zone.as_deref()];
-        OPTIONS.into_iter().zip(values).filter_map(|(name, text)| Some((name, text?)))
+    pub(crate) fn options(&self) -> impl Iterator<Item = (&'static str, &str)> {
+        let flag = |is_set: bool| is_set.then_some("true");
+        let options = [
+            ("format", self.format.as_deref()),
+            ("locale", self.locale.as_deref()),
+            ("decimal", self.decimal.as_deref()),
+            ("grouping", self.grouping.as_deref()),
+            ("currency", self.currency.as_deref()),
+            ("lenient", flag(self.lenient)),
+            ("zone", self.zone.as_deref()),
+            ("rounding", self.rounding.as_deref()),
+            ("tolerant", flag(self.tolerant)),
+            ("or_iso", flag(self.or_iso)),
+        ];
+        options.into_iter().filter_map(|(name, text)| Some((name, text?)))
     }
 
-    fn set(&mut self, name: &str, text: String) {
+    pub(crate) fn set(&mut self, name: &str, text: String) {
         match name {
             "format" => self.format = Some(text),
             "locale" => self.locale = Some(text),
@@ -148,6 +185,9 @@ impl Mask {
             "grouping" => self.grouping = Some(text),
             "currency" => self.currency = Some(text),
             "lenient" => self.lenient = true,
+            "tolerant" => self.tolerant = true,
+            "or_iso" => self.or_iso = true,
+            "rounding" => self.rounding = Some(text),
             "zone" => self.zone = Some(text),
             _ => {}
         }

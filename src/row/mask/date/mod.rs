@@ -22,6 +22,9 @@ pub(super) struct DateMask {
     zone: Zone,
     weeks: Weeks,
     is_lenient: bool,
+    /// Whether widths, and what follows the value, do not matter.
+    is_loose: bool,
+    or_iso: bool,
     /// A year of two digits lies in the hundred years from this time.
     century: NaiveDateTime,
 }
@@ -61,7 +64,7 @@ enum Piece {
 impl DateMask {
     pub fn new(mask: &Mask, locale: &'static Locale) -> Result<Self> {
         let pieces = match &mask.format {
-            Some(pattern) => pieces(pattern, locale, mask.lenient)?,
+            Some(pattern) => pieces(pattern, locale, mask.is_loose() && !mask.or_iso)?,
             None if mask.zone.is_some() => Vec::new(),
             None => {
                 return Err(Error::invalid("the mask of a date or a timestamp needs a `format`")
@@ -74,6 +77,8 @@ impl DateMask {
             zone: mask.zone.as_deref().map_or(Ok(Zone::UTC), Zone::named)?,
             weeks: locale.weeks,
             is_lenient: mask.lenient,
+            is_loose: mask.is_loose(),
+            or_iso: mask.or_iso,
             century: Utc::now().naive_utc() - Months::new(80 * 12),
         })
     }
@@ -100,7 +105,7 @@ impl DateMask {
     }
 }
 
-fn pieces(pattern: &str, locale: &'static Locale, is_lenient: bool) -> Result<Vec<Piece>> {
+fn pieces(pattern: &str, locale: &'static Locale, counts_millis: bool) -> Result<Vec<Piece>> {
     let characters = characters(pattern)?;
     let is_letter = |(it, is_quoted): (char, bool)| it.is_ascii_alphabetic() && !is_quoted;
     let runs = || characters.chunk_by(|a, b| a == b || !is_letter(*a) && !is_letter(*b));
@@ -138,7 +143,7 @@ fn pieces(pattern: &str, locale: &'static Locale, is_lenient: bool) -> Result<Ve
             'h' => Piece::Number { unit: Unit::HourOfHalf, width, zero_as: Some(12) },
             'm' => number(Unit::Minute),
             's' => number(Unit::Second),
-            'S' if is_lenient => Piece::Millis { width },
+            'S' if counts_millis => Piece::Millis { width },
             'S' => Piece::Fraction { width },
             'z' => Piece::ZoneName { is_long },
             'Z' => Piece::Offset,

@@ -43,6 +43,11 @@ impl DateMask {
     #[inline(always)]
     fn local<'a>(&self, text: Text<'a>) -> Option<(i64, Option<Stated<'a>>)> {
         match &self.fixed {
+            _ if self.or_iso
+                && let Some(time) = iso(text.bytes()) =>
+            {
+                Some((time, Some(Stated::Offset(0))))
+            }
             Some(fixed) if let Some(local) = fixed.read(text) => Some((local, None)),
             _ if self.pieces.is_empty() => plain(text.bytes()),
             _ => self.piece_by_piece(str::from_utf8(text.bytes()).ok()?),
@@ -72,7 +77,8 @@ impl DateMask {
             given.set(unit, first_year + 100);
             local = given.resolve(self.weeks, self.is_lenient)?;
         }
-        let fits = self.is_lenient || rest.is_empty() && given.agree_with(local, self.weeks);
+        let fits = self.is_lenient
+            || (rest.is_empty() || self.is_loose) && given.agree_with(local, self.weeks);
         // A far year would overflow when the zone is applied.
         (fits && local.unsigned_abs() < 1 << 60).then_some((local, stated))
     }
@@ -81,6 +87,17 @@ impl DateMask {
 fn plain<'a>(bytes: &[u8]) -> Option<(i64, Option<Stated<'a>>)> {
     let has_offset = bytes.iter().skip("yyyy-MM-dd".len()).any(|byte| b"Z+-".contains(byte));
     Some((parse::timestamp(bytes, Spelling::Lenient)?, has_offset.then_some(Stated::Offset(0))))
+}
+
+/// A whole date and time without a zone. Digits past the microsecond are dropped.
+fn iso(bytes: &[u8]) -> Option<i64> {
+    let (time, fraction) = bytes.split_at_checked("yyyy-MM-dd HH:mm:ss".len())?;
+    let is_fraction = match fraction {
+        [b'.', digits @ ..] => digits.iter().all(u8::is_ascii_digit),
+        other => other.is_empty(),
+    };
+    (is_fraction && time[4] == b'-' && time[10] == b' ' && time[16] == b':').then_some(())?;
+    parse::timestamp(&bytes[..time.len() + fraction.len().min(7)], Spelling::Lenient)
 }
 
 struct Reading<'m, 'a> {
@@ -95,7 +112,7 @@ struct Reading<'m, 'a> {
 impl<'a> Reading<'_, 'a> {
     /// `abuts` says whether digits come right before the piece, and right after it.
     fn piece(&mut self, piece: &Piece, abuts: [bool; 2]) -> Option<()> {
-        let (start, is_lenient) = (self.rest, self.mask.is_lenient);
+        let (start, &DateMask { is_lenient, is_loose, .. }) = (self.rest, self.mask);
         let text = start.trim_start_matches([' ', '\t']);
         let (unit, value) = match *piece {
             Piece::Text(ref plain) => {
@@ -113,7 +130,7 @@ impl<'a> Reading<'_, 'a> {
                 let digits = self.digits(text, width, abuts)?;
                 let (micros, beyond) = digits.split_at(digits.len().min(6));
                 let scale = 10_i64.pow(6 - micros.len() as u32);
-                beyond.bytes().all(|digit| digit == b'0').then_some(())?;
+                (is_loose || beyond.bytes().all(|digit| digit == b'0')).then_some(())?;
                 (Unit::Micro, number(micros)? * scale)
             }
             Piece::Millis { width } => {
@@ -127,7 +144,7 @@ impl<'a> Reading<'_, 'a> {
                 } else {
                     // To read `26` as the year 26 would hide a mistake.
                     let least = if width <= 2 { 4 } else { width.min(4) };
-                    (unit, number(digits).filter(|_| is_lenient || digits.len() >= least)?)
+                    (unit, number(digits).filter(|_| is_loose || digits.len() >= least)?)
                 }
             }
             Piece::Number { unit, width, zero_as } => {
@@ -138,7 +155,7 @@ impl<'a> Reading<'_, 'a> {
             }
         };
         let before = self.given.set(unit, value);
-        (is_lenient || before.is_none_or(|before| before == value)).then_some(())
+        (is_loose || before.is_none_or(|before| before == value)).then_some(())
     }
 
     fn zone(&mut self, (stated, rest): (Stated<'a>, &'a str)) -> Option<()> {
@@ -159,7 +176,7 @@ impl<'a> Reading<'_, 'a> {
         let spaces = self.rest.len() - text.len();
         let most = if leads { width.saturating_sub(spaces) } else { usize::MAX };
         let len = text.bytes().take(most).take_while(u8::is_ascii_digit).count();
-        let is_cut_short = (follows || leads) && spaces + len < width && !self.mask.is_lenient;
+        let is_cut_short = (follows || leads) && spaces + len < width && !self.mask.is_loose;
         self.rest = &text[len..];
         (len > 0 && !is_cut_short).then_some(&text[..len])
     }

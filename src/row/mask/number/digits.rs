@@ -2,6 +2,8 @@
 
 use std::cmp::Ordering;
 
+use crate::row::Rounding;
+
 /// Those that are exact as floats.
 pub(super) const POWERS_OF_TEN: [f64; 23] = {
     let (mut powers, mut at) = ([1.0; 23], 1);
@@ -50,16 +52,25 @@ impl Digits {
         self.digits[..self.len].get(place as usize).copied().unwrap_or(b'0')
     }
 
-    /// Rounds to `keep` digits, and a tie to the even one. What looks like a tie in the shortest
-    /// digits of a `float` is settled by its exact value.
-    pub fn round(mut self, keep: i32, float: Option<f64>) -> Self {
-        let Ok(kept) = usize::try_from(keep) else { return self.cut(0) };
+    /// Rounds to `keep` digits. What looks like a tie in the shortest digits of a `float` is
+    /// settled by its exact value.
+    pub fn round(
+        mut self,
+        keep: i32,
+        float: Option<f64>,
+        rounding: Rounding,
+        is_negative: bool,
+    ) -> Self {
+        let kept = keep.max(0) as usize;
         let Some(dropped @ [_, ..]) = self.digits[..self.len].get(kept..) else { return self };
-        let to_half =
-            dropped.cmp(b"5").then_with(|| float.map_or(Ordering::Equal, |it| self.error(it)));
-        if to_half.is_lt() || to_half.is_eq() && self.at(keep - 1).is_multiple_of(2) {
+        let to_half = match keep {
+            ..0 => Ordering::Less,
+            _ => dropped.cmp(b"5").then_with(|| float.map_or(Ordering::Equal, |it| self.error(it))),
+        };
+        if !rounding.goes_up(is_negative, !self.at(keep - 1).is_multiple_of(2), to_half) {
             return self.cut(kept);
         }
+        self.point -= keep.min(0);
         match self.digits[..kept].iter().rposition(|digit| *digit != b'9') {
             Some(last) => (self.digits[last], self.len) = (self.digits[last] + 1, last + 1),
             None => (self.digits[0], self.len, self.point) = (b'1', 1, self.point + 1),
@@ -84,7 +95,7 @@ impl Digits {
     }
 }
 
-/// `value` in units of its last decimal, rounded as [`Digits::round`] does, if that has at most 15
+/// `value` in units of its last decimal, with a tie rounded to the even digit, if that has at most 15
 /// digits.
 #[inline(always)]
 pub(super) fn rounded_units(value: f64, decimals: usize) -> Option<u64> {

@@ -8,6 +8,7 @@ use super::Mask;
 use super::locale::Locale;
 use super::pattern::{characters, mistake};
 use crate::error::{Error, Result};
+use crate::row::Rounding;
 
 const SPACES: [char; 3] = [' ', '\u{a0}', '\u{202f}'];
 const INFINITY: &str = "∞";
@@ -27,6 +28,9 @@ pub(super) struct NumberMask {
     locale: &'static Locale,
     has_pattern: bool,
     is_lenient: bool,
+    /// Whether groups may have any size, and an integer may lose decimals.
+    is_loose: bool,
+    rounding: Rounding,
 }
 
 /// How many digits are written, and where.
@@ -95,11 +99,14 @@ impl NumberMask {
         let [decimal, grouping] = separators(mask, usual)?;
         let symbol = |text: &str| Symbol::new(text, mask.lenient);
         let affix = |text: String| symbol(&text).spaces_optional(!mask.lenient);
-        let may_have_groups = mask.format.is_none() || mask.grouping.is_some() && !mask.lenient;
+        let may_have_groups = mask.format.is_none() || mask.grouping.is_some() && !mask.is_loose();
         Ok(Self {
             positive: positive.affixes.map(affix),
             negative: signed.map(affix),
-            groups: layout.groups.or(may_have_groups.then_some([3; 2])),
+            groups: layout
+                .groups
+                .or(may_have_groups.then_some([3; 2]))
+                .filter(|_| decimal != grouping),
             layout,
             shift: positive.shift,
             decimal: symbol(decimal),
@@ -108,6 +115,8 @@ impl NumberMask {
             locale,
             has_pattern: mask.format.is_some(),
             is_lenient: mask.lenient,
+            is_loose: mask.is_loose(),
+            rounding: mask.rounding.as_deref().map_or(Ok(Rounding::HalfEven), str::parse)?,
         })
     }
 }
@@ -124,7 +133,7 @@ fn separators<'a>(mask: &'a Mask, usual: [&'a str; 2]) -> Result<[&'a str; 2]> {
     }
     let other = |symbol, at: usize| if symbol == usual[at] { usual[1 - at] } else { usual[at] };
     match given.map(|it| it.1) {
-        [Some(decimal), Some(grouping)] if decimal == grouping => {
+        [Some(decimal), Some(grouping)] if decimal == grouping && !mask.is_loose() => {
             Err(Error::invalid("`decimal` and `grouping` must differ").about("grouping"))
         }
         [Some(decimal), grouping] => Ok([decimal, grouping.unwrap_or(other(decimal, 1))]),

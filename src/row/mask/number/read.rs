@@ -20,7 +20,7 @@ impl NumberMask {
         let found = self.find(text.bytes())?;
         match found.units {
             Some(units) if found.exponent == 0 => Some(found.signed(units as i64)),
-            _ => found.scaled(0, self.is_lenient)?.try_into().ok(),
+            _ => found.scaled(0, self.is_loose)?.try_into().ok(),
         }
     }
 
@@ -100,12 +100,12 @@ impl NumberMask {
                             && (text[0] != b'0' || self.layout.least_whole > groups[0])
                     }
                 };
-                (fits || self.is_lenient).then_some(())?;
+                (fits || self.is_loose).then_some(())?;
                 let len;
                 (len, rest) = take_digits(group, &mut units);
                 (whole, last) = (whole + len, Some(len));
             }
-            (last.is_none_or(|len| len == groups[0]) || self.is_lenient).then_some(())?;
+            (last.is_none_or(|len| len == groups[0]) || self.is_loose).then_some(())?;
         }
         let (fraction, rest) =
             self.decimal.strip(rest).map_or((0, rest), |it| take_digits(it, &mut units));

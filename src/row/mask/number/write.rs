@@ -2,7 +2,7 @@
 
 use super::digits::{self, Digits, POWERS_OF_TEN};
 use super::{INFINITY, Layout, NumberMask};
-use crate::row::format;
+use crate::row::{Rounding, format};
 
 /// The most decimals of the quick way. A mask with more still takes it for a value with fewer.
 const QUICK_DECIMALS: usize = 6;
@@ -17,7 +17,10 @@ impl NumberMask {
             (Ok(units), 0..=18) if scale as usize <= most_fraction && exponent.is_none() => {
                 self.quickly(units as u64, scale as usize, least, to);
             }
-            _ => self.digits(Digits::of_units(units.unsigned_abs(), scale), None, least, to),
+            _ => {
+                let digits = Digits::of_units(units.unsigned_abs(), scale);
+                self.digits(self.rounded(digits, None, units < 0), least, to);
+            }
         });
     }
 
@@ -31,13 +34,18 @@ impl NumberMask {
         let size = value.abs() * POWERS_OF_TEN[self.shift as usize];
         let (scale, least) = (most_fraction.min(QUICK_DECIMALS), self.least_fraction(decimals));
         let is_whole = |units: &u64| {
-            scale == most_fraction || *units as i64 as f64 / POWERS_OF_TEN[scale] == size
+            scale == most_fraction && self.rounding == Rounding::HalfEven
+                || *units as i64 as f64 / POWERS_OF_TEN[scale] == size
         };
         let units = digits::rounded_units(size, scale).filter(is_whole);
         self.with_affixes(value.is_sign_negative(), to, |to| match units {
             Some(units) if exponent.is_none() => self.quickly(units, scale, least, to),
             _ if size.is_infinite() => to.extend_from_slice(INFINITY.as_bytes()),
-            _ => self.digits(Digits::of_float(size), Some(size), least, to),
+            _ => self.digits(
+                self.rounded(Digits::of_float(size), Some(size), value < 0.0),
+                least,
+                to,
+            ),
         });
     }
 
@@ -75,20 +83,24 @@ impl NumberMask {
     }
 
     #[inline(never)]
-    fn digits(&self, digits: Digits, float: Option<f64>, least: usize, to: &mut Vec<u8>) {
+    fn rounded(&self, digits: Digits, float: Option<f64>, is_negative: bool) -> Digits {
+        let Layout { most_whole, most_fraction, exponent, .. } = self.layout;
+        let whole = if exponent.is_some() { most_whole as i32 } else { digits.point };
+        digits.round(whole + most_fraction as i32, float, self.rounding, is_negative)
+    }
+
+    #[inline(never)]
+    fn digits(&self, digits: Digits, least: usize, to: &mut Vec<u8>) {
         if let Some(width) = self.layout.exponent {
-            return self.scientific(digits, float, width, to);
+            return self.scientific(digits, width, to);
         }
-        let keep = digits.point + self.layout.most_fraction as i32;
-        let digits = digits.round(keep, float);
         let whole = (digits.point.max(0) as usize).max(self.layout.least_whole);
         let fraction = ((digits.len as i32 - digits.point).max(0) as usize).max(least);
         self.lay_out(whole, fraction, |place| digits.at(digits.point + place), to);
     }
 
-    fn scientific(&self, digits: Digits, float: Option<f64>, width: usize, to: &mut Vec<u8>) {
-        let Layout { least_whole, most_whole, least_fraction, most_fraction, .. } = self.layout;
-        let digits = digits.round((most_whole + most_fraction) as i32, float);
+    fn scientific(&self, digits: Digits, width: usize, to: &mut Vec<u8>) {
+        let Layout { least_whole, most_whole, least_fraction, .. } = self.layout;
         // `##0.0E0` asks for an exponent that is a multiple of three.
         let is_stepped = most_whole > least_whole.max(1);
         let whole = match digits.len {

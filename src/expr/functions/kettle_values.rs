@@ -1,0 +1,77 @@
+//! How Kettle trims, compares and takes in strings.
+
+use std::cmp::Ordering;
+
+use super::{Boolean, Call, Function, Nullable, Text};
+use crate::error::{Error, Result};
+
+pub(super) const FUNCTIONS: &[Function] = &[
+    Function::new("kettle_trim", &["text", "side"], |call| {
+        let trim = trimmer(call, "side")?.unwrap_or(|text| text.trim_matches(is_space));
+        call.write(Text("text"), move |text, out: &mut String| {
+            out.push_str(trim(text));
+            Ok(true)
+        })
+    }),
+    // The text of a field in a file. It is empty if it is blank, or is the word for null.
+    Function::new("kettle_field", &["text", "null_if", "if_null", "trim"], |call| {
+        let null_if = call.option(Text("null_if"))?.unwrap_or_default().to_owned();
+        let if_null = call.option(Text("if_null"))?.map(str::to_owned);
+        let trim = trimmer(call, "trim")?.unwrap_or(|text| text);
+        call.write(Nullable(Text("text")), move |text, out: &mut String| {
+            let is_null = |text: &str| match null_if.trim_end_matches(' ') {
+                "" => text.chars().all(is_space),
+                word => compare_folded(text.trim_end_matches(' '), word).is_eq(),
+            };
+            let kept = text.filter(|it| !it.is_empty() && !is_null(it));
+            let Some(text) = kept.or(if_null.as_deref()).or(text) else { return Ok(false) };
+            out.push_str(if is_null(text) { "" } else { trim(text) });
+            Ok(true)
+        })
+    }),
+    Function::new("java_compare", &["a", "b", "ignore_case"], |call| {
+        let ignores_case = call.option(Boolean("ignore_case"))? == Some(true);
+        call.map((Text("a"), Text("b")), move |(a, b)| {
+            Ok(Some(if ignores_case { compare_folded(a, b) } else { compare(a, b) } as i64))
+        })
+    }),
+];
+
+/// What Java takes for white space, which a no-break space is not.
+pub(crate) fn is_space(character: char) -> bool {
+    match character {
+        '\u{85}' | '\u{a0}' | '\u{2007}' | '\u{202f}' => false,
+        '\u{1c}'..='\u{1f}' => true,
+        _ => character.is_whitespace(),
+    }
+}
+
+type Trimmer = fn(&str) -> &str;
+
+fn trimmer(call: &Call, parameter: &'static str) -> Result<Option<Trimmer>> {
+    Ok(Some(match call.option(Text(parameter))? {
+        None => return Ok(None),
+        Some("left") => |text| text.trim_start_matches(is_space),
+        Some("right") => |text| text.trim_end_matches(is_space),
+        Some("both") => |text| text.trim_matches(is_space),
+        Some(other) => return Err(Error::unknown("side", other, ["left", "right", "both"])),
+    }))
+}
+
+/// By UTF-16 units, in which U+E000 to U+FFFF come after all other characters.
+fn compare(a: &str, b: &str) -> Ordering {
+    let rank = |byte: u8| u16::from(byte) + if matches!(byte, 0xee | 0xef) { 256 } else { 0 };
+    match a.bytes().zip(b.bytes()).find(|(a, b)| a != b) {
+        Some((a, b)) => rank(a).cmp(&rank(b)),
+        None => a.len().cmp(&b.len()),
+    }
+}
+
+fn compare_folded(a: &str, b: &str) -> Ordering {
+    let fold = |it: char| {
+        let mut upper = it.to_uppercase();
+        let upper = if upper.len() == 1 { upper.next().unwrap_or(it) } else { it };
+        upper.to_lowercase().next().unwrap_or(upper)
+    };
+    a.chars().map(fold).cmp(b.chars().map(fold))
+}
