@@ -76,6 +76,11 @@ impl Default for Registry {
                 "{ path: events.jsonl, fields: { at: timestamp } }",
             )
             .with_spreadsheets()
+            .builtin::<crate::steps::ListFiles>(
+                "list_files",
+                "path",
+                r"{ path: inbox, include: '.*\.csv' }",
+            )
             .builtin::<WriteCsv>("write_csv", "path", "report.csv")
             .builtin::<WriteFixedWidth>(
                 "write_fixed_width",

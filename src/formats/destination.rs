@@ -12,13 +12,13 @@ use std::time::{Duration, Instant};
 use serde::{Deserialize, Serialize};
 use tokio_util::sync::CancellationToken;
 
-use super::STANDARD_STREAM;
 use super::compression::Sum;
 use super::draft::{Draft, Parcel};
 use super::encoder::{Conversion, Written};
 use super::outlet::{Closed, Outlet, Place};
 use super::staged::{Mark, Tidying, Unsynced, resolved};
-use super::target::{Age, Layout, Target};
+use super::target::{Age, IfEmpty, Layout, Target};
+use super::{Compression, STANDARD_STREAM, check_path};
 use crate::error::{Error, Result};
 
 /// With more open parts than this, each has a file descriptor only while it is written to.
@@ -47,7 +47,11 @@ struct SavedOpen {
 /// An opened [`Target`]. Its methods block, unless they say otherwise.
 pub(crate) struct Destination {
     target: Target,
-    place: Box<dyn Place>,
+    /// `None` where each file has its own.
+    place: Option<Box<dyn Place>>,
+    /// The files that rows have named.
+    named: HashSet<PathBuf>,
+
     cancel: CancellationToken,
     /// Tells the files of this copy, in this start of the run, from all others.
     token: String,
@@ -85,8 +89,14 @@ impl Destination {
     ) -> Result<(Self, Vec<Closed>)> {
         let millis = chrono::Utc::now().timestamp_millis();
         let random = RandomState::new().hash_one(std::process::id()) >> 16;
+        let (layout, is_fresh) = (target.layout, saved.is_empty());
+        let is_wanted = target.manner.if_empty != IfEmpty::Nothing;
+        // A folder is not made for a file that may never be.
+        let has_place = layout != Layout::Named && (is_wanted || target.owner.is_some());
+        let place = has_place.then(|| target.reach(&cancel)).transpose();
         let mut destination = Self {
-            place: target.reach(&cancel).map_err(|why| target.failure(why))?,
+            place: place.map_err(|why| target.failure(why))?,
+            named: HashSet::new(),
             target,
             cancel,
             token: format!("{millis:012x}{random:012x}"),
@@ -97,16 +107,21 @@ impl Destination {
             closed: Vec::new(),
         };
         // This does now what would otherwise fail only at the first row.
-        let (layout, is_fresh) = (destination.target.layout, saved.is_empty());
-        if layout == Layout::Stream || layout == Layout::File && is_fresh {
-            let open = destination.begin("", is_fresh, Age { since: now, earlier: Duration::ZERO });
+        let first = match layout {
+            Layout::Named => is_wanted.then(|| destination.target.path.clone()),
+            Layout::Parts { .. } => None,
+            _ => (has_place && (is_fresh || layout == Layout::Stream)).then(String::new),
+        };
+        if let Some(folder) = first {
+            let age = Age { since: now, earlier: Duration::ZERO };
+            let open = destination.begin(&folder, is_fresh, age);
             let open = open.map_err(|why| destination.target.failure(why))?;
-            destination.open.insert(String::new(), open);
+            destination.open.insert(folder, open);
         }
         let mut closed = Vec::new();
         for saved in saved {
             for mark in saved.closed {
-                let file = destination.place.resume(mark, true, tidying)?;
+                let file = destination.place(None)?.resume(mark, true, tidying)?;
                 closed.push(Closed { file, scratch: None });
             }
             saved.open.into_iter().try_for_each(|it| destination.reopen(it, tidying, now))?;
@@ -125,7 +140,14 @@ impl Destination {
             compression: None,
         });
         let (layout, buckets) = (Layout::of(path), super::Buckets::new(|_| None));
-        let target = Target { path: path.into(), layout, file_type, buckets, owner: None };
+        let target = Target {
+            path: path.into(),
+            layout,
+            file_type,
+            buckets,
+            owner: None,
+            manner: Default::default(),
+        };
         let (mut tidying, cancel) = (Tidying::default(), CancellationToken::new());
         Ok(Self::open(target, Vec::new(), &mut tidying, cancel, Instant::now())?.0)
     }
@@ -149,9 +171,9 @@ impl Destination {
     /// Finds what earlier starts of this step staged and no copy has `saved`. No other copy may
     /// be writing yet.
     pub fn find_leftovers(&self, saved: &[SavedFiles], tidying: &mut Tidying) -> Result<()> {
-        if self.target.owner.is_none() {
+        let Some(place) = self.place.as_ref().filter(|_| self.target.owner.is_some()) else {
             return Ok(());
-        }
+        };
         let marks = saved.iter().flat_map(|it| it.open.iter().map(|it| &it.file).chain(&it.closed));
         let wanted: HashSet<&str> = marks.map(|mark| mark.staged.as_str()).collect();
         let prefix = self.target.prefix();
@@ -159,8 +181,7 @@ impl Destination {
             let rest = name.strip_prefix(&prefix);
             rest.is_some_and(|it| !it.starts_with(&self.token)) && !wanted.contains(name)
         };
-        tidying.leftovers =
-            self.place.staged(&is_leftover).map_err(|it| self.target.failure(it))?;
+        tidying.leftovers = place.staged(&is_leftover).map_err(|it| self.target.failure(it))?;
         Ok(())
     }
 
@@ -222,7 +243,7 @@ impl Destination {
         let path = part.as_deref().unwrap_or_default();
         let folder = path[..path.rfind('/').map_or(0, |slash| slash + 1)].to_owned();
         let mut draft = Draft::new(
-            self.place.resume(saved.file, false, tidying)?,
+            self.place(None)?.resume(saved.file, false, tidying)?,
             self.target.file_type.draft_compression(),
             self.target.plain_name(part.as_deref()),
             &[],
@@ -242,7 +263,7 @@ impl Destination {
         };
         let mut open = match self.open.remove(&folder) {
             Some(open) if takes_it(&open) => open,
-            None if layout == Layout::File => {
+            None if layout == Layout::File && self.place.is_some() => {
                 return Err(Error::new("it was complete at the checkpoint, but more rows came"));
             }
             due => {
@@ -250,8 +271,14 @@ impl Destination {
                 self.begin(&folder, true, Age { since: now, earlier: parcel.waited })?
             }
         };
+        if open.draft.written.length == 0
+            && self.target.manner.if_empty == IfEmpty::Blank
+            && self.target.wants_header(open.part.as_deref())
+        {
+            open.draft.write(&self.target.file_type.header)?;
+        }
         open.draft.add(parcel, self.target.file_type.encoder.separator())?;
-        if self.place.is_full() {
+        if layout != Layout::Named && self.place(None)?.is_full() {
             return self.close(open);
         }
         if self.open.len() >= MOST_HOLDERS {
@@ -264,20 +291,60 @@ impl Destination {
         Ok(())
     }
 
-    fn begin(&mut self, folder: &str, has_header: bool, age: Age) -> io::Result<Open> {
+    /// Where the file goes that rows have `named`, or else any.
+    fn place(&mut self, named: Option<&str>) -> Result<&mut dyn Place> {
+        let place = match (self.place.take(), named) {
+            (_, Some(path)) if self.target.layout == Layout::Named => {
+                let target =
+                    Target { path: path.into(), layout: Layout::of(path), ..self.target.clone() };
+                target.reach(&self.cancel).map_err(|why| why.prefixed(path))?
+            }
+            (Some(place), _) => place,
+            (None, _) => self.target.reach(&self.cancel)?,
+        };
+        Ok(&mut **self.place.insert(place))
+    }
+
+    fn outlet(&mut self, part: Option<&str>, is_scratch: bool) -> Result<Box<dyn Outlet>> {
+        let staged = self.staged_name();
+        let own = part.filter(|_| self.target.layout != Layout::Named).map(str::to_owned);
+        Ok(match is_scratch {
+            true => self.place(part)?.create_scratch(staged, own)?,
+            false => self.place(part)?.create(staged, own)?,
+        })
+    }
+
+    /// Refuses a path that rows name, if its file could not be written or would be written twice.
+    fn admit(&mut self, path: &str) -> Result<()> {
+        check_path(path)?;
+        if Compression::split(path).1 != self.target.file_type.compression {
+            let error = Error::new(format!("{path} would not be compressed as its name says"));
+            return Err(error.help("put the extension in `suffix`"));
+        }
+        match Self::identity(path).is_none_or(|file| self.named.insert(file)) {
+            true => Ok(()),
+            false => Err(Error::new(format!("{path} has been named in another spelling too"))),
+        }
+    }
+
+    fn begin(&mut self, folder: &str, is_fresh: bool, age: Age) -> Result<Open> {
         let file_type = Arc::clone(&self.target.file_type);
         self.parts_made += 1;
-        let part = matches!(self.target.layout, Layout::Parts { .. }).then(|| {
-            let packed = file_type.compression.map(|it| format!(".{}", it.extension()));
-            let extension = format!("{}{}", file_type.extension, packed.unwrap_or_default());
-            format!("{folder}part-{}-{:06}.{extension}", self.token, self.parts_made)
-        });
-        let (staged, name) = (self.staged_name(), self.target.plain_name(part.as_deref()));
-        let outlet = match file_type.encoder.conversion() {
-            Some(_) => self.place.create_scratch(staged, part.clone())?,
-            None => self.place.create(staged, part.clone())?,
+        let part = match self.target.layout {
+            Layout::Parts { .. } => {
+                let packed = file_type.compression.map(|it| format!(".{}", it.extension()));
+                let extension = format!("{}{}", file_type.extension, packed.unwrap_or_default());
+                Some(format!("{folder}part-{}-{:06}.{extension}", self.token, self.parts_made))
+            }
+            Layout::Named => Some(self.admit(folder).map(|()| folder.to_owned())?),
+            Layout::Stream | Layout::File => None,
         };
+        let outlet = self.outlet(part.as_deref(), file_type.encoder.conversion().is_some())?;
+        let has_header = is_fresh
+            && self.target.manner.if_empty != IfEmpty::Blank
+            && self.target.wants_header(part.as_deref());
         let header = if has_header { &file_type.header[..] } else { &[] };
+        let name = self.target.plain_name(part.as_deref());
         let draft = Draft::new(outlet, file_type.draft_compression(), name, header);
         Ok(Open { draft, part, age })
     }
@@ -289,7 +356,11 @@ impl Destination {
         closed.map_err(|why| self.target.failure(why))
     }
 
-    fn close(&mut self, Open { draft, part, .. }: Open) -> Result<()> {
+    fn close(&mut self, Open { mut draft, part, .. }: Open) -> Result<()> {
+        if draft.written.pieces == 0 && self.target.manner.if_empty == IfEmpty::Nothing {
+            draft.outlet.forget();
+            return Ok(());
+        }
         let file_type = Arc::clone(&self.target.file_type);
         let trailer = file_type.encoder.trailer(&draft.written)?;
         let (mut file, mut scratch) = (draft.end(&trailer)?, None);
@@ -313,8 +384,8 @@ impl Destination {
         let mut converted = tempfile::tempfile()?;
         conversion.convert(&mut reader(staged), &mut converted)?;
         converted.rewind()?;
-        let (staged, name) = (self.staged_name(), self.target.plain_name(part.as_deref()));
-        let outlet = self.place.create(staged, part)?;
+        let name = self.target.plain_name(part.as_deref());
+        let outlet = self.outlet(part.as_deref(), false)?;
         let mut draft = Draft::new(outlet, self.target.file_type.compression, name, &[]);
         let mut converted = reader(converted);
         while let length @ 1.. = converted.fill_buf()?.len() {

@@ -27,7 +27,7 @@ pub(crate) struct FileType {
 /// Encoded rows.
 #[derive(Default)]
 pub(crate) struct Parcel {
-    /// Empty, or the folder of their part, such as `country=FR/`.
+    /// Empty, the folder of their part, such as `country=FR/`, or the path that they name.
     pub folder: String,
     pub bytes: Vec<u8>,
     note: Vec<u8>,
@@ -58,10 +58,7 @@ impl FileType {
 
     /// Whether what a second run writes after a first is still a file of this type.
     pub fn has_no_end(&self) -> bool {
-        self.compression.is_none()
-            && self.encoder.conversion().is_none()
-            && self.encoder.separator().is_empty()
-            && self.encoder.trailer(&Written::default()).is_ok_and(|it| it.is_empty())
+        self.compression.is_none() && self.encoder.has_no_end()
     }
 
     /// What is to be converted is compressed only after that.

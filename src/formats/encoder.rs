@@ -36,6 +36,13 @@ pub(crate) trait Encoder: Send + Sync + 'static {
         Ok(Vec::new())
     }
 
+    /// Whether the rows of a second file can follow a first, in spite of its trailer.
+    fn has_no_end(&self) -> bool {
+        self.conversion().is_none()
+            && self.separator().is_empty()
+            && self.trailer(&Written::default()).is_ok_and(|it| it.is_empty())
+    }
+
     /// For a format that cannot be appended to: what makes the real file of the header, pieces
     /// and trailer.
     fn conversion(&self) -> Option<&dyn Conversion> {

@@ -18,6 +18,7 @@ pub(crate) mod fixed;
 pub(crate) mod header;
 pub(crate) mod json;
 mod lines;
+mod listing;
 #[cfg(feature = "kafka")]
 pub(crate) mod messages;
 mod outlet;
@@ -49,6 +50,8 @@ pub(crate) use encoder::Conversion;
 pub(crate) use encoder::{Encoder, Note, Written};
 pub(crate) use evidence::{Evidence, plans};
 pub(crate) use files::{Files, Format, Parser, Piece, Reader, Records, Reject, Visit};
+pub use listing::FileKind;
+pub(crate) use listing::{Listed, Listing};
 pub(crate) use outlet::Closed;
 pub(crate) use partition::partition;
 pub(crate) use path::{check_format, check_path, is_standard_stream, split_archive};
@@ -58,7 +61,8 @@ pub(crate) use s3::{Address, Buckets};
 pub(crate) use sample::Sample;
 pub(crate) use source::{Source, decoded, encoding};
 pub(crate) use staged::{Tidying, resolved};
-pub(crate) use target::{Age, Layout, Target};
+pub use target::IfEmpty;
+pub(crate) use target::{Age, Layout, Manner, Target};
 pub(crate) use text::TextFormat;
 
 /// The path that stands for standard input or output.

@@ -73,6 +73,11 @@ pub(super) trait Outlet: Send {
         Ok(())
     }
 
+    /// Makes it appear though no checkpoint has it as complete.
+    fn publish_early(&mut self) -> Result<()> {
+        self.publish(false, &mut BTreeSet::new())
+    }
+
     /// What was written, from its start.
     fn reread(&mut self) -> io::Result<File> {
         Err(ErrorKind::Unsupported.into())
@@ -90,6 +95,17 @@ pub(crate) struct Closed {
 }
 
 impl Closed {
+    /// Makes it appear now. What a checkpoint needs of it stays until it is
+    /// [forgotten](Self::forget).
+    pub fn publish_early(&mut self) -> Result<()> {
+        self.file.publish_early()
+    }
+
+    pub fn forget(mut self) {
+        self.file.forget();
+        self.scratch.iter_mut().for_each(|it| it.forget());
+    }
+
     /// Makes files appear. With `is_durable`, a power cut cannot undo that.
     pub fn publish(files: Vec<Self>, is_durable: bool) -> Result<()> {
         let mut folders = BTreeSet::new();

@@ -60,27 +60,44 @@ impl Source {
         move |name| found.get(name).map_or_else(|| Self::file(name), |&source| source.clone())
     }
 
-    /// The files that a path, a folder or a glob stands for, in the order of their names. A zip
-    /// archive stands for the files in it. Hidden files must be asked for by their dot.
-    pub fn find(pattern: &str, buckets: &Buckets) -> Result<Vec<Self>> {
+    /// The files that a path, a folder or a glob stands for, in the order of their names, and the
+    /// pattern that it has for the files in an archive. Hidden files must be asked for by their dot.
+    pub fn find<'a>(
+        pattern: &'a str,
+        is_literal: bool,
+        buckets: &Buckets,
+    ) -> Result<(Vec<Self>, Option<&'a str>)> {
         let (outer, inner) = split_archive(pattern);
-        let mut found = Vec::new();
-        for source in Self::find_outside_archives(outer, buckets)? {
-            if source.compression != Some(Compression::Zip) {
-                found.push(source);
-                continue;
-            }
-            for (name, entry) in Entry::list(&source, inner.unwrap_or("**/*"))? {
-                found.push(Self::new(
-                    Origin::Entry(entry.into()),
-                    format!("{}/{name}", source.name),
-                ));
-            }
-        }
-        Ok(found)
+        Ok((Self::find_outside_archives(outer, is_literal, buckets)?, inner))
     }
 
-    fn find_outside_archives(pattern: &str, buckets: &Buckets) -> Result<Vec<Self>> {
+    /// Itself or, for a zip archive, its files that `inner` picks. A `compression` takes the place
+    /// of what its name says.
+    pub fn unpacked(
+        mut self,
+        compression: Option<Compression>,
+        inner: Option<&str>,
+    ) -> Result<Vec<Self>> {
+        self.compression = compression.or(self.compression);
+        if self.compression != Some(Compression::Zip) {
+            return Ok(vec![self]);
+        }
+        let entries = Entry::list(&self, inner.unwrap_or("**/*"))?.into_iter();
+        let source = |(name, entry): (String, Entry)| {
+            Self::new(Origin::Entry(entry.into()), format!("{}/{name}", self.name))
+        };
+        Ok(entries.map(source).collect())
+    }
+
+    pub fn exists(&self) -> Result<bool> {
+        Ok(self.stamp()?.is_some())
+    }
+
+    fn find_outside_archives(
+        pattern: &str,
+        is_literal: bool,
+        buckets: &Buckets,
+    ) -> Result<Vec<Self>> {
         let path = Path::new(pattern);
         if is_standard_stream(pattern) {
             let source = Self::new(Origin::StandardInput, pattern);
@@ -92,9 +109,9 @@ impl Source {
                 .map(|(name, it)| Self::new(Origin::Object(it.into()), name))
                 .collect());
         }
-        let glob = if path.is_dir() {
+        let glob = if path.is_dir() && !is_literal {
             format!("{}/*", glob::Pattern::escape(pattern.trim_end_matches('/')))
-        } else if pattern.contains(WILDCARDS) && !path.exists() {
+        } else if pattern.contains(WILDCARDS) && !is_literal && !path.exists() {
             pattern.to_owned()
         } else {
             // A file whose name only looks like a pattern, as `sales[1].csv` does, is that file.

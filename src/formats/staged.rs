@@ -36,6 +36,7 @@ pub(super) struct Folder {
     folder: PathBuf,
     /// Those of the file that the single file will replace.
     permissions: Option<Permissions>,
+    appends: bool,
 }
 
 struct StagedFile {
@@ -47,11 +48,14 @@ struct StagedFile {
     /// Its length at the last snapshot, if it has been in one.
     saved_length: Option<u64>,
     replaces: bool,
+    /// Whether it is to be added to the end of its target.
+    appends: bool,
+
     is_published: bool,
 }
 
 impl Folder {
-    pub fn of_file(path: &Path, is_durable: bool) -> io::Result<Self> {
+    pub fn of_file(path: &Path, is_durable: bool, appends: bool) -> io::Result<Self> {
         // This refuses a folder or a read-only file.
         let old = path.exists().then(|| File::options().append(true).open(path)?.metadata());
         let permissions = old.transpose()?.map(|it| it.permissions());
@@ -59,13 +63,13 @@ impl Folder {
         let path = resolved(path)?;
         let folder = path.parent().ok_or(io::ErrorKind::IsADirectory)?.to_owned();
         make_folder(&folder, is_durable)?;
-        Ok(Self { path, folder, permissions })
+        Ok(Self { path, folder, permissions, appends })
     }
 
     pub fn of_parts(path: &Path, is_durable: bool) -> io::Result<Self> {
         let path = resolved(path)?;
         make_folder(&path, is_durable)?;
-        Ok(Self { folder: path.clone(), path, permissions: None })
+        Ok(Self { folder: path.clone(), path, permissions: None, appends: false })
     }
 
     fn file(&self, mark: Mark) -> StagedFile {
@@ -76,7 +80,8 @@ impl Folder {
             handle: None,
             tail: Vec::new(),
             saved_length: None,
-            replaces: self.permissions.is_some(),
+            replaces: self.permissions.is_some() && !self.appends,
+            appends: self.appends,
             is_published: false,
         }
     }
@@ -189,6 +194,15 @@ impl Outlet for StagedFile {
         self.rename(is_durable).map_err(|why| Error::io(action, self.target.display(), why))
     }
 
+    /// A run may yet resume from a file that a checkpoint has, so a copy of that appears.
+    fn publish_early(&mut self) -> Result<()> {
+        let published = match self.saved_length {
+            Some(_) if !self.is_published => self.publish_copy(),
+            _ => self.rename(false),
+        };
+        published.map_err(|why| Error::io("write", self.target.display(), why))
+    }
+
     fn reread(&mut self) -> io::Result<File> {
         self.release();
         File::open(&self.path)
@@ -212,6 +226,9 @@ impl StagedFile {
         if self.is_published {
             return Ok(());
         }
+        if self.appends {
+            return self.add_to_target();
+        }
         if self.mark.part.is_some() {
             make_folder(&self.target.with_file_name(""), is_durable)?;
             if self.target.try_exists()? {
@@ -221,6 +238,23 @@ impl StagedFile {
         fs::rename(&self.path, &self.target)?;
         self.is_published = true;
         Ok(())
+    }
+
+    fn publish_copy(&self) -> io::Result<()> {
+        let copy = self.path.with_extension("copy");
+        fs::copy(&self.path, &copy)?;
+        File::options().append(true).open(&copy)?.sync_data()?;
+        fs::rename(&copy, &self.target)?;
+        sync_folder(&self.target.with_file_name(""))
+    }
+
+    /// The lock keeps the rows of several writers apart, and lets a failed write be taken back.
+    fn add_to_target(&self) -> io::Result<()> {
+        let mut target = File::options().append(true).create(true).open(&self.target)?;
+        target.lock()?;
+        let length = target.metadata()?.len();
+        let copied = io::copy(&mut File::open(&self.path)?, &mut target);
+        copied.map(drop).inspect_err(|_| _ = target.set_len(length))
     }
 }
 

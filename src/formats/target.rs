@@ -5,6 +5,8 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use schemars::JsonSchema;
+use serde::Deserialize;
 use tokio_util::sync::CancellationToken;
 
 use super::draft::FileType;
@@ -14,6 +16,9 @@ use super::staged::Folder;
 use super::{STANDARD_STREAM, is_standard_stream};
 use crate::error::{Error, Result};
 
+/// What the names of staged files start with.
+pub(super) const STAGED: &str = ".samovar-";
+
 #[derive(Clone)]
 pub(crate) struct Target {
     pub path: String,
@@ -22,6 +27,31 @@ pub(crate) struct Target {
     pub buckets: Buckets,
     /// With checkpoints, what tells this step's staged files from all others.
     pub owner: Option<u64>,
+    pub manner: Manner,
+}
+
+/// How its files come to be.
+#[derive(Clone, Default)]
+pub(crate) struct Manner {
+    /// Whether they appear when the step ends.
+    pub is_early: bool,
+    pub appends: bool,
+    pub if_empty: IfEmpty,
+    pub zipped_extension: Option<String>,
+}
+
+/// What a step writes if no row comes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum IfEmpty {
+    /// A file with its header.
+    #[default]
+    Header,
+    /// A file without its header.
+    Blank,
+    /// No file. One that exists stays as it is.
+    Nothing,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -29,6 +59,8 @@ pub(crate) enum Layout {
     /// Standard output, a pipe or a device, from which nothing can be taken back.
     Stream,
     File,
+    /// Files whose paths come with the rows.
+    Named,
     /// A folder of files.
     Parts {
         size: u64,
@@ -76,15 +108,26 @@ impl Target {
         }
         Ok(match self.layout {
             Layout::Stream => Box::new(Stream::open(path)?),
-            Layout::File => Box::new(Folder::of_file(Path::new(path), is_durable)?),
+            Layout::File | Layout::Named => {
+                Box::new(Folder::of_file(Path::new(path), is_durable, self.manner.appends)?)
+            }
             Layout::Parts { .. } => Box::new(Folder::of_parts(Path::new(path), is_durable)?),
         })
+    }
+
+    /// Whether a file that starts now gets the header.
+    pub(super) fn wants_header(&self, named: Option<&str>) -> bool {
+        let is_empty = |path| fs::metadata(path).ok().is_none_or(|it| it.len() == 0);
+        !self.manner.appends || is_empty(named.unwrap_or(&self.path))
     }
 
     /// The name of a file once it is out of its archive.
     pub(super) fn plain_name(&self, part: Option<&str>) -> String {
         let name = Path::new(part.unwrap_or(&self.path)).file_stem().unwrap_or_default();
         match (name.to_string_lossy(), self.file_type.extension) {
+            (name, _) if let Some(own) = &self.manner.zipped_extension => {
+                format!("{name}.{own}").trim_end_matches('.').to_owned()
+            }
             (name, extension) if name == STANDARD_STREAM => format!("data.{extension}"),
             (name, _) if name.contains('.') => name.into_owned(),
             (name, extension) => format!("{name}.{extension}"),
@@ -93,12 +136,16 @@ impl Target {
 
     /// What the names of this step's staged files start with.
     pub(super) fn prefix(&self) -> String {
-        self.owner.map_or(".samovar-".into(), |owner| format!(".samovar-{owner:016x}-"))
+        self.owner.map_or(STAGED.into(), |owner| format!("{STAGED}{owner:016x}-"))
     }
 
     pub(super) fn failure(&self, why: impl Into<Error>) -> Error {
         let is_standard = is_standard_stream(&self.path);
-        let name = if is_standard { "standard output" } else { &self.path };
+        let name = match self.layout {
+            Layout::Named => "its files",
+            _ if is_standard => "standard output",
+            _ => &self.path,
+        };
         why.into().prefixed(format_args!("cannot write {name}"))
     }
 }

@@ -26,8 +26,8 @@ pub use database::*;
 pub use fields::ParseXml;
 pub use fields::Unpivot;
 pub use fields::{Compute, ParseJson, Select, Sequence};
-pub use files::Compression;
 pub use files::{ArrowCompression, ReadArrow, WriteArrow};
+pub use files::{Compression, FileFact, FileKind, FileOptions, IfEmpty, IfNone, ListFiles};
 #[cfg(feature = "parquet")]
 pub use files::{ParquetCompression, ReadParquet, WriteParquet};
 pub use files::{Parts, ReadCsv, ReadFixedWidth, ReadJson, WriteCsv, WriteFixedWidth, WriteJson};

@@ -11,11 +11,11 @@ use serde::{Deserialize, Serialize};
 use tokio::task::spawn_blocking;
 
 use super::ahead::ReadAhead;
-use super::opening::find_some;
+use super::finding::Finder;
 use super::parsing::Portion;
 use super::reading::report;
 use crate::error::{Error, Result};
-use crate::formats::{self, Buckets, Files, Format, Position, Source};
+use crate::formats::{self, Files, Format, Position, Source};
 use crate::row::{Value, batch};
 use crate::step::{Context, Flow, Input, Outcome, Output, Snapshot, Step};
 
@@ -33,7 +33,7 @@ struct Saved {
 
 pub(super) struct ListedStage<F: Format> {
     field: usize,
-    buckets: Buckets,
+    finder: Finder,
     assumptions: Arc<[String]>,
     /// One row each. The first is being read if `is_begun`.
     rows: VecDeque<(RecordBatch, Saved)>,
@@ -44,12 +44,12 @@ pub(super) struct ListedStage<F: Format> {
 }
 
 impl<F: Format> ListedStage<F> {
-    pub fn new(format: F, field: usize, buckets: &Buckets, assumptions: &Arc<[String]>) -> Self {
+    pub fn new(format: F, field: usize, finder: &Finder, assumptions: &Arc<[String]>) -> Self {
         let (ahead, assumptions) =
             (ReadAhead::of_files(Files::new(format, false)), Arc::clone(assumptions));
         Self {
             field,
-            buckets: buckets.clone(),
+            finder: finder.clone(),
             assumptions,
             rows: VecDeque::new(),
             is_begun: false,
@@ -73,11 +73,11 @@ impl<F: Format> ListedStage<F> {
             files.clear();
             self.rows.pop_front();
         } else {
-            let (row, field, buckets) = (row.clone(), self.field, self.buckets.clone());
+            let (row, field, finder) = (row.clone(), self.field, self.finder.clone());
             let is_new = saved.files.is_empty();
-            let find = if is_new { find_some } else { Source::find };
+            let find = if is_new { Finder::find_some } else { Finder::find };
             let found =
-                spawn_blocking(move || sources(&row, field, |it| find(it, &buckets))).await??;
+                spawn_blocking(move || sources(&row, field, |it| find(&finder, it))).await??;
             if is_new {
                 saved
                     .files

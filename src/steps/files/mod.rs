@@ -2,8 +2,14 @@
 
 mod ahead;
 mod columnar;
+mod encoding;
+mod facts;
+mod file_options;
+mod finding;
 mod gathering;
+mod list_files;
 mod listed;
+mod listing;
 mod masks;
 mod opening;
 mod parsing;
@@ -34,10 +40,13 @@ mod write_parquet;
 mod write_xml;
 mod writing;
 
-pub use crate::formats::Compression;
 pub use crate::formats::columnar::ipc::ArrowCompression;
 #[cfg(feature = "parquet")]
 pub use crate::formats::columnar::parquet::ParquetCompression;
+pub use crate::formats::{Compression, FileKind, IfEmpty};
+pub use facts::FileFact;
+pub use file_options::FileOptions;
+pub use list_files::{IfNone, ListFiles};
 pub(crate) use masks::DeclaredMasks;
 pub use parts::Parts;
 pub use read_arrow::ReadArrow;

@@ -7,6 +7,7 @@ use arrow::datatypes::SchemaRef;
 use indexmap::IndexMap;
 use tokio::task::spawn_blocking;
 
+use super::finding::Finder;
 use super::listed::ListedStage;
 use super::masks::DeclaredMasks;
 use super::parsing::{Origins, ParseStage};
@@ -16,7 +17,7 @@ use super::splits::Splits;
 use crate::error::{Error, Result, every};
 use crate::formats::header::Headers;
 use crate::formats::{
-    self, Buckets, ColumnPlan, Evidence, Format, Parser, Sample, Source, is_standard_stream,
+    self, ColumnPlan, Evidence, Format, Parser, Sample, Source, is_standard_stream,
 };
 use crate::row::notation::Habits;
 use crate::row::{Declared, Type, types};
@@ -34,7 +35,8 @@ pub(super) struct Opening {
     pub poll_every: Option<Duration>,
     /// The position of the input field that names the files.
     path_field: Option<usize>,
-    pub buckets: Buckets,
+    pub finder: Finder,
+    is_sampled: bool,
 }
 
 /// What the sample has shown.
@@ -77,9 +79,14 @@ impl Settings<'_> {
         if is_standard_stream(&opening.path) {
             claim_standard_input(binder)?;
         }
-        let sampling = opening.clone();
-        let sample = move || sampling.sample(format, habits, &masks, observe);
-        let sampled = binder.inspect(async { spawn_blocking(sample).await? }).await;
+        let mut sampling = opening.clone();
+        let sampled = if !self.sample && binder.surroundings.purpose.is_check() {
+            sampling.path = "".into();
+            sampling.sample(format, habits, &masks, observe).map(Arc::new)
+        } else {
+            let sample = move || sampling.sample(format, habits, &masks, observe);
+            binder.inspect(async { spawn_blocking(sample).await? }).await
+        };
         let sampled = sampled.map_err(|error| match (error.subject(), self.path) {
             (None, Some(path)) => error.about(path),
             _ => error,
@@ -120,7 +127,13 @@ impl Settings<'_> {
             (None, Some(_)) => String::new(),
         };
         let path_field = self.path_field.map(|name| binder.field(name)).transpose()?;
-        Ok(Opening { path: path.into(), poll_every, path_field, buckets: super::buckets(binder) })
+        let finder = Finder {
+            buckets: super::buckets(binder),
+            is_literal: self.literal,
+            is_required: self.required,
+            compression: self.compression,
+        };
+        Ok(Opening { path: path.into(), poll_every, path_field, finder, is_sampled: self.sample })
     }
 }
 
@@ -135,11 +148,14 @@ impl Opening {
     ) -> Result<Sampled<F>> {
         let sources = match &*self.path {
             "" => Vec::new(),
-            path if self.poll_every.is_some() => Source::find(path, &self.buckets)?,
-            path => find_some(path, &self.buckets)?,
+            path if self.poll_every.is_some() => self.finder.find(path)?,
+            path => self.finder.find_some(path)?,
         };
-        let mut sample = Sample::new(&sources, format, self.poll_every.is_some())?;
-        sample.is_open_ended |= self.path_field.is_some();
+        // A pipe is read on from its sample.
+        let is_sampled = self.is_sampled || sources.iter().any(Source::is_pipe);
+        let sampled = if is_sampled { &sources[..] } else { &[] };
+        let mut sample = Sample::new(sampled, format, self.poll_every.is_some())?;
+        sample.is_open_ended |= self.path_field.is_some() || !self.is_sampled;
         let mut columns = observe(&self.path, &mut sample)?;
         masks.apply(&mut columns);
         let plans = formats::plans(columns, habits, sample.is_all())?;
@@ -188,7 +204,7 @@ impl<F: Format> Opened<F> {
         let Self { format, opening, sampled, .. } = self;
         if let Some(field) = opening.path_field {
             let stage =
-                move || ListedStage::new(format.clone(), field, &opening.buckets, &assumptions);
+                move || ListedStage::new(format.clone(), field, &opening.finder, &assumptions);
             return bound.stage(stage).reads(Reads::NamedAndPassesTheRest).resumable_as(shape);
         }
         if sampled.piped.is_some() {
@@ -218,18 +234,6 @@ impl<F: Format> Opened<F> {
         let files = if self.opening.path_field.is_some() { "listed files" } else { "files" };
         format!("{files} of {}", columns.join(", "))
     }
-}
-
-/// The files of a path, of which there must be one at least. Blocks.
-pub(super) fn find_some(path: &str, buckets: &Buckets) -> Result<Vec<Source>> {
-    let sources = Source::find(path, buckets)?;
-    if sources.is_empty() {
-        let advice = (!path.contains("://")).then_some("paths start at the current folder");
-        return Err(advice
-            .into_iter()
-            .fold(Error::new(format!("no file matches `{path}`")), Error::help));
-    }
-    Ok(sources)
 }
 
 /// A second reader must be refused before its sample takes text away, or waits for some.

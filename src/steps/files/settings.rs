@@ -2,6 +2,7 @@
 
 use indexmap::IndexMap;
 
+use crate::formats::Compression;
 use crate::row::{DateOrder, Declared};
 use crate::step::Setting;
 use crate::steps::TimeSpan;
@@ -15,6 +16,10 @@ pub(super) struct Settings<'a> {
     pub date_order: Option<DateOrder>,
     pub file_field: Option<&'a str>,
     pub line_field: Option<&'a str>,
+    pub literal: bool,
+    pub required: bool,
+    pub sample: bool,
+    pub compression: Option<Compression>,
     pub follow: bool,
     pub poll_every: Option<&'a Setting<TimeSpan>>,
 }
@@ -86,7 +91,19 @@ macro_rules! reader {
             /// Makes the step take rows, and read the files that this field of each names. The
             /// row's fields come first in its output. The columns are those of `path`, which is
             /// only sampled, or else those under `fields`.
-            path_field: Option<String>,
+                        path_field: Option<String>,
+            /// Whether a path names one file, and is never a folder or a pattern.
+            #[serde(default)]
+            literal: bool,
+            /// Whether a path that finds no file is an error.
+            #[serde(default = "super::yes")]
+            required: bool,
+            /// Whether to look at the first rows before the run. If not, the columns are those
+            /// under `fields`, and a check needs no file.
+            #[serde(default = "super::yes")]
+            sample: bool,
+            /// `gzip`, `zstd` or `zip`. By default, what a file's name says.
+            compression: Option<$crate::steps::Compression>,
         }
 
         impl $name {
@@ -106,7 +123,35 @@ macro_rules! reader {
                     file_field: None,
                     line_field: None,
                     path_field: Some(name.into()),
+                    literal: false,
+                    required: true,
+                    sample: true,
+                    compression: None,
                 }
+            }
+
+            /// Takes each path for one file, never for a folder or a pattern.
+            #[must_use]
+            pub fn literal(self) -> Self {
+                Self { literal: true, ..self }
+            }
+
+            /// Gives no rows for a path that finds no file.
+            #[must_use]
+            pub fn optional(self) -> Self {
+                Self { required: false, ..self }
+            }
+
+            /// Opens no file before the run. The columns are those that are declared.
+            #[must_use]
+            pub fn without_sample(self) -> Self {
+                Self { sample: false, ..self }
+            }
+
+            /// Says how the files are compressed, whatever their names.
+            #[must_use]
+            pub fn compression(self, compression: $crate::steps::Compression) -> Self {
+                Self { compression: Some(compression), ..self }
             }
 
             /// Reads the files that a field of its input names, and only samples its own path.
@@ -159,6 +204,10 @@ macro_rules! reader {
                     date_order: self.date_order,
                     file_field: self.file_field.as_deref(),
                     line_field: self.line_field.as_deref(),
+                                        literal: self.literal,
+                    required: self.required,
+                    sample: self.sample,
+                    compression: self.compression,
                     follow: false $(| self.$follow)?,
                     poll_every: None $(.or(self.$poll_every.as_ref()))?,
                 }

@@ -1,30 +1,33 @@
-//! What the steps that write files share: their binding, and the stage that encodes rows.
+//! What the steps that write files share: their binding.
 //!
 //! A step gives a [`FileSink`] its [`Encoder`], and gets staging, parts, two-phase commit, standard
 //! output, compression and an error hop.
 
 use std::sync::Arc;
 
-use arrow::array::RecordBatch;
+use arrow::datatypes::Schema;
 use twox_hash::XxHash3_64;
 
-use super::Parts;
-use super::gathering::{Divided, GatherStage};
-use super::writing::{Encoded, WriteStage};
+use super::encoding::{EncodeStage, NumberStage};
+use super::file_options::Division;
+use super::gathering::GatherStage;
+use super::writing::WriteStage;
+use super::{FileOptions, Parts};
 use crate::error::{Error, Result};
 use crate::formats::{
-    Address, Compression, Destination, Encoder, FileType, Layout, Parcel, Target, check_format,
-    check_path, is_standard_stream, partition, resolved, split_archive,
+    Address, Compression, Destination, Encoder, FileType, IfEmpty, Layout, Target, check_format,
+    check_path, is_standard_stream, resolved, split_archive,
 };
-use crate::row::batch;
 use crate::state::CheckpointMode;
-use crate::step::{Binder, Bound, Flow, Input, Output, Step};
+use crate::step::{Binder, Bound, Reads};
 use crate::steps::route::PassStep;
 
 /// A step that writes its rows to files.
 pub(super) struct FileSink<'a, F> {
     pub path: &'a str,
     pub parts: Option<&'a Parts>,
+    /// The format must have been made for the columns that it has [narrowed](FileOptions::narrowed).
+    pub file: &'a FileOptions,
     /// That of a part.
     pub extension: &'static str,
     /// The options that shape the file; for a binary format, the fields' types too. Checkpoints
@@ -37,10 +40,10 @@ pub(super) struct FileSink<'a, F> {
 
 impl<F: Encoder> FileSink<'_, F> {
     pub fn bind(self, binder: &mut Binder) -> Result<Bound> {
-        let Self { path, parts, extension, options, header, format } = self;
+        let Self { path, parts, file, extension, options, header, format } = self;
         let encoder = Box::new(format);
         let file_type = FileType { encoder, header, extension, compression: None };
-        bind(binder, path, parts, &options, file_type)
+        bind(binder, path, parts, file, &options, file_type)
     }
 }
 
@@ -48,40 +51,73 @@ fn bind(
     binder: &mut Binder,
     written: &str,
     parts: Option<&Parts>,
+    file: &FileOptions,
     options: &str,
     mut file_type: FileType,
 ) -> Result<Bound> {
     let mut bound = Bound::new(binder.input());
+    let columns = file.positions(binder)?.zip(file.narrowed(binder)?.map(|it| it.input()));
+    if columns.is_some() {
+        bound = bound.reads(Reads::NamedAndPassesTheRest);
+    }
     if parts.is_none() {
         bound = bound.single("it writes one file, and formats it on all cores already");
     }
     if binder.is_preview() {
         return Ok(bound.stage(|| PassStep).resumable());
     }
-    let path = binder.expand(written)?;
+    let ((path, division), manner) = (file.divide(binder, written)?, file.manner(binder)?);
     check(&path, parts.is_some(), file_type.extension).map_err(|error| error.about(written))?;
     let (layout, by);
     if let Some(parts) = parts {
+        let is_plain = !manner.is_early && !manner.appends && manner.if_empty == IfEmpty::Header;
+        if file.names_files() || !is_plain {
+            let error = Error::invalid("with `parts`, `file` can have only `columns`");
+            return Err(error.about("file"));
+        }
         (layout, by, file_type.compression) = parts.bind(binder)?;
     } else {
-        (layout, by) = (Layout::of(&path), Vec::new());
-        (bound.file, file_type.compression) =
-            (Destination::identity(&path), Compression::split(&path).1);
+        layout = if division.is_some() { Layout::Named } else { Layout::of(&path) };
+        (by, file_type.compression) = (Vec::new(), Compression::split(&path).1);
+        // Two steps may share a file that they add to, or that only one will have rows for.
+        let is_shared = manner.appends || manner.if_empty == IfEmpty::Nothing;
+        bound.file = Destination::identity(&path).filter(|_| !is_shared);
     }
     let (owner, file_type) = (owner(binder, &path)?, Arc::new(file_type));
     let buckets = super::buckets(binder);
-    let target = Target { path, layout, file_type: Arc::clone(&file_type), buckets, owner };
+    let target = Target { path, layout, file_type: Arc::clone(&file_type), buckets, owner, manner };
+    check_manner(&target)?;
+    let input = columns.as_ref().map_or(binder.input(), |(_, columns)| Arc::clone(columns));
     bound = match refusal_to_resume(binder, &target) {
         Some(reason) => bound.not_resumable(reason),
-        None => bound.resumable_as(shape(binder, &target, options, &by)),
+        None => bound.resumable_as(shape(binder, &input, &target, options, &by)),
     };
-    let encode = EncodeStage { file_type: Arc::clone(&file_type), by, row_size: 64 };
-    bound = bound.concurrent_stage(move || encode.clone());
+    if let Some(Division::Rows(per_file, _)) = division {
+        bound = bound.stage(move || NumberStage { per_file, seen: 0 });
+    }
+    let encode =
+        EncodeStage { file_type: Arc::clone(&file_type), by, division, columns, row_size: 64 };
+    bound = bound.concurrent_stage(move || encode.clone()).rejects(binder.input());
     if let Some(rows) = file_type.encoder.piece_rows() {
         let (target, store) = (target.clone(), binder.store());
         bound = bound.stage(move || GatherStage::new(target.clone(), rows, store.clone()));
     }
     Ok(bound.stage(move || WriteStage::new(target.clone())).writes())
+}
+
+fn check_manner(Target { path, file_type, manner, .. }: &Target) -> Result<()> {
+    let is_zip = file_type.compression == Some(Compression::Zip);
+    let what = match file_type.encoder.has_no_end() {
+        _ if manner.appends && Address::parse(path)?.is_some() => {
+            "an object in a bucket cannot be appended to"
+        }
+        is_open if manner.appends && (is_zip || !is_open) => {
+            "a file of this kind cannot be appended to"
+        }
+        false if manner.if_empty == IfEmpty::Blank => "a file of this kind cannot be blank",
+        _ => return Ok(()),
+    };
+    Err(Error::invalid(what).about("file"))
 }
 
 fn check(path: &str, has_parts: bool, extension: &str) -> Result<()> {
@@ -114,6 +150,11 @@ fn check(path: &str, has_parts: bool, extension: &str) -> Result<()> {
 fn refusal_to_resume(binder: &Binder, target: &Target) -> Option<&'static str> {
     let is_remote = matches!(Address::parse(&target.path), Ok(Some(_)));
     match (target.layout, binder.checkpoint_mode()?) {
+        (Layout::Named, _) => Some("its files are numbered, or named by its rows; use `parts`"),
+        _ if target.manner.appends => Some("rows that were appended cannot be taken back"),
+        _ if is_remote && target.manner.is_early => {
+            Some("an object cannot appear early and resume")
+        }
         _ if is_remote && target.file_type.encoder.conversion().is_some() => {
             Some("a file of this kind cannot be continued in a bucket; write a local file")
         }
@@ -130,13 +171,19 @@ fn refusal_to_resume(binder: &Binder, target: &Target) -> Option<&'static str> {
 }
 
 /// The path is hashed, since a parameter in it may be a secret.
-fn shape(binder: &Binder, target: &Target, options: &str, by: &[usize]) -> String {
+fn shape(
+    binder: &Binder,
+    columns: &Schema,
+    target: &Target,
+    options: &str,
+    by: &[usize],
+) -> String {
     let input = binder.input();
-    let names: Vec<&str> = input.fields().iter().map(|field| field.name().as_str()).collect();
-    let by: Vec<&str> = by.iter().map(|position| names[*position]).collect();
+    let names: Vec<&str> = columns.fields().iter().map(|field| field.name().as_str()).collect();
+    let by: Vec<&str> = by.iter().map(|position| input.field(*position).name().as_str()).collect();
     let kind = match target.layout {
         Layout::Stream => "a stream".into(),
-        Layout::File => "a file".into(),
+        Layout::File | Layout::Named => "a file".into(),
         Layout::Parts { .. } => format!("parts by ({})", by.join(", ")),
     };
     let packed = target.file_type.compression.map(|it| format!(" in .{}", it.extension()));
@@ -157,53 +204,4 @@ fn owner(binder: &Binder, path: &str) -> Result<Option<u64>> {
         None => format!("{storage}\0{path}"),
     };
     Ok(Some(XxHash3_64::oneshot(format!("{place}\0{}", binder.name).as_bytes())))
-}
-
-/// Divides rows between folders and, unless they are to be gathered, encodes and compresses them.
-#[derive(Clone)]
-struct EncodeStage {
-    file_type: Arc<FileType>,
-    /// The positions of the fields that choose a row's folder.
-    by: Vec<usize>,
-    /// The bytes in a row of the last batch, to size the next buffer by.
-    row_size: usize,
-}
-
-impl EncodeStage {
-    fn divide(&self, rows: &RecordBatch) -> Result<Vec<(String, RecordBatch)>> {
-        match (rows.num_rows(), self.by.is_empty()) {
-            (0, _) => Ok(Vec::new()),
-            (_, true) => Ok(vec![(String::new(), rows.clone())]),
-            (_, false) => partition(rows, &self.by),
-        }
-    }
-
-    fn encode(&self, rows: &RecordBatch) -> Result<Vec<Parcel>> {
-        let parcels = self.divide(rows)?.into_iter().map(|(folder, rows)| {
-            let size = ((self.row_size + 2) * rows.num_rows()).min(4 << 20);
-            self.file_type.encode(folder, &[rows], size)
-        });
-        parcels.collect()
-    }
-}
-
-impl Step for EncodeStage {
-    async fn process_row(&mut self, input: &mut Input, output: &mut Output) -> Result<Flow> {
-        let Some(rows) = input.get_batch() else { return Ok(Flow::NeedInput) };
-        if self.file_type.encoder.piece_rows().is_some() {
-            // The next stage would do it, on one core.
-            let compact = |(folder, rows)| Ok((folder, batch::compact(&rows)?));
-            let groups = self.divide(&rows)?.into_iter().map(compact).collect::<Result<_>>()?;
-            let size = batch::size(&rows);
-            output.put_item(Divided { groups, rows }, size);
-            return Ok(Flow::NeedInput);
-        }
-        let (rows, parcels) = output.isolate(rows, |rows| self.encode(rows))?;
-        let size = parcels.iter().map(|parcel| parcel.bytes.len()).sum::<usize>();
-        self.row_size = size / rows.num_rows().max(1);
-        let parcels =
-            parcels.into_iter().map(|it| self.file_type.pack(it)).collect::<Result<_>>()?;
-        output.put_item(Encoded { parcels, rows: Some(rows) }, size);
-        Ok(Flow::NeedInput)
-    }
 }

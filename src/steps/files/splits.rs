@@ -6,15 +6,16 @@ use std::sync::Arc;
 
 use tokio::task::spawn_blocking;
 
+use super::finding::Finder;
 use super::opening::Opening;
 use super::reading::{ReadStage, Saved};
 use crate::error::{Error, Result};
-use crate::formats::{Buckets, Format, Source};
+use crate::formats::{Format, Source};
 use crate::step::{Coordinator, Copies, Restored};
 
 pub(super) struct Splits<F> {
     path: Arc<str>,
-    buckets: Buckets,
+    finder: Finder,
     left: VecDeque<Source>,
     /// The files that a copy has got. Each stays with that copy.
     given: HashSet<Arc<str>>,
@@ -32,7 +33,7 @@ impl<F> Splits<F> {
         let (path, left) = (Arc::clone(&opening.path), found.iter().cloned().collect());
         Self {
             path,
-            buckets: opening.buckets.clone(),
+            finder: opening.finder.clone(),
             left,
             given: HashSet::new(),
             format: PhantomData,
@@ -70,10 +71,10 @@ impl<F: Format> Coordinator for Splits<F> {
         let mut found = Vec::new();
         if wants.looks_again && self.left.is_empty() {
             let (path, given) = (Arc::clone(&self.path), std::mem::take(&mut self.given));
-            let buckets = self.buckets.clone();
+            let finder = self.finder.clone();
             let look = move || {
                 let is_new = |it: &Source| !given.contains(&it.name) && !it.is_pipe();
-                let new = Source::find(&path, &buckets)?.into_iter().filter(is_new).collect();
+                let new = finder.find(&path)?.into_iter().filter(is_new).collect();
                 Ok::<_, Error>((new, given))
             };
             (self.left, self.given) = spawn_blocking(look).await??;

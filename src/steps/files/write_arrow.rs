@@ -2,6 +2,7 @@ use async_trait::async_trait;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::FileOptions;
 use super::parts::{self, Parts};
 use super::sink::FileSink;
 use crate::error::Result;
@@ -36,13 +37,16 @@ pub struct WriteArrow {
     #[serde(default, deserialize_with = "parts::read")]
     #[schemars(schema_with = "parts::schema")]
     parts: Option<Parts>,
+    /// Appending, names from a field, numbered files and more, as in `{ append: true }`.
+    #[serde(default)]
+    file: FileOptions,
 }
 
 impl WriteArrow {
     /// Writes a file, or standard output for `-`.
     pub fn new(path: impl Into<String>) -> Self {
         let compression = ArrowCompression::default();
-        Self { path: path.into(), stream: None, compression, parts: None }
+        Self { path: path.into(), stream: None, compression, parts: None, file: FileOptions::new() }
     }
 
     /// Chooses between the stream format and the file format, whatever the path.
@@ -62,11 +66,19 @@ impl WriteArrow {
     pub fn parts(self, parts: Parts) -> Self {
         Self { parts: Some(parts), ..self }
     }
+
+    /// Says how files are named, what goes into them, and when they appear.
+    #[must_use]
+    pub fn file(self, file: FileOptions) -> Self {
+        Self { file, ..self }
+    }
 }
 
 #[async_trait]
 impl StepConfig for WriteArrow {
-    async fn bind(&self, binder: &mut Binder) -> Result<Bound> {
+    async fn bind(&self, step: &mut Binder) -> Result<Bound> {
+        let mut narrowed = self.file.narrowed(step)?;
+        let binder = narrowed.as_mut().unwrap_or(step);
         let (input, path) = (binder.input(), binder.expand(&self.path));
         // A preview needs no path, and otherwise the sink reports what is wrong with it.
         let names_stream = path.is_ok_and(|path| {
@@ -78,11 +90,12 @@ impl StepConfig for WriteArrow {
         let sink = FileSink {
             path: &self.path,
             parts: self.parts.as_ref(),
+            file: &self.file,
             extension,
             options: format!("an Arrow {kind} of ({})", types::describe(input.fields())?),
             header: writer.header()?,
             format: writer,
         };
-        sink.bind(binder)
+        sink.bind(step)
     }
 }

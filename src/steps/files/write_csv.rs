@@ -4,6 +4,7 @@ use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::FileOptions;
 use super::expanded;
 use super::masks::Formats;
 use super::parts::{self, Parts};
@@ -71,6 +72,9 @@ pub struct WriteCsv {
     #[serde(default, deserialize_with = "parts::read")]
     #[schemars(schema_with = "parts::schema")]
     parts: Option<Parts>,
+    /// Appending, names from a field, numbered files and more, as in `{ append: true }`.
+    #[serde(default)]
+    file: FileOptions,
 }
 
 impl WriteCsv {
@@ -90,6 +94,7 @@ impl WriteCsv {
             escape_formulas: false,
             formats: IndexMap::new(),
             parts: None,
+            file: FileOptions::new(),
         }
     }
 
@@ -166,6 +171,12 @@ impl WriteCsv {
         Self { parts: Some(parts), ..self }
     }
 
+    /// Says how files are named, what goes into them, and when they appear.
+    #[must_use]
+    pub fn file(self, file: FileOptions) -> Self {
+        Self { file, ..self }
+    }
+
     fn dialect(&self, binder: &Binder) -> Result<Dialect> {
         let [delimiter, quote, escape, null] =
             expanded(binder, [&self.delimiter, &self.quote, &self.escape, &self.null_text])?;
@@ -203,7 +214,9 @@ impl WriteCsv {
 
 #[async_trait]
 impl StepConfig for WriteCsv {
-    async fn bind(&self, binder: &mut Binder) -> Result<Bound> {
+    async fn bind(&self, step: &mut Binder) -> Result<Bound> {
+        let mut narrowed = self.file.narrowed(step)?;
+        let binder = narrowed.as_mut().unwrap_or(step);
         let (dialect, [encoding]) = (self.dialect(binder)?, expanded(binder, [&self.encoding])?);
         let charset = Charset::new(encoding.as_deref(), self.bom)?;
         let formats = Formats::new(&self.formats, binder)?;
@@ -215,6 +228,7 @@ impl StepConfig for WriteCsv {
         let sink = FileSink {
             path: &self.path,
             parts: self.parts.as_ref(),
+            file: &self.file,
             extension: "csv",
             options,
             header: charset.start(&header)?,
@@ -223,6 +237,6 @@ impl StepConfig for WriteCsv {
                 charset.encode_rows(rows, to)
             },
         };
-        sink.bind(binder)
+        sink.bind(step)
     }
 }

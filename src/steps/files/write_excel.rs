@@ -2,6 +2,7 @@ use async_trait::async_trait;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::FileOptions;
 use super::parts::{self, Parts};
 use super::sink::FileSink;
 use crate::error::{Error, Result};
@@ -36,12 +37,15 @@ pub struct WriteExcel {
     #[serde(default, deserialize_with = "parts::read")]
     #[schemars(schema_with = "parts::schema")]
     parts: Option<Parts>,
+    /// Appending, names from a field, numbered files and more, as in `{ append: true }`.
+    #[serde(default)]
+    file: FileOptions,
 }
 
 impl WriteExcel {
     /// Writes a file, or standard output for `-`.
     pub fn new(path: impl Into<String>) -> Self {
-        Self { path: path.into(), sheet: None, header: true, parts: None }
+        Self { path: path.into(), sheet: None, header: true, parts: None, file: FileOptions::new() }
     }
 
     /// Names the sheet.
@@ -61,11 +65,19 @@ impl WriteExcel {
     pub fn parts(self, parts: Parts) -> Self {
         Self { parts: Some(parts), ..self }
     }
+
+    /// Says how files are named, what goes into them, and when they appear.
+    #[must_use]
+    pub fn file(self, file: FileOptions) -> Self {
+        Self { file, ..self }
+    }
 }
 
 #[async_trait]
 impl StepConfig for WriteExcel {
-    async fn bind(&self, binder: &mut Binder) -> Result<Bound> {
+    async fn bind(&self, step: &mut Binder) -> Result<Bound> {
+        let mut narrowed = self.file.narrowed(step)?;
+        let binder = narrowed.as_mut().unwrap_or(step);
         let path = binder.expand(&self.path)?.to_lowercase();
         let has_extension = |it: &&str| Compression::split(&path).0.ends_with(it);
         if let Some(other) = [".xls", ".xlsb", ".xlsm"].into_iter().find(has_extension) {
@@ -77,11 +89,12 @@ impl StepConfig for WriteExcel {
         let sink = FileSink {
             path: &self.path,
             parts: self.parts.as_ref(),
+            file: &self.file,
             extension: "xlsx",
             options: format!("xlsx of {}", types::describe(binder.input().fields())?),
             header: Vec::new(),
             format: Writer::new(binder.input(), sheet, self.header)?,
         };
-        sink.bind(binder)
+        sink.bind(step)
     }
 }

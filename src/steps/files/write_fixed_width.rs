@@ -4,6 +4,7 @@ use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::FileOptions;
 use super::expanded;
 use super::masks::Formats;
 use super::parts::{self, Parts};
@@ -49,13 +50,26 @@ pub struct WriteFixedWidth {
     #[serde(default, deserialize_with = "parts::read")]
     #[schemars(schema_with = "parts::schema")]
     parts: Option<Parts>,
+    /// Appending, names from a field, numbered files and more, as in `{ append: true }`.
+    #[serde(default)]
+    file: FileOptions,
 }
 
 impl WriteFixedWidth {
     /// Writes a file, or standard output for `-`.
     pub fn new(path: impl Into<String>) -> Self {
         let (widths, formats, header, crlf, encoding, bom, parts) = Default::default();
-        Self { path: path.into(), widths, formats, header, crlf, encoding, bom, parts }
+        Self {
+            path: path.into(),
+            widths,
+            formats,
+            header,
+            crlf,
+            encoding,
+            bom,
+            parts,
+            file: FileOptions::new(),
+        }
     }
 
     /// Adds the next field of the line.
@@ -102,6 +116,12 @@ impl WriteFixedWidth {
         Self { parts: Some(parts), ..self }
     }
 
+    /// Says how files are named, what goes into them, and when they appear.
+    #[must_use]
+    pub fn file(self, file: FileOptions) -> Self {
+        Self { file, ..self }
+    }
+
     fn writer(&self, binder: &mut Binder) -> Result<Writer> {
         let widths = fixed::widths(&self.widths)?;
         let positions = every(self.widths.keys().map(|name| binder.field(name)))?;
@@ -117,7 +137,9 @@ impl WriteFixedWidth {
 
 #[async_trait]
 impl StepConfig for WriteFixedWidth {
-    async fn bind(&self, binder: &mut Binder) -> Result<Bound> {
+    async fn bind(&self, step: &mut Binder) -> Result<Bound> {
+        let mut narrowed = self.file.narrowed(step)?;
+        let binder = narrowed.as_mut().unwrap_or(step);
         let (writer, [encoding]) = (self.writer(binder)?, expanded(binder, [&self.encoding])?);
         let charset = Charset::new(encoding.as_deref(), self.bom)?;
         let formats = Formats::new(&self.formats, binder)?;
@@ -127,6 +149,7 @@ impl StepConfig for WriteFixedWidth {
         let sink = FileSink {
             path: &self.path,
             parts: self.parts.as_ref(),
+            file: &self.file,
             extension: "txt",
             options: format!(
                 "fixed width (widths: {{{}}}, header: {header}, crlf: {crlf}{}{formats})",
@@ -139,6 +162,6 @@ impl StepConfig for WriteFixedWidth {
                 charset.encode_rows(rows, to)
             },
         };
-        sink.bind(binder)
+        sink.bind(step)
     }
 }

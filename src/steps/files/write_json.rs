@@ -3,6 +3,7 @@ use async_trait::async_trait;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::FileOptions;
 use super::parts::{self, Parts};
 use super::sink::FileSink;
 use crate::error::Result;
@@ -34,12 +35,15 @@ pub struct WriteJson {
     #[serde(default, deserialize_with = "parts::read")]
     #[schemars(schema_with = "parts::schema")]
     parts: Option<Parts>,
+    /// Appending, names from a field, numbered files and more, as in `{ append: true }`.
+    #[serde(default)]
+    file: FileOptions,
 }
 
 impl WriteJson {
     /// Writes a file, or standard output for `-`.
     pub fn new(path: impl Into<String>) -> Self {
-        Self { path: path.into(), array: None, parts: None }
+        Self { path: path.into(), array: None, parts: None, file: FileOptions::new() }
     }
 
     /// Writes one array, or else lines, whatever the path ends in.
@@ -53,32 +57,42 @@ impl WriteJson {
     pub fn parts(self, parts: Parts) -> Self {
         Self { parts: Some(parts), ..self }
     }
+
+    /// Says how files are named, what goes into them, and when they appear.
+    #[must_use]
+    pub fn file(self, file: FileOptions) -> Self {
+        Self { file, ..self }
+    }
 }
 
 #[async_trait]
 impl StepConfig for WriteJson {
-    async fn bind(&self, binder: &mut Binder) -> Result<Bound> {
+    async fn bind(&self, step: &mut Binder) -> Result<Bound> {
+        let mut narrowed = self.file.narrowed(step)?;
+        let binder = narrowed.as_mut().unwrap_or(step);
         let writer = Writer::new(&binder.input());
         let path = binder.expand(&self.path)?.to_lowercase();
         if self.array.unwrap_or_else(|| Compression::split(&path).0.ends_with(".json")) {
             let sink = FileSink {
                 path: &self.path,
                 parts: self.parts.as_ref(),
+                file: &self.file,
                 extension: "json",
                 options: "a JSON array".into(),
                 header: Array::HEADER.into(),
                 format: Array(writer),
             };
-            return sink.bind(binder);
+            return sink.bind(step);
         }
         let sink = FileSink {
             path: &self.path,
             parts: self.parts.as_ref(),
+            file: &self.file,
             extension: "jsonl",
             options: "JSON lines".into(),
             header: Vec::new(),
             format: move |rows: &RecordBatch, to: &mut Vec<u8>| writer.rows(rows, to),
         };
-        sink.bind(binder)
+        sink.bind(step)
     }
 }

@@ -2,6 +2,7 @@ use async_trait::async_trait;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::FileOptions;
 use super::parts::{self, Parts};
 use super::sink::FileSink;
 use crate::error::{Error, Result};
@@ -36,13 +37,22 @@ pub struct WriteParquet {
     #[serde(default, deserialize_with = "parts::read")]
     #[schemars(schema_with = "parts::schema")]
     parts: Option<Parts>,
+    /// Appending, names from a field, numbered files and more, as in `{ append: true }`.
+    #[serde(default)]
+    file: FileOptions,
 }
 
 impl WriteParquet {
     /// Writes a file, or standard output for `-`.
     pub fn new(path: impl Into<String>) -> Self {
         let compression = ParquetCompression::default();
-        Self { path: path.into(), compression, row_group_rows: None, parts: None }
+        Self {
+            path: path.into(),
+            compression,
+            row_group_rows: None,
+            parts: None,
+            file: FileOptions::new(),
+        }
     }
 
     /// Sets how its pages are compressed.
@@ -62,11 +72,19 @@ impl WriteParquet {
     pub fn parts(self, parts: Parts) -> Self {
         Self { parts: Some(parts), ..self }
     }
+
+    /// Says how files are named, what goes into them, and when they appear.
+    #[must_use]
+    pub fn file(self, file: FileOptions) -> Self {
+        Self { file, ..self }
+    }
 }
 
 #[async_trait]
 impl StepConfig for WriteParquet {
-    async fn bind(&self, binder: &mut Binder) -> Result<Bound> {
+    async fn bind(&self, step: &mut Binder) -> Result<Bound> {
+        let mut narrowed = self.file.narrowed(step)?;
+        let binder = narrowed.as_mut().unwrap_or(step);
         let rows =
             self.row_group_rows.as_ref().map_or(Ok(ROW_GROUP_ROWS), |it| binder.setting(it))?;
         if rows == 0 {
@@ -79,11 +97,12 @@ impl StepConfig for WriteParquet {
         let sink = FileSink {
             path: &self.path,
             parts: self.parts.as_ref(),
+            file: &self.file,
             extension: "parquet",
             options: format!("Parquet of ({fields}) with compression {compression}"),
             header: MAGIC.into(),
             format: Writer::new(&input, self.compression, rows as usize)?,
         };
-        sink.bind(binder)
+        sink.bind(step)
     }
 }

@@ -4,6 +4,7 @@ use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::FileOptions;
 use super::masks::Formats;
 use super::parts::{self, Parts};
 use super::sink::FileSink;
@@ -43,6 +44,9 @@ pub struct WriteXml {
     #[serde(default, deserialize_with = "parts::read")]
     #[schemars(schema_with = "parts::schema")]
     parts: Option<Parts>,
+    /// Appending, names from a field, numbered files and more, as in `{ append: true }`.
+    #[serde(default)]
+    file: FileOptions,
 }
 
 impl WriteXml {
@@ -55,6 +59,7 @@ impl WriteXml {
             attributes: Vec::new(),
             formats: IndexMap::new(),
             parts: None,
+            file: FileOptions::new(),
         }
     }
 
@@ -88,11 +93,19 @@ impl WriteXml {
     pub fn parts(self, parts: Parts) -> Self {
         Self { parts: Some(parts), ..self }
     }
+
+    /// Says how files are named, what goes into them, and when they appear.
+    #[must_use]
+    pub fn file(self, file: FileOptions) -> Self {
+        Self { file, ..self }
+    }
 }
 
 #[async_trait]
 impl StepConfig for WriteXml {
-    async fn bind(&self, binder: &mut Binder) -> Result<Bound> {
+    async fn bind(&self, step: &mut Binder) -> Result<Bound> {
+        let mut narrowed = self.file.narrowed(step)?;
+        let binder = narrowed.as_mut().unwrap_or(step);
         let root = binder.expand(self.root.as_deref().unwrap_or("rows"))?;
         let row = binder.expand(self.row.as_deref().unwrap_or("row"))?;
         let attributes = every(self.attributes.iter().map(|name| binder.field(name)))?;
@@ -101,6 +114,7 @@ impl StepConfig for WriteXml {
         let sink = FileSink {
             path: &self.path,
             parts: self.parts.as_ref(),
+            file: &self.file,
             extension: "xml",
             options: format!(
                 "XML {root}/{row} with attributes ({}){formats}",
@@ -109,7 +123,7 @@ impl StepConfig for WriteXml {
             header: writer.header(),
             format: Masked { writer, formats },
         };
-        sink.bind(binder)
+        sink.bind(step)
     }
 }
 

@@ -37,6 +37,8 @@ pub(super) struct WriteStage {
     flushed_at: Option<Instant>,
     /// Complete files, each with the first commit that is to rename it.
     pending: Vec<(CheckpointId, Closed)>,
+    /// Files that have appeared early. A restore from an older checkpoint may still need them.
+    published: Vec<Closed>,
     tidying: Tidying,
 }
 
@@ -51,6 +53,7 @@ impl WriteStage {
             is_finished: false,
             flushed_at: None,
             pending: Vec::new(),
+            published: Vec::new(),
             tidying: Tidying::default(),
         }
     }
@@ -72,6 +75,14 @@ impl WriteStage {
     fn hold(&mut self, closed: Vec<Closed>, id: CheckpointId) {
         let id = if self.has_parts() { id } else { CheckpointId::END };
         self.pending.extend(closed.into_iter().map(|file| (id, file)));
+    }
+
+    async fn publish_early(&mut self) -> Result<()> {
+        self.prepare(CheckpointId::END);
+        let mut files = Vec::from_iter(self.pending.drain(..).map(|(_, file)| file));
+        let publish = move || files.iter_mut().try_for_each(Closed::publish_early).map(|()| files);
+        self.published.extend(spawn_blocking(publish).await??);
+        Ok(())
     }
 
     fn prepare(&mut self, id: CheckpointId) {
@@ -136,6 +147,9 @@ impl Step for WriteStage {
                 Ok(destination)
             }));
         }
+        if self.is_finished && self.destination.is_some() && self.target.manner.is_early {
+            self.publish_early().await?;
+        }
         let must_wait =
             self.destination.is_none() && (is_last || self.waiting_size >= MOST_WAITING);
         Ok(if must_wait { Flow::Wait } else { Flow::NeedInput })
@@ -166,6 +180,10 @@ impl Step for WriteStage {
         self.tidy().await?;
         if id == CheckpointId::END {
             self.prepare(id);
+            if !self.published.is_empty() {
+                let published = std::mem::take(&mut self.published);
+                spawn_blocking(|| published.into_iter().for_each(Closed::forget)).await?;
+            }
         }
         let due = self.pending.extract_if(.., |(first, _)| *first <= id);
         let due: Vec<Closed> = due.map(|(_, file)| file).collect();
@@ -185,7 +203,8 @@ impl Step for WriteStage {
             _ => None,
         };
         // Removing a large file takes a while.
-        let unwanted = (writing, self.destination.take(), std::mem::take(&mut self.pending));
+        let files = (std::mem::take(&mut self.pending), std::mem::take(&mut self.published));
+        let unwanted = (writing, self.destination.take(), files);
         Ok(spawn_blocking(move || drop(unwanted)).await?)
     }
 }

@@ -1,0 +1,368 @@
+//! Which files a step reads, and the fields that tell of them.
+
+use indexmap::IndexMap;
+use serde_json::{Value as Json, json};
+
+use crate::error::Result;
+use crate::kettle::field::{Field, Format, Kind};
+use crate::kettle::lowering::Lowering;
+use crate::kettle::value::Value;
+use crate::kettle::xml::Xml;
+use crate::steps::FileFact;
+
+/// The tags that name a field for something about each row's file, in the order of those fields.
+const FILE_FIELDS: [(&str, Detail); 8] = [
+    ("shortFileFieldName", Detail::Fact(FileFact::Name)),
+    ("extensionFieldName", Detail::Fact(FileFact::Extension)),
+    ("pathFieldName", Detail::Fact(FileFact::Folder)),
+    ("sizeFieldName", Detail::Size),
+    ("hiddenFieldName", Detail::Fact(FileFact::Hidden)),
+    ("lastModificationTimeFieldName", Detail::Fact(FileFact::Modified)),
+    ("uriNameFieldName", Detail::Uri),
+    ("rootUriNameFieldName", Detail::RootUri),
+];
+
+#[derive(Clone, Copy)]
+pub enum Detail {
+    Fact(FileFact),
+    /// As a string, for some types.
+    Size,
+    Uri,
+    RootUri,
+}
+
+/// What a step says about its input, besides the standard tags. Its type must run without input, and
+/// have `side_inputs`, so that a row that its reader rejects keeps the reader's fields.
+#[derive(Default)]
+pub struct InputFiles<'a> {
+    /// The input field that names the files. With `None`, they are those under `<file>`.
+    pub field: Option<&'a str>,
+    /// Whether the input's fields come first in the output.
+    pub passes_fields: bool,
+    /// Whether finding no file is an error even if none is marked as required.
+    pub needs_one: bool,
+    /// Whether a missing file is no error even if it is required, or a field names it.
+    pub ignores_missing: bool,
+    /// What else will be asked of [`Chosen::value`]. It gives the path for a row number by file.
+    pub facts: &'a [FileFact],
+}
+
+/// The files of a step. Until it has [read](Self::read) them, the current stream has a row for each,
+/// unless there is just one.
+pub struct Chosen {
+    /// The options that name them to a native reader.
+    options: Json,
+    /// The temporary fields that tell of them.
+    facts: Vec<(FileFact, String)>,
+}
+
+/// One of the list under `<file>`.
+pub struct Place {
+    pub path: String,
+    include: Option<String>,
+    exclude: Option<String>,
+    pub is_required: bool,
+    is_recursive: bool,
+}
+
+impl Place {
+    /// Kettle has one `<file>` with each tag repeated, and Hop has that or one for each.
+    pub fn all(xml: Xml) -> Vec<Self> {
+        let mut places = Vec::new();
+        for file in xml.all("file|files/file") {
+            let [names, includes, excludes, required, recursive] =
+                ["name", "filemask", "exclude_filemask", "file_required", "include_subfolders"]
+                    .map(|tag| file.all(tag));
+            for (at, name) in names.iter().enumerate().filter(|(_, it)| it.given("").is_some()) {
+                let pattern = |list: &[Xml]| {
+                    list.get(at).filter(|it| it.given("").is_some()).map(|it| it.template(""))
+                };
+                let flag = |list: &[Xml]| list.get(at).is_some_and(|it| it.flag(""));
+                places.push(Self {
+                    path: name.path(""),
+                    include: pattern(&includes),
+                    exclude: pattern(&excludes),
+                    is_required: flag(&required),
+                    is_recursive: flag(&recursive),
+                });
+            }
+        }
+        places
+    }
+
+    fn has_pattern(&self) -> bool {
+        self.include.is_some() || self.exclude.is_some()
+    }
+}
+
+/// Starts with a row for each file of the `places`. `options` are more of those of `list_files`, and
+/// must give the field `path`.
+pub async fn list(
+    step: &mut Lowering<'_>,
+    xml: Xml<'_>,
+    places: &[Place],
+    options: &Json,
+    path: &str,
+) -> Result<()> {
+    let none = Place {
+        path: String::new(),
+        include: None,
+        exclude: None,
+        is_required: false,
+        is_recursive: false,
+    };
+    let mut earlier = None;
+    for place in if places.is_empty() { std::slice::from_ref(&none) } else { places } {
+        let own = json!({
+            "path": place.path,
+            "include": place.include,
+            "exclude": place.exclude,
+            "recursive": place.is_recursive.then_some(true),
+            "if_none": if place.is_required { "fail" } else { "skip" },
+        });
+        step.switch_to(Default::default()).await?;
+        step.add("list_files", merged(merged(own, listing(xml)), options.clone())).await?;
+        if let Some(earlier) = earlier {
+            let latest = step.stream().await?.port().to_owned();
+            step.add("append", json!({ "inputs": [earlier, latest] })).await?;
+            // Kettle sorts all that it has found, after each folder.
+            if place.has_pattern() {
+                step.add("sort", json!({ "keys": [Value::identifier(path)] })).await?;
+            }
+        }
+        earlier = Some(step.stream().await?.port().to_owned());
+    }
+    Ok(())
+}
+
+/// The options of `list_files` that make it look as Kettle does. Only Hop looks into a folder that
+/// has no pattern.
+pub fn listing(xml: Xml) -> Json {
+    json!({ "hidden": true, "itself": (!xml.is_hop()).then_some(true) })
+}
+
+/// The options of both; of the second, where they differ.
+pub fn merged(mut options: Json, more: Json) -> Json {
+    if let (Json::Object(options), Json::Object(more)) = (&mut options, more) {
+        options.extend(more);
+    }
+    options
+}
+
+/// The path on this machine that a field names, as `Project::local_path` gives it for a text.
+pub fn local_path(xml: Xml, field: &Field) -> Result<Value> {
+    let mut sql = format!("replace(trim({}), '\\', '/')", field.to(Kind::String)?.sql);
+    let mut replace = |pattern: &str, by: &str| {
+        let [pattern, by] = [pattern, by].map(|it| Value::text(it).sql);
+        sql = format!("regexp_replace({sql}, {pattern}, {by})");
+    };
+    replace("^file:/*", "/");
+    for (from, to) in &xml.scope().project.paths {
+        let from = regex::escape(from.replace('\\', "/").trim_end_matches('/'));
+        let to = to.trim_end_matches('/').replace('$', "$$");
+        replace(&format!("(?i)^/?{}(/|$)", from.trim_start_matches('/')), &format!("{to}\\1"));
+    }
+    Ok(Value::new(sql, Kind::String))
+}
+
+impl InputFiles<'_> {
+    /// Adds what finds the files. The native reader's columns must then get
+    /// [free names](crate::kettle::field::Fields::free_name).
+    pub async fn choose(self, step: &mut Lowering<'_>, xml: Xml<'_>) -> Result<Chosen> {
+        let mut facts = self.facts.to_vec();
+        facts.extend(xml.flag("include").then_some(FileFact::Path));
+        let wanted = FILE_FIELDS.iter().filter(|(tag, _)| xml.given(tag).is_some());
+        facts.extend(wanted.map(|(_, detail)| detail.fact()));
+        let errors = step.errors.take();
+        let chosen = match self.field {
+            Some(field) => self.named(step, xml, field, facts).await,
+            None => self.listed(step, xml, facts).await,
+        };
+        step.errors = errors;
+        chosen
+    }
+
+    async fn listed(
+        &self,
+        step: &mut Lowering<'_>,
+        xml: Xml<'_>,
+        facts: Vec<FileFact>,
+    ) -> Result<Chosen> {
+        let mut places = Place::all(xml);
+        let is_needed = self.needs_one && places.len() == 1;
+        for place in &mut places {
+            place.is_required = (place.is_required || is_needed) && !self.ignores_missing;
+        }
+        step.switch_to(Default::default()).await?;
+        if let [place] = &places[..]
+            && facts.is_empty()
+            && !place.has_pattern()
+            && !(xml.is_hop() && place.is_recursive)
+        {
+            let is_literal = !xml.is_hop() || place.path.contains(['*', '?', '[']);
+            let options = json!({
+                "path": place.path,
+                "literal": is_literal.then_some(true),
+                "required": (!place.is_required).then_some(false),
+            });
+            return Ok(Chosen { options, facts: Vec::new() });
+        }
+        let chosen = Chosen::of(step, facts);
+        list(step, xml, &places, &chosen.fields(), chosen.name_of(FileFact::Path)).await?;
+        Ok(chosen)
+    }
+
+    async fn named(
+        &self,
+        step: &mut Lowering<'_>,
+        xml: Xml<'_>,
+        name: &str,
+        facts: Vec<FileFact>,
+    ) -> Result<Chosen> {
+        xml.ignore("name filemask exclude_filemask file_required include_subfolders");
+        if !step.inputs.is_empty() {
+            step.merge_inputs().await?;
+        }
+        let path = match step.has_input {
+            true => local_path(xml, &step.field(name)?)?,
+            false => Value::null(Kind::String),
+        };
+        let path = step.temporary(path).await?;
+        if !self.passes_fields {
+            step.select(vec![(path.clone(), path.name.clone())]).await?;
+        }
+        if facts.is_empty() {
+            let required = self.ignores_missing.then_some(false);
+            let options = json!({ "path_field": path.name, "literal": true, "required": required });
+            if self.ignores_missing {
+                step.add("filter", json!(format!("not {}", path.is_null()))).await?;
+            }
+            return Ok(Chosen { options, facts: Vec::new() });
+        }
+        let chosen = Chosen::of(step, facts);
+        let if_none = self.ignores_missing.then_some("skip");
+        let options = json!({ "path_field": path.name, "itself": true, "if_none": if_none });
+        step.add("list_files", merged(options, chosen.fields())).await?;
+        Ok(chosen)
+    }
+}
+
+impl Detail {
+    fn fact(self) -> FileFact {
+        match self {
+            Self::Fact(fact) => fact,
+            Self::Size => FileFact::Size,
+            Self::Uri | Self::RootUri => FileFact::Path,
+        }
+    }
+}
+
+impl Chosen {
+    /// For files that `list_files` is to give, with their paths and these facts.
+    pub fn of(step: &Lowering, wanted: Vec<FileFact>) -> Self {
+        let mut facts: Vec<(FileFact, String)> = Vec::new();
+        for fact in [FileFact::Path].into_iter().chain(wanted) {
+            if facts.iter().all(|(known, _)| *known != fact) {
+                facts.push((fact, format!("{} {fact:?}", step.temporary_name()).to_lowercase()));
+            }
+        }
+        Self { options: json!({ "path_field": facts[0].1, "literal": true }), facts }
+    }
+
+    /// The option of `list_files` that gives its facts.
+    pub fn fields(&self) -> Json {
+        json!({ "fields": IndexMap::<_, _>::from_iter(self.facts.iter().map(|(it, name)| (name, it))) })
+    }
+
+    pub fn name_of(&self, fact: FileFact) -> &str {
+        self.facts.iter().find(|(known, _)| *known == fact).map_or("", |(_, name)| name)
+    }
+
+    /// Adds the native reader `kind`, with its own `options`. Unless they say `sample: true`, it
+    /// opens no file before the run, and so must declare every column.
+    pub async fn read(
+        &self,
+        step: &mut Lowering<'_>,
+        kind: &'static str,
+        options: Json,
+    ) -> Result<()> {
+        let shared = merged(self.options.clone(), json!({ "sample": false }));
+        step.add(kind, merged(shared, options)).await
+    }
+
+    /// Something about each row's file, which must have been asked for.
+    pub fn value(&self, detail: Detail) -> Value {
+        let fact = detail.fact();
+        let sql = Value::identifier(self.name_of(fact));
+        let sql = match detail {
+            Detail::Uri => format!("concat('file://', replace({sql}, '%', '%25'))"),
+            Detail::RootUri => "'file:///'".to_owned(),
+            _ => sql,
+        };
+        Value { may_be_empty: false, ..Value::new(sql, Kind::of(fact.kind())) }
+    }
+
+    /// Adds the field that `<include>` and `<include_field>` ask for, with each row's path.
+    pub async fn add_path(&self, step: &mut Lowering<'_>, xml: Xml<'_>, length: u32) -> Result<()> {
+        let name = xml.value("include_field");
+        if xml.flag("include") {
+            step.append(&name, sized(self.value(Detail::Fact(FileFact::Path)), length)).await?;
+        }
+        Ok(())
+    }
+
+    /// Adds a field that numbers the rows from 1. To start again in each file, it needs their paths.
+    pub async fn add_row_number(
+        &self,
+        step: &mut Lowering<'_>,
+        name: &str,
+        is_by_file: bool,
+    ) -> Result<()> {
+        let (name, errors) = (step.fields().free_name(name), step.errors.take());
+        if is_by_file && !self.facts.is_empty() {
+            let keys = [self.name_of(FileFact::Path)];
+            step.add("neighbours", json!({ "keys": keys, "fields": { &name: "row_number()" } }))
+                .await?;
+        } else {
+            step.add("sequence", json!({ "field": name })).await?;
+        }
+        step.errors = errors;
+        step.describe([Field::new(name, sized(Value::new("", Kind::Integer), 10))]);
+        Ok(())
+    }
+
+    /// Adds the fields that `<shortFileFieldName>` and its like name. The size is of `size_kind`.
+    pub async fn add_details(
+        &self,
+        step: &mut Lowering<'_>,
+        xml: Xml<'_>,
+        size_kind: Kind,
+    ) -> Result<()> {
+        for (tag, detail) in FILE_FIELDS.into_iter().filter(|(tag, _)| xml.given(tag).is_some()) {
+            let value = match (detail, self.value(detail)) {
+                (Detail::Size, size) if size_kind == Kind::String => {
+                    sized(Value::new(format!("cast({} as string)", size.sql), size_kind), 9)
+                }
+                (Detail::Size, size) => sized(size, 9),
+                (_, text) if text.kind == Kind::String => sized(text, 100),
+                (_, value) => value,
+            };
+            step.append(&xml.value(tag), value).await?;
+        }
+        Ok(())
+    }
+}
+
+/// The same with a length.
+pub fn sized(value: Value, length: u32) -> Value {
+    let precision = (value.kind == Kind::Integer).then_some(0);
+    value.with_format(&Format { length: Some(length), precision, ..Format::default() })
+}
+
+/// Passes on only as many rows as `<limit>` says, if that is above zero.
+pub async fn limit(step: &mut Lowering<'_>, xml: Xml<'_>) -> Result<()> {
+    match xml.number_or("limit", 0_i64) {
+        rows @ 1.. => step.add("limit", json!({ "rows": rows })).await,
+        _ => Ok(()),
+    }
+}
