@@ -46,6 +46,7 @@ mod state;
 pub mod step;
 pub mod steps;
 mod sync;
+mod text;
 
 pub use arrow;
 pub use async_trait::async_trait;

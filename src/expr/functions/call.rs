@@ -130,11 +130,20 @@ impl Call {
         arguments: A,
         each: impl Fn(A::Cell<'_>, &mut B) -> Result<bool> + Send + Sync + 'static,
     ) -> Result<Kernel> {
+        self.write_with(arguments, move |cells, out, _: &mut ()| each(cells, out))
+    }
+
+    /// The same with something to reuse from row to row.
+    pub fn write_with<A: Argument, B: Buffer, S: Default>(
+        &self,
+        arguments: A,
+        each: impl Fn(A::Cell<'_>, &mut B, &mut S) -> Result<bool> + Send + Sync + 'static,
+    ) -> Result<Kernel> {
         arguments.check(self)?;
         self.columns(B::KIND, move |columns| {
-            let column = arguments.column(columns)?;
+            let (column, mut scratch) = (arguments.column(columns)?, S::default());
             B::collect(columns.rows, |row, out| match A::cell(&column, row) {
-                Some(cells) => each(cells, out),
+                Some(cells) => each(cells, out, &mut scratch),
                 None => Ok(false),
             })
         })

@@ -18,9 +18,12 @@ mod arguments;
 mod call;
 mod site;
 
+mod checksums;
 mod conversions;
+mod java_patterns;
 mod kettle_hash;
 mod kettle_values;
+mod likeness;
 mod masks;
 mod numbers;
 
@@ -31,9 +34,12 @@ use crate::error::Result;
 
 const TOPICS: &[&[Function]] = &[
     // One line for each file.
+    checksums::FUNCTIONS,
     conversions::FUNCTIONS,
+    java_patterns::FUNCTIONS,
     kettle_hash::FUNCTIONS,
     kettle_values::FUNCTIONS,
+    likeness::FUNCTIONS,
     masks::FUNCTIONS,
     numbers::FUNCTIONS,
 ];
