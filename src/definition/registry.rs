@@ -157,6 +157,14 @@ impl Default for Registry {
                 "{ tumbling: 1m, keys: [page], aggregates: { hits: count(*) } }",
             )
             .builtin::<Limit>("limit", "rows", "10")
+            .builtin::<crate::steps::Sample>("sample", "rows", "{ rows: 100, seed: 7 }")
+            .builtin::<crate::steps::Duplicate>(
+                "duplicate",
+                "times",
+                "{ times: quantity, field: piece }",
+            )
+            .builtin::<crate::steps::Hold>("hold", "until", "[load_customers]")
+            .builtin::<crate::steps::Delay>("delay", "seconds", "0.5 * attempt")
             .builtin::<Append>("append", "inputs", "[this_year, last_year]")
             .builtin::<Log>(
                 "log",

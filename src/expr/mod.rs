@@ -8,6 +8,7 @@ mod catalog;
 mod exact;
 mod fill;
 mod functions;
+mod java_random;
 mod logical;
 mod percentiles;
 mod rules;
@@ -18,6 +19,7 @@ mod totals;
 use datafusion_common::DataFusionError;
 
 pub(crate) use aggregate::{Accumulators, Aggregates};
+pub(crate) use java_random::JavaRandom;
 pub(crate) use logical::Scope;
 pub use scalar::Expr;
 pub use syntax::Sql;

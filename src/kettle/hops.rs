@@ -18,6 +18,8 @@ pub(super) struct Vertex<'a> {
     pub name: &'a str,
     /// In the order of the hops, which is that in which rows are dealt.
     pub readers: Vec<usize>,
+    /// The steps that wait for it to end.
+    waiters: Vec<usize>,
     /// Its error handling, and the step that gets the rows.
     pub errors: Option<(&'a Element, usize)>,
 }
@@ -28,6 +30,7 @@ impl<'a> Graph<'a> {
             element,
             name: element.text("name"),
             readers: Vec::new(),
+            waiters: Vec::new(),
             errors: None,
         };
         let mut steps: Vec<Vertex> = document.root.all("step").into_iter().map(vertex).collect();
@@ -58,12 +61,23 @@ impl<'a> Graph<'a> {
         }
         let runs =
             |at: &usize| runs[*at].unwrap_or(steps[*at].element.flag("GUI/draw") != Some(false));
+        let running = Vec::from_iter((0..steps.len()).filter(runs));
+        for &at in &running {
+            let element = steps[at].element;
+            let awaited = element.all("steps/step").into_iter().filter_map(|it| find(it, "name"));
+            for awaited in awaited
+                .filter(|it| element.text("type").starts_with("BlockUntil") && running.contains(it))
+            {
+                steps[awaited].waiters.push(at);
+                unmet[at] += 1;
+            }
+        }
         let mut ready: BinaryHeap<_> =
-            (0..steps.len()).filter(|it| unmet[*it] == 0).filter(runs).map(Reverse).collect();
+            running.into_iter().filter(|it| unmet[*it] == 0).map(Reverse).collect();
         let mut order = Vec::new();
         while let Some(Reverse(step)) = ready.pop() {
             order.push(step);
-            for &reader in &steps[step].readers {
+            for &reader in steps[step].readers.iter().chain(&steps[step].waiters) {
                 unmet[reader] -= 1;
                 ready.extend((unmet[reader] == 0).then_some(Reverse(reader)));
             }
@@ -100,7 +114,9 @@ impl<'a> Graph<'a> {
         }
         let mut feeds = vec![false; self.steps.len()];
         for at in self.order.iter().rev() {
-            feeds[*at] = is_it(at) || self.steps[*at].all_readers().any(|reader| feeds[reader]);
+            let mut later =
+                self.steps[*at].all_readers().chain(self.steps[*at].waiters.iter().copied());
+            feeds[*at] = is_it(at) || later.any(|step| feeds[step]);
         }
         Ok(feeds)
     }

@@ -9,6 +9,7 @@ use super::value::Value;
 use super::xml::Reading;
 use crate::definition::Whole;
 use crate::error::{Error, Location, Result};
+use crate::plan::MOST_STEPS;
 use crate::row::types;
 use crate::step::Purpose;
 use crate::sync::Lock;
@@ -84,7 +85,8 @@ impl Lowering<'_> {
         if self.pending.contains_key(&key) {
             self.flush().await?;
         }
-        let field = Field::new(name, value.clone());
+        let origin = existing.as_ref().and_then(|name| self.field(name).ok()?.value.origin);
+        let field = Field::new(name, Value { origin, ..value.clone() });
         if existing.is_none() || field.sql != value.sql {
             self.pending.insert(key, value.sql);
         }
@@ -118,7 +120,7 @@ impl Lowering<'_> {
         let mut selected = Fields::default();
         for (mut field, name) in fields {
             if keep.contains(&field.name) {
-                field = self.temporary(field.value).await?;
+                field = Field::new(self.temporary(field.value.clone()).await?.name, field.value);
             }
             let name = selected.free_name(&name);
             rename.extend((name != field.name).then(|| (field.name.clone(), name.clone())));
@@ -136,8 +138,9 @@ impl Lowering<'_> {
             .map(|it| &it.name)
             .eq(&keep);
         // Naming a field uses it, so that it could not be pruned.
-        let options = match is_in_order && !keep.is_empty() {
+        let options = match is_in_order {
             true if dropped.is_empty() && rename.is_empty() => None,
+            _ if keep.is_empty() => Some(json!({ "keep": "[]" })),
             true => Some(json!({ "drop": dropped, "rename": rename })),
             false => Some(json!({ "keep": keep, "rename": rename })),
         };
@@ -155,7 +158,7 @@ impl Lowering<'_> {
     }
 
     /// Adds a native step, with the options that it would have in a YAML file. An option that is
-    /// null or empty is left out; give `"~"` for one that must be null.
+    /// null or empty is left out; give `"~"` for one that must be null, and `"[]"` for an empty list.
     ///
     /// A field that it passes on keeps its format. For new ones, see [`describe`](Self::describe).
     pub async fn add(&mut self, kind: &'static str, options: Json) -> Result<()> {
@@ -167,9 +170,12 @@ impl Lowering<'_> {
     pub fn describe(&mut self, fields: impl IntoIterator<Item = Field>) {
         for field in fields {
             let current = &mut self.current.fields;
-            let held_as = current.position(&field.name).map(|at| current.list[at].held_as);
-            if let Some(held_as) = held_as.or(current.is_open.then_some(field.held_as)) {
-                current.set(Field::new(field.name, Value { held_as, ..field.value }));
+            let known = current.position(&field.name).map(|at| &current.list[at]);
+            if let Some(Value { held_as, origin, .. }) =
+                known.or(current.is_open.then_some(&field)).map(|it| it.value.clone())
+            {
+                let origin = field.value.origin.clone().or(origin);
+                current.set(Field::new(field.name, Value { held_as, origin, ..field.value }));
             }
         }
     }
@@ -288,6 +294,11 @@ impl Lowering<'_> {
     async fn add_part(&mut self, kind: &'static str, options: Json) -> Result<()> {
         let can_reject = !matches!(kind, "generate" | "limit" | "rows" | "sequence" | "sort")
             && (kind != "select" || options.get("convert").is_some());
+        if self.assembly.parts.len() > MOST_STEPS {
+            return Err(Error::invalid(format!(
+                "the transformation comes to more than {MOST_STEPS} native steps"
+            )));
+        }
         let mut part = Part {
             name: String::new(),
             kind,
@@ -326,6 +337,12 @@ fn tidied(options: Json) -> Json {
     let Json::Object(mut options) = options else { return options };
     let is_empty = |it: &Json| it.is_null() || *it == json!([]) || *it == json!({});
     options.retain(|_, value| !is_empty(value));
-    options.values_mut().filter(|value| *value == "~").for_each(|value| *value = Json::Null);
+    for value in options.values_mut() {
+        match value.as_str() {
+            Some("~") => *value = Json::Null,
+            Some("[]") => *value = json!([]),
+            _ => {}
+        }
+    }
     options.into()
 }

@@ -25,13 +25,15 @@ pub(super) struct Value {
     /// Whether it can be an empty string, which Kettle mostly takes for null.
     pub may_be_empty: bool,
     pub held_as: Type,
+    /// The step that made the field; `None` until that step has ended.
+    pub origin: Option<std::sync::Arc<str>>,
 }
 
 impl Value {
     /// `sql` must give the type that [holds](Kind::native) `kind`; any decimal does for a BigNumber.
     pub fn new(sql: impl Into<String>, kind: Kind) -> Self {
         let (format, may_be_empty) = (Format::default(), kind == Kind::String);
-        Self { sql: sql.into(), kind, format, may_be_empty, held_as: kind.native() }
+        Self { sql: sql.into(), kind, format, may_be_empty, held_as: kind.native(), origin: None }
     }
 
     pub fn null(kind: Kind) -> Self {
@@ -40,6 +42,12 @@ impl Value {
             native => cast("null", native),
         };
         Self { may_be_empty: false, ..Self::new(sql, kind) }
+    }
+
+    /// An integer of the length that Kettle gives to counts and line numbers.
+    pub fn count(sql: impl Into<String>) -> Self {
+        let format = Format { length: Some(10), precision: Some(0), ..Format::default() };
+        Self::new(sql, Kind::Integer).with_format(&format)
     }
 
     /// Exactly this string.

@@ -31,8 +31,8 @@ pub(super) struct Walk<'a> {
     spreads: Vec<Spread>,
     /// For each copy of each step, what it is sent and by which step.
     inboxes: Vec<Vec<Vec<(String, Stream)>>>,
-    /// What leaves each step, by its name and type.
-    pub outputs: Vec<(&'a str, &'a str, Stream)>,
+    /// What leaves each copy of each step.
+    pub outputs: Vec<(&'a str, Stream)>,
 }
 
 impl<'a> Walk<'a> {
@@ -128,7 +128,7 @@ impl<'a> Walk<'a> {
         let result = result.or_else(|error| {
             Error::all(error.problems().filter(|it| counts(it)).map(Error::alone))
         });
-        self.outputs.push((name, id, step.current));
+        self.outputs.push((name, step.current));
         assembly.take_notes(&reading, Some((&shown, element)), result);
     }
 }

@@ -8,7 +8,7 @@ use crate::error::{Error, Result};
 use crate::step::Ports;
 
 const ERRORS: &str = "errors";
-const MOST_STEPS: usize = 10_000;
+pub(crate) const MOST_STEPS: usize = 10_000;
 const MOST_PROBLEMS: usize = 100;
 
 /// Steps are known by their positions in the definition.

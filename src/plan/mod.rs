@@ -17,8 +17,8 @@ mod restore;
 mod stream;
 mod wiring;
 
-#[cfg(feature = "kettle")]
-pub(crate) use probe::Probe;
 pub use stream::RowStream;
 #[cfg(feature = "cli")]
 pub(crate) use {bind::Checked, graph::Graph};
+#[cfg(feature = "kettle")]
+pub(crate) use {graph::MOST_STEPS, probe::Probe};

@@ -60,7 +60,12 @@ pub(super) fn launch(
     let mut wiring = Wiring {
         plan,
         restoration,
-        environment: Arc::new(Environment { variables, kill: kill.clone(), is_checkpointed }),
+        environment: Arc::new(Environment {
+            variables,
+            kill: kill.clone(),
+            stop: Default::default(),
+            is_checkpointed,
+        }),
         coordinations: HashMap::new(),
         layout: Layout::new(plan, restoration),
         idleness: Idleness::new(plan),
@@ -92,6 +97,12 @@ pub(super) fn launch(
         checkpointer,
         kill,
     };
+    let attempt = Arc::new(attempt);
+    let weak = Arc::downgrade(&attempt);
+    _ = wiring
+        .environment
+        .stop
+        .set(Box::new(move || weak.upgrade().iter().for_each(|it| it.stop_sources())));
     let blank = plan.transformation.steps.iter().zip(&plan.steps).filter(|_| is_checkpointed).map(
         |(declared, step)| {
             let copies = vec![vec![StageState::default(); step.bound.stages.len()]; step.copies];
@@ -99,7 +110,7 @@ pub(super) fn launch(
         },
     );
     Ok(Launch {
-        attempt: Arc::new(attempt),
+        attempt,
         tasks,
         coordinations,
         events,

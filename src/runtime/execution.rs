@@ -70,6 +70,10 @@ impl Attempt {
             .for_each(|coordinator| _ = coordinator.send(Message::Checkpoint(id)));
     }
 
+    pub fn stop_sources(&self) {
+        self.tell_all(|| Mail::Stop);
+    }
+
     /// A task that has ended needs no telling.
     fn tell_all(&self, mail: impl Fn() -> Mail) {
         self.mailboxes.iter().for_each(|mailbox| _ = mailbox.send(mail()));
@@ -173,7 +177,7 @@ impl Execution {
 
     pub(super) fn safe_stop(&self) {
         self.stop.cancel();
-        self.tell_all(|| Mail::Stop);
+        self.attempt().stop_sources();
         self.set_paused(false);
     }
 

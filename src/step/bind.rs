@@ -323,7 +323,6 @@ impl Binder {
     }
 
     /// The one value that all steps of the run get for `key`.
-    #[cfg(feature = "database")]
     pub(crate) fn common<T: Any + Send + Sync>(
         &self,
         key: &str,

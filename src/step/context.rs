@@ -14,6 +14,8 @@ pub(crate) struct Environment {
     /// Cancelled by `kill_all_no_wait`.
     pub kill: CancellationToken,
     pub is_checkpointed: bool,
+    /// Ends the run's sources. It is set before any step starts.
+    pub stop: std::sync::OnceLock<Box<dyn Fn() + Send + Sync>>,
 }
 
 /// What a step can ask in [`Step::init`].

@@ -41,10 +41,10 @@ pub use join::{Compare, Duplicates, Join, JoinMethod, JoinType, Lookup};
 #[cfg(feature = "kafka")]
 pub use kafka::{KafkaConnection, Payload, ReadKafka, SaslMechanism, WriteKafka};
 pub use keyed::{GroupBy, MergeSorted, Neighbours, Pivot, Sort, Unique};
-pub use make::{Generate, Rows};
+pub use make::{Duplicate, Generate, Rows};
 #[cfg(feature = "cli")]
 pub(crate) use route::Discard;
-pub use route::{Append, Filter, Iterate, Limit, Repeat, Switch, Throttle};
+pub use route::{Append, Delay, Filter, Hold, Iterate, Limit, Repeat, Sample, Switch, Throttle};
 pub use rust::{
     Custom, Feed, MapAsync, channel, custom, filter, flat_map, for_each, from_batches, from_iter,
     from_position, from_stream, map, map_async, try_from_stream, try_map, try_map_async,

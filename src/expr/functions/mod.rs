@@ -26,6 +26,7 @@ mod kettle_values;
 mod likeness;
 mod masks;
 mod numbers;
+mod surroundings;
 
 use arguments::{Any, Boolean, Bytes, Integer, Nullable, Number, Text, Timestamp};
 use call::{Call, Kernel};
@@ -42,6 +43,7 @@ const TOPICS: &[&[Function]] = &[
     likeness::FUNCTIONS,
     masks::FUNCTIONS,
     numbers::FUNCTIONS,
+    surroundings::FUNCTIONS,
 ];
 
 #[derive(Debug)]

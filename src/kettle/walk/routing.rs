@@ -174,8 +174,10 @@ impl Lowering<'_> {
         let has_output = !self.current.ports.is_empty();
         let last =
             self.assembly.parts[self.first_part..].last().filter(|it| it.whole == self.whole);
-        if last.is_none_or(|last| has_output && self.current.ports != [last.name.clone()]) {
-            self.pass().await?;
+        match last {
+            None if !has_output && !self.fields().is_open => self.add("rows", json!([])).await?,
+            Some(last) if !has_output || self.current.ports == [last.name.clone()] => {}
+            _ => self.pass().await?,
         }
         let Some(last) = self.assembly.parts.last_mut() else { return Ok(Stream::default()) };
         let old = std::mem::replace(&mut last.name, self.name.clone());
@@ -194,6 +196,14 @@ impl Lowering<'_> {
             *port = new;
         }
         self.errors = None;
+        let streams = self.sent.iter_mut().map(|(_, stream)| stream).chain([&mut self.current]);
+        for field in streams.flat_map(|stream| &mut stream.fields.list) {
+            field.value.origin.get_or_insert_with(|| self.whole.name.clone());
+        }
+        // A later step may name the port, and then finds its fields here.
+        if let [port] = &self.current.ports[..] {
+            self.assembly.ports.insert(port.clone(), self.current.fields.clone());
+        }
         Ok(if has_output { self.current.clone() } else { Stream::default() })
     }
 

@@ -77,7 +77,7 @@ impl Select {
         kept.retain(|position| {
             !dropped.iter().any(|it| full.field(*it).name() == input.field(*position).name())
         });
-        if kept.is_empty() && full == input {
+        if kept.is_empty() && !self.drop.is_empty() && full == input {
             return Err(Error::invalid("no field would be left"));
         }
         Ok(kept)

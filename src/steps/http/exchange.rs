@@ -55,7 +55,13 @@ impl Rules {
             return Err(Error::invalid(format!("{status} is not a status")).about("accept"));
         }
         Ok(Self {
-            accepted: config.accept.clone(),
+            accepted: match &config.fail_on {
+                Some(failures) => (400..600)
+                    .filter(|it| !failures.contains(it))
+                    .chain(config.accept.clone())
+                    .collect(),
+                None => config.accept.clone(),
+            },
             timeout: duration(&config.timeout, "timeout")?,
             max_size: binder.setting(&config.max_size.as_str().into())?,
             retries: binder.setting(&config.retries)?,

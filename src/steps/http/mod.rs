@@ -72,8 +72,12 @@ pub struct Http {
     status_field: Option<String>,
     /// A field for the response's headers, as a JSON object with names in lower case.
     headers_field: Option<String>,
+    /// A field for the milliseconds that the request took, with its retries.
+    time_field: Option<String>,
     /// The statuses, besides 200 to 299, that are answers rather than failures.
     accept: Vec<u16>,
+    /// Of the statuses from 400 on, only these are failures.
+    fail_on: Option<Vec<u16>>,
     /// How many requests each copy has under way at most. By default, 8.
     concurrency: Setting<u64>,
     /// How long one attempt may take, to the end of the body. By default, `30s`.
@@ -109,7 +113,9 @@ impl Default for Http {
             binary: false,
             status_field: None,
             headers_field: None,
+            time_field: None,
             accept: Vec::new(),
+            fail_on: None,
             concurrency: 8.into(),
             timeout: "30s".into(),
             max_size: "16MiB".into(),
@@ -248,6 +254,7 @@ impl StepConfig for Http {
         let added = [
             (&self.status_field, (Part::Status, Type::Integer)),
             (&self.headers_field, (Part::Headers, Type::String)),
+            (&self.time_field, (Part::Time, Type::Integer)),
             (&self.body_field, body),
         ];
         let (parts, fields): (Vec<_>, Vec<_>) = (added.into_iter())

@@ -1,6 +1,7 @@
 //! The running half of `http`.
 
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use arrow::array::{ArrayRef, RecordBatch};
 use reqwest::redirect::Policy;
@@ -29,6 +30,7 @@ pub(super) struct Plan {
 pub(super) enum Part {
     Status,
     Headers,
+    Time,
     Text,
     Bytes,
 }
@@ -48,10 +50,11 @@ impl Plan {
         client.build().map_err(|why| Error::new(root_cause(why)).prefixed("cannot set up TLS"))
     }
 
-    fn values(&self, mut answer: Answer) -> Result<Vec<Value<'static>>> {
+    fn values(&self, mut answer: Answer, took: Duration) -> Result<Vec<Value<'static>>> {
         let value = |part: &Part| match part {
             Part::Status => Ok(i64::from(answer.status.as_u16()).into()),
             Part::Headers => Ok(answer.headers_as_json().into()),
+            Part::Time => Ok((took.as_millis() as i64).into()),
             Part::Text => answer.text().map(Value::from),
             Part::Bytes => Ok(std::mem::take(&mut answer.body).into()),
         };
@@ -105,7 +108,8 @@ impl Caller for Requester {
             if plan.is_preview && !request.method().is_safe() {
                 return Ok(vec![Value::Null; plan.parts.len()]);
             }
-            plan.values(plan.rules.answer(&client, &request).await?)
+            let start = Instant::now();
+            plan.values(plan.rules.answer(&client, &request).await?, start.elapsed())
         };
         Ok(Some(async move { (rows, row, call.await) }))
     }

@@ -1,20 +1,26 @@
 //! Steps that decide which rows go on, where and when, and change none.
 
 mod append;
+mod delay;
 #[cfg(feature = "cli")]
 mod discard;
 mod filter;
+mod hold;
 mod iterate;
 mod limit;
+mod sample;
 mod switch;
 mod throttle;
 
 pub use append::Append;
+pub use delay::Delay;
 #[cfg(feature = "cli")]
 pub(crate) use discard::Discard;
 pub use filter::Filter;
+pub use hold::Hold;
 pub use iterate::{Iterate, Repeat};
 pub use limit::Limit;
+pub use sample::Sample;
 pub use switch::Switch;
 pub use throttle::Throttle;
 

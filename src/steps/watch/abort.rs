@@ -1,3 +1,5 @@
+use std::sync::Arc;
+
 use async_trait::async_trait;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -5,7 +7,8 @@ use serde::Deserialize;
 use crate::error::{Error, Result};
 use crate::row::Row;
 use crate::step::{
-    Binder, Bound, Context, Expr, Flow, Input, Output, Setting, Snapshot, Sql, Step, StepConfig,
+    Binder, Bound, Context, Environment, Expr, Flow, Input, Output, Setting, Snapshot, Sql, Step,
+    StepConfig,
 };
 
 /// Fails the run when a row arrives, and shows that row. Until then, rows pass.
@@ -24,6 +27,9 @@ pub struct Abort {
     when: Option<Sql>,
     /// Let this many such rows pass first.
     after: Option<Setting<u64>>,
+    /// Whether to stop the run safely instead, with a warning. That row is the last to pass; the
+    /// sources end, and the run commits and succeeds.
+    succeed: bool,
 }
 
 impl Abort {
@@ -53,6 +59,8 @@ impl StepConfig for Abort {
             condition: binder.condition(self.when.as_ref().unwrap_or(&"true".into()))?,
             allowed: self.after.as_ref().map_or(Ok(0), |after| binder.setting(after))?,
             passed: 0,
+            succeeds: self.succeed,
+            environment: None,
         };
         let counts = step.allowed > 0;
         let bound = Bound::new(binder.input()).stage(move || step.clone()).resumable_as("abort");
@@ -66,11 +74,15 @@ struct AbortStep {
     condition: Expr,
     allowed: u64,
     passed: u64,
+    succeeds: bool,
+    /// The way to stop the run, if it succeeds.
+    environment: Option<Arc<Environment>>,
 }
 
 impl Step for AbortStep {
     async fn init(&mut self, context: &mut Context) -> Result<()> {
         self.passed = context.restored().get()?.unwrap_or(0);
+        self.environment = self.succeeds.then(|| Arc::clone(&context.environment));
         Ok(())
     }
 
@@ -81,7 +93,11 @@ impl Step for AbortStep {
             .set_indices()
             .nth(usize::try_from(self.allowed.saturating_sub(self.passed)).unwrap_or(usize::MAX))
         {
-            return Err(Error::new(format!("{} ({})", self.message, Row { batch: &rows, index })));
+            let message = format!("{} ({})", self.message, Row { batch: &rows, index });
+            let Some(environment) = &self.environment else { return Err(Error::new(message)) };
+            tracing::warn!("{message}");
+            environment.stop.get().into_iter().for_each(|stop| stop());
+            return output.put_batch(rows.slice(0, index + 1)).map(|()| Flow::Done);
         }
         self.passed += counts.count_set_bits() as u64;
         output.put_batch(rows)?;

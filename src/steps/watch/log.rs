@@ -25,6 +25,8 @@ pub struct Log {
     fields: Option<Vec<String>>,
     /// Log only this many rows in each copy, counted from when the run starts or resumes.
     rows: Option<Setting<u64>>,
+    /// Whether the level is `debug`, which is not shown by default.
+    debug: bool,
 }
 
 impl Log {
@@ -66,7 +68,7 @@ impl StepConfig for Log {
             .as_ref()
             .map_or(Ok(String::new()), |it| binder.expand(&format!("{it}: ")))?;
         let left = self.rows.as_ref().map_or(Ok(u64::MAX), |rows| binder.setting(rows))?;
-        let step = LogStep { prefix, shown, left };
+        let step = LogStep { prefix, shown, left, is_debug: self.debug };
         Ok(Bound::new(binder.input()).reads(reads).stage(move || step.clone()).resumable())
     }
 }
@@ -76,6 +78,7 @@ struct LogStep {
     prefix: String,
     shown: Vec<usize>,
     left: u64,
+    is_debug: bool,
 }
 
 impl Step for LogStep {
@@ -84,7 +87,10 @@ impl Step for LogStep {
         let count = self.left.min(rows.num_rows() as u64);
         self.left -= count;
         for row in Row::all(&rows.project(&self.shown)?).take(count as usize) {
-            tracing::info!(target: "samovar::rows", "{}{row}", self.prefix);
+            match self.is_debug {
+                true => tracing::debug!(target: "samovar::rows", "{}{row}", self.prefix),
+                false => tracing::info!(target: "samovar::rows", "{}{row}", self.prefix),
+            }
         }
         output.put_batch(rows)?;
         Ok(Flow::NeedInput)

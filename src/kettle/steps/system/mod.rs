@@ -1,5 +1,15 @@
 //! Steps that use the machine and web services.
 
+mod information;
+mod messages;
+mod random;
+
 use super::StepType;
 
-pub(super) const TYPES: &[StepType] = &[];
+pub(super) const TYPES: &[StepType] = &[
+    information::GET_VARIABLE,
+    information::SYSTEM_INFO,
+    messages::ABORT,
+    messages::WRITE_TO_LOG,
+    random::RANDOM_VALUE,
+];
