@@ -51,7 +51,7 @@ pub(super) enum Place {
 
 /// Which quotes, comments and placeholders there are.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Syntax {
+pub(crate) enum Syntax {
     Standard,
     Postgres,
     MySql,

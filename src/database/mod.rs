@@ -18,6 +18,7 @@ mod mysql;
 mod odbc;
 #[cfg(feature = "postgres")]
 mod postgres;
+mod script;
 mod session;
 #[cfg(feature = "sqlite")]
 mod sqlite;
@@ -29,8 +30,9 @@ pub use change::Action;
 pub(crate) use change::{Change, Counts, TableChange};
 pub(crate) use column::{Column, Fitted, Limit, fit};
 pub(crate) use connection::{Connection, Control, Found, fetch, is_about_a_row, once, refusal};
-pub(crate) use dialect::Dialect;
+pub(crate) use dialect::{Dialect, Syntax};
 pub(crate) use journal::{Journal, Plan};
+pub(crate) use script::{run_alone, split};
 pub(crate) use session::{Session, Turn};
 pub(crate) use statement::{Parameter, Statement};
 pub(crate) use table::{NewTable, Table, TableName};

@@ -1,5 +1,7 @@
 //! SQL whose values are all bound.
 
+use std::ops::Range;
+
 use arrow::array::RecordBatch;
 
 use super::Dialect;
@@ -138,7 +140,7 @@ impl Statement {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Token {
+pub(crate) enum Token {
     /// Space, a comment or a semicolon.
     Blank,
     Text,
@@ -147,6 +149,17 @@ enum Token {
     Variable,
     Question,
     Other,
+}
+
+/// What a text is made of, each with its place.
+pub(crate) fn tokens(sql: &str, syntax: Syntax) -> impl Iterator<Item = (Token, Range<usize>)> {
+    let mut end = 0;
+    std::iter::from_fn(move || {
+        let (before, rest) = Some(sql.split_at(end)).filter(|it| !it.1.is_empty())?;
+        let (token, len) = next_token(rest, before, syntax);
+        end += len;
+        Some((token, before.len()..end))
+    })
 }
 
 fn is_in_name(char: char) -> bool {

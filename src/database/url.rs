@@ -132,7 +132,8 @@ impl Address {
 
     fn read_options(&mut self, options: &str) -> Result<()> {
         let server = SERVER_OPTIONS.iter().filter(|_| self.dialect.is_server());
-        let known = server.chain(self.dialect.options).chain(&["lock_timeout"]).copied();
+        let known =
+            server.chain(self.dialect.options).chain(&["lock_timeout", "on_connect"]).copied();
         for option in options.split('&').filter(|it| !it.is_empty()) {
             let (name, value) = option.split_once('=').unwrap_or((option, ""));
             if !known.clone().any(|it| it == name) {
@@ -219,7 +220,13 @@ impl Address {
     }
 
     pub async fn connect(&self, access: Access) -> Result<Box<dyn Connection>> {
-        let connecting = (self.dialect.connect)(self, access);
+        let connecting = async {
+            let mut connection = (self.dialect.connect)(self, access).await?;
+            if let Some(sql) = self.option("on_connect") {
+                connection.run(sql).await?;
+            }
+            Ok(connection)
+        };
         let connected = if self.dialect.is_server() && !self.connect_timeout.is_zero() {
             let silent =
                 |_| Error::new(format!("no answer in {} seconds", self.connect_timeout.as_secs()));

@@ -23,6 +23,7 @@ mod children;
 #[cfg(feature = "cli")]
 mod commands;
 #[cfg(feature = "cli")]
+mod connections;
 mod convert;
 mod document;
 mod field;
