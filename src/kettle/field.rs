@@ -58,6 +58,18 @@ pub(super) struct Format {
     pub encoding: Option<String>,
     /// Of a number as text, as in `half_up`.
     pub rounding: Option<String>,
+    pub sorting: Sorting,
+}
+
+/// What a sort leaves on a field. Later steps compare the field in the same way.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(super) struct Sorting {
+    pub ignores_case: bool,
+    /// The strength of Java's collator, if that compares it.
+    pub collator: Option<u8>,
+    pub is_descending: bool,
+    /// Its place among the keys that the rows are known to be sorted by.
+    pub rank: Option<usize>,
 }
 
 /// A named value, whose SQL is its name.
@@ -165,6 +177,7 @@ impl Format {
             grouping: text("group|grouping_symbol"),
             currency: text("currency|currency_symbol"),
             trim: Trim::read(xml, "trim_type|trimtype"),
+
             pads_numbers: true,
             rounding: text("roundingType|rounding_type"),
             ..Self::default()
@@ -244,6 +257,11 @@ impl Fields {
             Some(position) => self.list[position] = field,
             None => self.list.push(field),
         }
+    }
+
+    /// For rows that are no longer in the order of their last sort.
+    pub fn forget_order(&mut self) {
+        self.list.iter_mut().for_each(|field| field.value.format.sorting.rank = None);
     }
 
     pub fn names(&self) -> Vec<String> {

@@ -20,6 +20,8 @@ pub(super) struct Vertex<'a> {
     pub readers: Vec<usize>,
     /// The steps that wait for it to end.
     waiters: Vec<usize>,
+    /// The names of the steps that feed it, in the order of the hops.
+    pub feeders: Vec<&'a str>,
     /// Its error handling, and the step that gets the rows.
     pub errors: Option<(&'a Element, usize)>,
 }
@@ -31,6 +33,7 @@ impl<'a> Graph<'a> {
             name: element.text("name"),
             readers: Vec::new(),
             waiters: Vec::new(),
+            feeders: Vec::new(),
             errors: None,
         };
         let mut steps: Vec<Vertex> = document.root.all("step").into_iter().map(vertex).collect();
@@ -56,6 +59,8 @@ impl<'a> Graph<'a> {
             }
             if is_enabled && !steps[from].readers.contains(&to) {
                 steps[from].readers.push(to);
+                let feeder = steps[from].name;
+                steps[to].feeders.push(feeder);
                 unmet[to] += 1;
             }
         }

@@ -20,6 +20,9 @@ impl Lowering<'_> {
             let Stream { ports, fields } = std::mem::take(&mut self.current);
             merged = Stream { ports: [merged.ports, ports].concat(), fields };
         }
+        if merged.ports.len() > 1 {
+            merged.fields.forget_order();
+        }
         self.switch_to(merged).await
     }
 

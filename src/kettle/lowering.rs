@@ -41,6 +41,8 @@ pub(super) struct Lowering<'a> {
     /// The options of its error hop, and the `errors` ports of its parts.
     pub(super) errors: Option<Json>,
     pub(super) rejected: Vec<String>,
+    /// What Kettle gives as a rejected row's `description`, `fields` or `codes`, in place of ours.
+    pub error_values: Vec<(&'static str, Value)>,
     /// What its parts are named after.
     pub(super) name: String,
     pub(super) location: Location,

@@ -82,7 +82,9 @@ impl<'a> Walk<'a> {
         let scope = self.scope.with(spread.variables(name, copy));
         let reading = Reading { kept: Arc::clone(&assembly.kept), ..Reading::new(scope, id) };
         let shown = format!("{}{name}", self.prefix);
-        let inputs = std::mem::take(&mut self.inboxes[at][copy]);
+        let mut inputs = std::mem::take(&mut self.inboxes[at][copy]);
+        inputs
+            .sort_by_key(|(from, _)| self.graph.steps[at].feeders.iter().position(|it| it == from));
         let is_blind = inputs.iter().any(|(_, stream)| stream.fields.is_open);
         let mut step = Lowering {
             first_part: assembly.parts.len(),
@@ -101,6 +103,7 @@ impl<'a> Walk<'a> {
             sent: Vec::new(),
             errors: errors.map(|(handling, _)| error_options(reading.of(handling))),
             rejected: Vec::new(),
+            error_values: Vec::new(),
             location: self.scope.document.location(element),
             current: Stream::default(),
             pending: Default::default(),

@@ -228,6 +228,11 @@ impl Lowering<'_> {
                 };
                 fields.push((kept, field.name.clone()));
             }
+            for (option, value) in self.error_values.clone() {
+                if let Some(name) = options[option].as_str() {
+                    self.set(name, value).await?;
+                }
+            }
             for name in added.filter_map(|option| options[option].as_str()) {
                 fields.push((self.field(name)?, name.to_owned()));
             }
