@@ -19,6 +19,7 @@ mod call;
 mod site;
 
 mod checksums;
+mod collation;
 mod conversions;
 mod java_patterns;
 mod kettle_hash;
@@ -36,6 +37,7 @@ use crate::error::Result;
 const TOPICS: &[&[Function]] = &[
     // One line for each file.
     checksums::FUNCTIONS,
+    collation::FUNCTIONS,
     conversions::FUNCTIONS,
     java_patterns::FUNCTIONS,
     kettle_hash::FUNCTIONS,
