@@ -42,6 +42,8 @@ mod log_tables;
 mod plan;
 mod row;
 mod runtime;
+#[cfg(feature = "javascript")]
+mod script;
 mod state;
 pub mod step;
 pub mod steps;

@@ -214,9 +214,15 @@ impl Registry {
         self.kinds.keys().map(String::as_str)
     }
 
-    /// The steps that talk to web services and message brokers, as far as features allow.
+    /// The steps that run scripts, or talk to web services and message brokers, as far as features allow.
     fn with_services(self) -> Self {
         let registry = self;
+        #[cfg(feature = "javascript")]
+        let registry = registry.builtin::<crate::steps::JavaScript>(
+            "javascript",
+            "script",
+            "{ script: 'var words = title.split(\" \").length', fields: { words: integer } }",
+        );
         #[cfg(feature = "http")]
         let registry = registry.builtin::<crate::steps::Http>(
             "http",

@@ -22,6 +22,8 @@ mod watch;
 
 #[cfg(feature = "database")]
 pub use database::*;
+#[cfg(feature = "javascript")]
+pub use fields::JavaScript;
 #[cfg(feature = "xml")]
 pub use fields::ParseXml;
 pub use fields::Unpivot;

@@ -22,7 +22,7 @@ mod files;
 mod flow;
 mod results;
 mod rows;
-mod scripts;
+pub(super) mod scripts;
 mod system;
 mod text;
 mod values;

@@ -2,6 +2,8 @@
 
 mod compute;
 mod documents;
+#[cfg(feature = "javascript")]
+mod javascript;
 mod parse_json;
 #[cfg(feature = "xml")]
 mod parse_xml;
@@ -12,6 +14,8 @@ mod unpivot;
 pub use compute::Compute;
 #[cfg(feature = "kafka")]
 pub(super) use documents::declared_plans;
+#[cfg(feature = "javascript")]
+pub use javascript::JavaScript;
 pub use parse_json::ParseJson;
 #[cfg(feature = "xml")]
 pub use parse_xml::ParseXml;
