@@ -16,7 +16,7 @@ use crate::step::Purpose;
 #[derive(Args)]
 pub(super) struct Options {
     /// YAML, Kettle or Hop files, or folders to search for them
-    #[arg(required = true, value_name = "PATH")]
+    #[arg(id = "checked", required = true, value_name = "PATH")]
     paths: Vec<PathBuf>,
     /// Open no data; steps whose fields depend on it are checked only in part
     #[arg(long)]
