@@ -9,6 +9,7 @@ use crate::kettle::field::{Fields, Kind};
 use crate::kettle::lowering::Lowering;
 use crate::kettle::value::Value;
 use crate::kettle::xml::Xml;
+use crate::step::Purpose;
 
 const MOST_COPIES: usize = 1024;
 
@@ -112,6 +113,10 @@ impl Walk<'_> {
             (vertex.readers.clone(), vertex.errors, std::mem::take(&mut step.sent));
         if let Some((_, target)) = errors {
             step.gather_rejected(input).await?;
+            // A preview may leave the target out, and rejected rows that nothing reads fail a run.
+            if step.assembly.purpose == Purpose::Preview && !step.current.ports.is_empty() {
+                step.pass().await?;
+            }
             let rejected = step.current.clone();
             self.deliver(step, at, &[target], rejected, true).await?;
         }
