@@ -139,10 +139,9 @@ impl Lowering<'_> {
             .filter(|it| !dropped.contains(&it.name))
             .map(|it| &it.name)
             .eq(&keep);
-        // Naming a field uses it, so that it could not be pruned.
         let options = match is_in_order {
             true if dropped.is_empty() && rename.is_empty() => None,
-            _ if keep.is_empty() => Some(json!({ "keep": "[]" })),
+            true if keep.is_empty() => Some(json!({ "keep": "[]" })),
             true => Some(json!({ "drop": dropped, "rename": rename })),
             false => Some(json!({ "keep": keep, "rename": rename })),
         };

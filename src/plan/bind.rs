@@ -317,9 +317,15 @@ impl BoundStep {
         // A rejected row is kept whole.
         let keeps_all = self.bound.reads == Reads::All || self.errors.is_some();
         let passes = self.bound.reads == Reads::NamedAndPassesTheRest;
+        let passed = self.bound.passes.iter().filter(|(_, output)| needs.has(output));
+        let passed: foldhash::HashSet<&String> = passed.map(|(input, _)| input).collect();
         let pruned = self.inputs().iter().zip(&self.binder.uses).map(|(schema, uses)| {
             let is_kept = |name: &String| {
-                keeps_all || uses.contains(name) || diverted.has(name) || passes && needs.has(name)
+                keeps_all
+                    || uses.contains(name)
+                    || passed.contains(name)
+                    || diverted.has(name)
+                    || passes && needs.has(name)
             };
             let kept: Vec<_> =
                 schema.fields().iter().filter(|field| is_kept(field.name())).cloned().collect();

@@ -31,6 +31,8 @@ pub struct Bound {
     pub(crate) problem: Option<Error>,
     /// Named output ports that have the fields of an input port, each with that port.
     pub(crate) diverts: Vec<(usize, usize)>,
+    /// Input fields that it only hands on, each with its name in the output.
+    pub(crate) passes: Vec<(String, String)>,
     /// `None` if it has not said.
     pub(crate) resumes: Option<Result<(), &'static str>>,
     pub(crate) shape: String,
@@ -97,6 +99,7 @@ impl Bound {
             meets_new_fields: false,
             problem: None,
             diverts: Vec::new(),
+            passes: Vec::new(),
             resumes: None,
             shape: String::new(),
             is_blocking: false,

@@ -65,23 +65,27 @@ impl Select {
         self
     }
 
-    /// The positions of the fields that go on.
+    /// The positions, before pruning, of the fields that go on.
     fn kept(&self, binder: &mut Binder) -> Result<Vec<usize>> {
-        let (input, full) = (binder.input(), Arc::clone(&binder.full_inputs[0]));
-        // Dropping a field is no use of it, so it may have been pruned already.
+        let full = Arc::clone(&binder.full_inputs[0]);
         let dropped = every(self.drop.iter().map(|name| types::position(&full, name)))?;
         let mut kept = match &self.keep {
-            Some(names) => every(names.iter().map(|name| binder.field(name)))?,
-            None => (0..input.fields().len()).collect(),
+            Some(names) => every(names.iter().map(|name| unpruned(binder, name)))?,
+            None => (0..full.fields().len()).collect(),
         };
-        kept.retain(|position| {
-            !dropped.iter().any(|it| full.field(*it).name() == input.field(*position).name())
-        });
-        if kept.is_empty() && !self.drop.is_empty() && full == input {
+        kept.retain(|position| !dropped.contains(position));
+        if kept.is_empty() && !self.drop.is_empty() {
             return Err(Error::invalid("no field would be left"));
         }
         Ok(kept)
     }
+}
+
+/// The position of a field before pruning. To pass a field on is no use of it, unless the step
+/// gives it another spelling.
+fn unpruned(binder: &mut Binder, name: &str) -> Result<usize> {
+    let full = Arc::clone(&binder.full_inputs[0]);
+    full.index_of(name).or_else(|_| binder.field(name).and_then(|_| types::position(&full, name)))
 }
 
 /// Each change by the position of its field, which must be one of those `kept`.
@@ -90,7 +94,7 @@ fn by_position<'a, T>(
     kept: &[usize],
     binder: &mut Binder,
 ) -> Result<HashMap<usize, &'a T>> {
-    let changes = changes.iter().map(|(name, change)| match binder.field(name)? {
+    let changes = changes.iter().map(|(name, change)| match unpruned(binder, name)? {
         position if kept.contains(&position) => Ok((position, change)),
         _ => Err(Error::invalid(format!("`{name}` is changed but not kept")).about(name)),
     });
@@ -103,17 +107,25 @@ impl StepConfig for Select {
         let (input, kept) = (binder.input(), self.kept(binder)?);
         let (names, kinds) =
             (by_position(&self.rename, &kept, binder)?, by_position(&self.convert, &kept, binder)?);
-        let fields = kept.iter().map(|position| {
-            let field = input.field(*position);
-            let name = names.get(position).map_or(field.name(), |name| name);
+        every(self.convert.keys().map(|name| binder.field(name)))?;
+        let full = Arc::clone(&binder.full_inputs[0]);
+        let name = |at: &usize| names.get(at).map_or(full.field(*at).name(), |name| name);
+        let passes = kept.iter().map(|at| (full.field(*at).name().clone(), name(at).clone()));
+        let passes = passes.collect();
+        // Those that are left after pruning, with their positions then and now.
+        let left: HashMap<_, usize> = input.fields().iter().map(|it| it.name()).zip(0..).collect();
+        let kept = kept.iter().filter_map(|at| Some((at, *left.get(full.field(*at).name())?)));
+        let kept = Vec::from_iter(kept);
+        let fields = kept.iter().map(|&(at, position)| {
+            let field = input.field(position);
             kinds
-                .get(position)
-                .map_or_else(|| types::renamed(field, name), |to| to.kind.field(name))
+                .get(at)
+                .map_or_else(|| types::renamed(field, name(at)), |to| to.kind.field(name(at)))
         });
         let schema = types::schema_of(fields)?;
-        let columns = every(kept.iter().map(|position| {
+        let columns = every(kept.iter().map(|(at, position)| {
             let field = &input.fields()[*position];
-            let conversion = kinds.get(position).map(|to| {
+            let conversion = kinds.get(at).map(|to| {
                 let to = to.expanded(|text| binder.expand(text))?;
                 Conversion::new(field, &to).map_err(|error| types::mistake_in(field.name(), error))
             });
@@ -121,7 +133,9 @@ impl StepConfig for Select {
         }))?;
         let step = SelectStep { columns, schema: Arc::clone(&schema) };
         let reads = if self.keep.is_some() { Reads::Named } else { Reads::NamedAndPassesTheRest };
-        Ok(Bound::new(schema).reads(reads).concurrent_stage(move || step.clone()))
+        let mut bound = Bound::new(schema).reads(reads);
+        bound.passes = passes;
+        Ok(bound.concurrent_stage(move || step.clone()))
     }
 }
 

@@ -32,6 +32,7 @@ async fn around_steps_that_change_fields() {
         wide().step("step", Compute::new().field("a", "7").field("A", "a + 1")),
         wide().step("step", Select::all().rename("a", "b").rename("b", "a")),
         wide().step("step", Select::drop(["b"]).rename("a", "b")),
+        wide().step("step", Select::keep(["c", "B", "a"]).rename("c", "a").rename("a", "c")),
         wide().step("step", Select::drop(["n", "a", "b"])),
         wide().step("step", Sequence::new("line")),
         wide().step("step", GroupBy::new(["a", "b"]).aggregate("c", "max(c)")),
