@@ -19,6 +19,8 @@ mod totals;
 use datafusion_common::DataFusionError;
 
 pub(crate) use aggregate::{Accumulators, Aggregates};
+#[cfg(feature = "kettle")]
+pub(crate) use functions::list_items;
 pub(crate) use java_random::JavaRandom;
 pub(crate) use logical::Scope;
 pub use scalar::Expr;

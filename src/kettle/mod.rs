@@ -22,6 +22,7 @@ mod assembly;
 mod children;
 #[cfg(feature = "cli")]
 mod commands;
+mod condition;
 #[cfg(feature = "cli")]
 mod connections;
 mod convert;

@@ -10,7 +10,6 @@ use datafusion_sql::sqlparser::keywords::ALL_KEYWORDS;
 use super::field::{Format, Kind};
 use super::xml::verbatim;
 use crate::row::Type;
-#[allow(unused_imports)]
 pub(super) use compare::Comparison;
 #[allow(unused_imports)]
 pub(super) use convert::scale;
@@ -101,6 +100,13 @@ impl Value {
         };
         match self.kind {
             Kind::String => self.as_text().is_some_and(|it| !it.is_empty()),
+            Kind::BigNumber => {
+                let inner = sql.strip_prefix("cast('").and_then(|it| it.split_once("' as "));
+                inner.is_some_and(|(digits, rest)| {
+                    is_number(digits.trim_start_matches('-'))
+                        && rest == format!("{})", self.held_as)
+                })
+            }
             Kind::Boolean => matches!(sql, "true" | "false"),
             Kind::Date | Kind::Timestamp => sql.strip_prefix("timestamp ").is_some_and(is_quoted),
             _ => {

@@ -29,6 +29,12 @@ pub(super) const FUNCTIONS: &[Function] = &[
             Ok(true)
         })
     }),
+    Function::new("kettle_in_list", &["text", "list"], |call| {
+        call.map((Text("text"), Text("list")), |(text, list)| {
+            let is_it = |item: &str| item.bytes().filter(|it| *it != b'\\').eq(text.bytes());
+            Ok(Some(list_items(list).any(is_it)))
+        })
+    }),
     Function::new("java_compare", &["a", "b", "ignore_case"], |call| {
         let ignores_case = call.option(Boolean("ignore_case"))? == Some(true);
         call.map((Text("a"), Text("b")), move |(a, b)| {
@@ -44,6 +50,12 @@ pub(crate) fn is_space(character: char) -> bool {
         '\u{1c}'..='\u{1f}' => true,
         _ => character.is_whitespace(),
     }
+}
+
+/// The parts between semicolons that no backslash precedes. The backslashes stay in them.
+pub(crate) fn list_items(list: &str) -> impl Iterator<Item = &str> {
+    let mut before = ' ';
+    list.split_terminator(move |it| std::mem::replace(&mut before, it) != '\\' && it == ';')
 }
 
 type Trimmer = fn(&str) -> &str;

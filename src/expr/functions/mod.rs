@@ -32,6 +32,9 @@ mod surroundings;
 use arguments::{Any, Boolean, Bytes, Integer, Nullable, Number, Text, Timestamp};
 use call::{Call, Kernel};
 
+#[cfg(feature = "kettle")]
+pub(crate) use kettle_values::list_items;
+
 use crate::error::Result;
 
 const TOPICS: &[&[Function]] = &[

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, StringViewArray};
+use arrow::array::{ArrayRef, BooleanArray, StringViewArray};
 
 use super::masks::to_arguments;
 use super::{Rules, Value, cast, is_true};
@@ -163,23 +163,8 @@ impl Value {
 
     /// What [`read`](Self::read) gives, if this is a constant that fits.
     fn folded(&self, kind: Kind) -> Option<Self> {
-        let text = &*self.as_text()?;
-        let Some(mask) = self.format.reading(kind) else {
-            let is_known = !text.is_empty() && self.format.trim == Trim::None;
-            return is_known.then(|| Self::of(&is_true(text).into(), kind));
-        };
-        let texts: ArrayRef = Arc::new(StringViewArray::from(vec![text]));
-        let convert = |to: Type| {
-            let conversion = Conversion::new(&Type::String.field(""), &to.with_mask(mask.clone()));
-            let mut failures = Vec::new();
-            let values = conversion.ok()?.apply(&texts, &mut failures).ok()?;
-            failures.is_empty().then(|| Self::of(&row::Value::at(&values, 0), kind))
-        };
-        // A BigNumber takes the scale that it needs.
-        let usual = self.format.holder(kind);
-        let mut others = (0..=38).filter(|_| kind == Kind::BigNumber);
-        convert(usual)
-            .or_else(|| others.find_map(|scale| convert(Type::Decimal { precision: 38, scale })))
+        let texts = StringViewArray::from(vec![self.as_text()?]);
+        Some(Self::of(&row::Value::at(&self.format.read_all(kind, &texts)?.1, 0), kind))
     }
 
     /// A constant. `kind` must be the one that the type of `value` holds.
@@ -202,6 +187,27 @@ impl Value {
             _ => text.clone(),
         };
         Self { held_as, ..Self::new(sql, kind) }
+    }
+}
+
+impl Format {
+    /// Converts constants now, if that can be done and all of them fit. BigNumbers take the scale
+    /// that they need.
+    pub fn read_all(&self, kind: Kind, texts: &StringViewArray) -> Option<(Type, ArrayRef)> {
+        if kind == Kind::Boolean && self.trim == Trim::None {
+            let values = texts.iter().map(|text| text.filter(|it| !it.is_empty()).map(is_true));
+            return Some((Type::Boolean, Arc::new(BooleanArray::from_iter(values))));
+        }
+        let (mask, texts): (_, ArrayRef) = (self.reading(kind)?, Arc::new(texts.clone()));
+        let convert = |to: Type| {
+            let conversion = Conversion::new(&Type::String.field(""), &to.with_mask(mask.clone()));
+            let mut failures = Vec::new();
+            let values = conversion.ok()?.apply(&texts, &mut failures).ok()?;
+            failures.is_empty().then_some((to, values))
+        };
+        let mut scales = (0..=38).filter(|_| kind == Kind::BigNumber);
+        convert(self.holder(kind))
+            .or_else(|| scales.find_map(|scale| convert(Type::Decimal { precision: 38, scale })))
     }
 }
 

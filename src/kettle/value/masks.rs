@@ -50,7 +50,7 @@ impl Format {
         let length = self.length.filter(|it| self.pads_numbers && (1..=LONGEST).contains(it));
         let zeros = |count: u32| "0".repeat(count as usize);
         let digits = match (kind, length, self.precision) {
-            _ if self.mask.is_some() => return self.mask.clone(),
+            _ if let Some(mask) = self.own_mask(kind) => return Some(mask),
             (Kind::Integer, Some(length), _) => zeros(length),
             (Kind::Number | Kind::BigNumber, Some(length), None) => zeros(length) + ".00",
             (Kind::Number | Kind::BigNumber, Some(length), Some(decimals)) => {
@@ -64,11 +64,19 @@ impl Format {
         Some(format!(" {digits};-{digits}"))
     }
 
+    /// A field keeps its mask when its type changes. One that is left from another type has no
+    /// place for the value, and is passed over.
+    fn own_mask(&self, kind: Kind) -> Option<String> {
+        let is_place =
+            |it: char| if kind.is_numeric() { "0#".contains(it) } else { it.is_ascii_alphabetic() };
+        self.mask.clone().filter(|it| it.contains(is_place))
+    }
+
     pub(super) fn reading(&self, kind: Kind) -> Option<Mask> {
         let (mut mask, is_lenient) = match kind {
             Kind::Date | Kind::Timestamp => (self.for_times(kind), self.has_lenient_dates),
             Kind::Integer | Kind::Number | Kind::BigNumber => (
-                self.for_numbers(self.mask.clone()),
+                self.for_numbers(self.own_mask(kind)),
                 self.has_lenient_numbers || Rules::current().has_lenient_numbers,
             ),
             _ => return None,
