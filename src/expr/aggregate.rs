@@ -17,6 +17,7 @@ use datafusion_physical_expr::aggregate::{AggregateExprBuilder, AggregateFunctio
 use datafusion_physical_expr::{PhysicalExpr, PhysicalSortExpr};
 use datafusion_sql::sqlparser::ast::NullTreatment;
 
+use super::last_value::LastValues;
 use super::logical::mistake_in;
 use super::scalar::{INTERNAL, explain, uses};
 use super::{Expr, Scope, Sql, rules, totals};
@@ -276,6 +277,12 @@ impl Call {
     fn accumulator(&self) -> Result<Box<dyn GroupsAccumulator>> {
         if self.function.groups_accumulator_supported() {
             return Ok(self.function.create_groups_accumulator()?);
+        }
+        if self.logical.func.name() == "last_value"
+            && self.state.len() == 2
+            && !self.function.ignore_nulls()
+        {
+            return Ok(Box::new(LastValues::new(self.state[0].data_type())));
         }
         let function = Arc::clone(&self.function);
         Ok(Box::new(GroupsAccumulatorAdapter::new(move || function.create_accumulator())))

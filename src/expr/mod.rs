@@ -9,6 +9,7 @@ mod exact;
 mod fill;
 mod functions;
 mod java_random;
+mod last_value;
 mod logical;
 mod percentiles;
 mod rules;

@@ -2,6 +2,7 @@
 
 mod cancelling;
 mod comparing;
+mod consecutive;
 mod counters;
 mod equal_results;
 mod error_hops;

@@ -3,8 +3,9 @@
 use samovar::Transformation;
 use samovar::step::StepConfig;
 use samovar::steps::{
-    Abort, Append, Compute, Duplicates, Filter, Generate, Iterate, Join, JoinMethod, JoinType,
-    Limit, Lookup, Repeat, Sequence, Sort, Throttle, Unique, flat_map, map, map_async,
+    Abort, Append, Compute, Duplicates, Filter, Generate, GroupBy, Iterate, Join, JoinMethod,
+    JoinType, Limit, Lookup, MergeSorted, Neighbours, Repeat, Sequence, Sort, Throttle, Unique,
+    Unpivot, flat_map, map, map_async,
 };
 
 use super::support::{Tripwire, assert_rescales, assert_resumes};
@@ -89,6 +90,49 @@ async fn unique_resumes_and_rescales() {
         assert_resumes(1500, |wire| build(wire, 1)).await;
         assert_rescales(1500, build).await;
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn steps_over_consecutive_rows_resume_inside_a_group() {
+    for (memory, is_before) in situations() {
+        let rows = || start(memory).step("runs", Compute::new().field("key", "n / 700"));
+        let totals = || {
+            GroupBy::new(["key"])
+                .aggregate("total", "sum(n)")
+                .aggregate("latest", "last_value(text)")
+                .aggregate("high", "percentile_exc(n, 0.9)")
+        };
+        let near = || {
+            Neighbours::new(["key"])
+                .field("before", "lag(text, 100)")
+                .field("after", "lead(n, 100)")
+                .field("total", "running_sum(n)")
+                .field("mean", "moving_avg(n, 3)")
+        };
+        assert_resumes(2500, |wire| around(rows(), near(), 1, wire, is_before)).await;
+        assert_resumes(2500, |wire| around(rows(), totals().keep_rows(), 1, wire, is_before)).await;
+        let unpivot = || Unpivot::new("label").value("value", ["n", "key"]);
+        assert_resumes(2500, |wire| around(rows(), unpivot(), 1, wire, is_before)).await;
+        if is_before {
+            assert_resumes(2500, |wire| around(rows(), totals().consecutive(), 1, wire, true))
+                .await;
+            assert_resumes(2500, |wire| {
+                around(rows(), Unique::new(["key"]).consecutive(), 1, wire, true)
+            })
+            .await;
+        }
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_sorted_merge_resumes() {
+    assert_resumes(2500, |wire| {
+        start(PLENTY)
+            .step("some", Filter::new("key % 3 = 1"))
+            .step("merged", MergeSorted::new(["some", "some.false"], ["n"]))
+            .step("wire", wire)
+    })
+    .await;
 }
 
 /// Some keys of each side are not in the other.

@@ -27,7 +27,9 @@ pub const SORTED_MERGE: StepType = step_type!(["SortedMerge"], sorted_merge)
 async fn sort_rows(step: &mut Lowering<'_>, xml: Xml<'_>) -> Result<()> {
     let is_unique = xml.flag("unique_rows");
     let fields = xml.all("fields/field");
-    let presorted = fields.iter().filter(|it| it.flag("presorted")).map(|it| it.text("name"));
+    // Hop has the option, but sorts all rows together.
+    let presorted =
+        fields.iter().filter(|it| it.flag("presorted") && !xml.is_hop()).map(|it| it.text("name"));
     let presorted = Vec::from_iter(presorted);
     let mut keys = Vec::new();
     if !presorted.is_empty() {
