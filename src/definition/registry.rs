@@ -88,6 +88,11 @@ impl Default for Registry {
                 "{ path: accounts.txt, widths: { id: 8, name: 30 } }",
             )
             .builtin::<WriteJson>("write_json", "path", "report.jsonl")
+            .builtin::<crate::steps::WriteText>(
+                "write_text",
+                None,
+                "{ path: list.html, field: item, header: <ul>, footer: </ul> }",
+            )
             .with_xml()
             .with_columnar_files()
             .builtin::<Generate>("generate", "rows", "{ rows: 1000, field: id }")
@@ -104,6 +109,11 @@ impl Default for Registry {
                 "parse_json",
                 None,
                 "{ field: body, fields: { id: integer }, paths: { city: $.address.city } }",
+            )
+            .builtin::<crate::steps::QueryJson>(
+                "query_json",
+                None,
+                "{ field: body, paths: { title: $..title, price: $..price } }",
             )
             .builtin::<Sequence>("sequence", "field", "{ field: line, start: 10, increment: 10 }")
             .builtin::<Lookup>(
@@ -198,7 +208,9 @@ impl Registry {
                 "write_excel",
                 "path",
                 "{ path: report.xlsx, sheet: Revenue }",
-            );
+            )
+            .builtin::<crate::steps::ReadCells>("read_cells", None, "{ path_field: file, columns: [sku, price], sheets: [{ name: Prices, skip_rows: 3 }] }")
+            .builtin::<crate::steps::WriteCells>("write_cells", "path", "{ path: log.xlsx, keep_file: true, append: true, header_once: true }");
         registry
     }
 
@@ -257,6 +269,16 @@ impl Registry {
                 "parse_xml",
                 None,
                 "{ field: body, paths: { city: address/city } }",
+            )
+            .builtin::<crate::steps::QueryXml>(
+                "query_xml",
+                None,
+                "{ field: body, records: //line, paths: { total: '@price * @quantity' } }",
+            )
+            .builtin::<crate::steps::XmlEvents>(
+                "xml_events",
+                None,
+                "{ path_field: file, parts: { at: path, text: value }, trim: true }",
             )
     }
 

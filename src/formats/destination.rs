@@ -382,7 +382,8 @@ impl Destination {
         let cancel = self.cancel.clone();
         let reader = |file| BufReader::with_capacity(256 << 10, Cancellable(file, &cancel));
         let mut converted = tempfile::tempfile()?;
-        conversion.convert(&mut reader(staged), &mut converted)?;
+        let path = part.as_deref().unwrap_or(&self.target.path);
+        conversion.convert(&mut reader(staged), path, &mut converted)?;
         converted.rewind()?;
         let name = self.target.plain_name(part.as_deref());
         let outlet = self.outlet(part.as_deref(), false)?;

@@ -52,9 +52,9 @@ pub(crate) trait Encoder: Send + Sync + 'static {
 
 /// The last step in making a file that cannot be appended to.
 pub(crate) trait Conversion {
-    /// Writes the whole file to the empty `to`. It may block; `staged` fails once the run is
+    /// Writes the whole file for `path` to the empty `to`. It may block; `staged` fails once the run is
     /// cancelled. Checkpoints refer to staged bytes, so later releases must understand them.
-    fn convert(&self, staged: &mut dyn BufRead, to: &mut File) -> Result<()>;
+    fn convert(&self, staged: &mut dyn BufRead, path: &str, to: &mut File) -> Result<()>;
 }
 
 /// What a file holds so far, before any compression. It is stored in checkpoints.

@@ -26,6 +26,7 @@ mod partition;
 mod path;
 mod pattern;
 mod position;
+pub(crate) mod query;
 mod ranges;
 mod s3;
 mod sample;

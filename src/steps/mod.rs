@@ -6,6 +6,7 @@
 mod calls;
 #[cfg(feature = "database")]
 mod database;
+mod documents;
 mod fields;
 mod files;
 #[cfg(feature = "http")]
@@ -22,19 +23,20 @@ mod watch;
 
 #[cfg(feature = "database")]
 pub use database::*;
+pub use documents::*;
 #[cfg(feature = "javascript")]
 pub use fields::JavaScript;
 #[cfg(feature = "xml")]
 pub use fields::ParseXml;
 pub use fields::Unpivot;
 pub use fields::{Compute, ParseJson, Select, Sequence};
-pub use files::{ArrowCompression, ReadArrow, WriteArrow};
+pub use files::{ArrowCompression, ReadArrow, WriteArrow, WriteText};
+#[cfg(feature = "excel")]
+pub use files::{CellColumn, ReadExcel, WriteCells, WriteExcel};
 pub use files::{Compression, FileFact, FileKind, FileOptions, IfEmpty, IfNone, ListFiles};
 #[cfg(feature = "parquet")]
 pub use files::{ParquetCompression, ReadParquet, WriteParquet};
 pub use files::{Parts, ReadCsv, ReadFixedWidth, ReadJson, WriteCsv, WriteFixedWidth, WriteJson};
-#[cfg(feature = "excel")]
-pub use files::{ReadExcel, WriteExcel};
 #[cfg(feature = "xml")]
 pub use files::{ReadXml, WriteXml};
 #[cfg(feature = "http")]

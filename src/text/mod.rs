@@ -2,9 +2,11 @@
 
 #![allow(dead_code)]
 
+pub mod java;
 mod likeness;
 mod pattern;
 pub(crate) mod phonetic;
+pub mod xml;
 
 pub use likeness::Measure;
 pub(crate) use likeness::Scorer;

@@ -21,6 +21,7 @@ mod site;
 mod checksums;
 mod collation;
 mod conversions;
+mod documents;
 mod java_patterns;
 mod kettle_hash;
 mod kettle_values;
@@ -42,6 +43,7 @@ const TOPICS: &[&[Function]] = &[
     checksums::FUNCTIONS,
     collation::FUNCTIONS,
     conversions::FUNCTIONS,
+    documents::FUNCTIONS,
     java_patterns::FUNCTIONS,
     kettle_hash::FUNCTIONS,
     kettle_values::FUNCTIONS,

@@ -1,6 +1,5 @@
 //! Rounding by a chosen rule, and decimal arithmetic with a chosen scale.
 
-use std::fmt::Write;
 use std::sync::Arc;
 
 use arrow::array::Decimal128Array;
@@ -10,6 +9,7 @@ use super::arguments::Argument;
 use super::{Any, Call, Function, Integer, Kernel, Nullable, Number, Text};
 use crate::error::{Error, Result};
 use crate::row::{Rounding, Type, Value};
+use crate::text::java;
 
 pub(super) const FUNCTIONS: &[Function] = &[
     Function::new("round_by", &["value", "digits", "rounding"], round_by),
@@ -44,26 +44,11 @@ pub(super) const FUNCTIONS: &[Function] = &[
     }),
     Function::new("java_double_text", &["value"], |call| {
         call.write(Number("value"), |value, out: &mut String| {
-            java_text(value, out);
+            java::double(value, out);
             Ok(true)
         })
     }),
 ];
-
-/// Appends a number as Java's `Double.toString` writes it.
-pub(super) fn java_text(value: f64, out: &mut String) {
-    let start = out.len();
-    _ = match value.abs() {
-        f64::INFINITY => write!(out, "{}Infinity", if value < 0.0 { "-" } else { "" }),
-        size if size == 0.0 || size.is_nan() || (1e-3..1e7).contains(&size) => {
-            write!(out, "{value:?}")
-        }
-        _ => write!(out, "{value:E}"),
-    };
-    if let Some(at) = out[start..].find('E').filter(|_| !out[start..].contains('.')) {
-        out.insert_str(start + at, ".0");
-    }
-}
 
 /// The widest decimal with the call's `scale`.
 pub(super) fn decimal_type(call: &Call) -> Result<Type> {

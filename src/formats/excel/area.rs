@@ -10,7 +10,7 @@ pub(super) const MOST_COLUMNS: u32 = 1 << 14;
 
 /// The place of a cell, counted from 0.
 #[derive(Clone, Copy)]
-pub(super) struct Address {
+pub(crate) struct Address {
     pub row: u32,
     pub column: u32,
 }
@@ -37,6 +37,16 @@ impl Address {
             _ => digits.parse::<u32>().ok()?.checked_sub(1)?,
         };
         (row < MOST_ROWS && column < MOST_COLUMNS).then_some(Self { row, column })
+    }
+}
+
+impl FromStr for Address {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let mistake =
+            || Error::invalid(format!("`{text}` is not a cell")).help("write it like `B3`");
+        Self::parse(text, Area::ALL.first).ok_or_else(mistake)
     }
 }
 

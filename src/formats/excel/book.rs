@@ -22,10 +22,14 @@ const COMPOUND_FILE: &[u8] = b"\xd0\xcf\x11\xe0";
 pub(super) type Cells<'a> =
     Box<dyn FnMut(&mut String) -> Result<Option<(Address, Option<Cell>)>> + Send + 'a>;
 
+/// Makes a cell of a value, as [`Cell::new`] does.
+type Make = fn(&DataRef, bool, &mut String) -> Option<Cell>;
+
 /// Its methods block.
 pub(super) struct Book {
     sheets: Sheets<Seekable>,
     bytes: Seekable,
+    pub make: Make,
 }
 
 impl Book {
@@ -34,7 +38,11 @@ impl Book {
         let mut start = Vec::new();
         (&mut bytes).take(512).read_to_end(&mut start)?;
         if start.starts_with(COMPOUND_FILE) {
-            return Ok(Self { sheets: Sheets::Xls(Self::open_xls(bytes.clone())?), bytes });
+            return Ok(Self {
+                sheets: Sheets::Xls(Self::open_xls(bytes.clone())?),
+                bytes,
+                make: Cell::new,
+            });
         }
         if !start.starts_with(b"PK\x03\x04") {
             return Err(not_a_workbook(&start));
@@ -57,7 +65,7 @@ impl Book {
         } else {
             Sheets::Xlsx(Xlsx::new(bytes.clone()).map_err(damaged)?)
         };
-        Ok(Self { sheets, bytes })
+        Ok(Self { sheets, bytes, make: Cell::new })
     }
 
     fn open_xls(mut bytes: Seekable) -> Result<Xls<Seekable>> {
@@ -86,24 +94,25 @@ impl Book {
 
     /// Row by row, from left to right.
     pub fn cells<'a>(&'a mut self, sheet: &'a str) -> Result<Cells<'a>> {
+        let make = self.make;
         Ok(match &mut self.sheets {
-            Sheets::Xlsx(book) => xlsx_cells(book, &self.bytes, sheet)?,
+            Sheets::Xlsx(book) => xlsx_cells(book, &self.bytes, sheet, make)?,
             Sheets::Xlsb(book) => {
                 let is_1904 = book.has_1904_epoch();
                 let mut cells = book.worksheet_cells_reader(sheet).map_err(damaged)?;
                 Box::new(move |texts| {
                     let Some(cell) = cells.next_cell().map_err(damaged)? else { return Ok(None) };
-                    let value = Cell::new(cell.get_value(), is_1904, texts);
+                    let value = make(cell.get_value(), is_1904, texts);
                     Ok(Some((cell.get_position().into(), value)))
                 })
             }
             Sheets::Xls(book) => {
                 let values = book.worksheet_range(sheet).map_err(damaged)?;
-                held_cells(values, Range::empty(), book.has_1904_epoch())
+                held_cells(values, Range::empty(), book.has_1904_epoch(), make)
             }
             Sheets::Ods(book) => {
                 let values = book.worksheet_range(sheet).map_err(damaged)?;
-                held_cells(values, book.worksheet_formula(sheet).map_err(damaged)?, false)
+                held_cells(values, book.worksheet_formula(sheet).map_err(damaged)?, false, make)
             }
         })
     }
@@ -115,6 +124,7 @@ fn xlsx_cells<'a>(
     book: &'a mut Xlsx<Seekable>,
     bytes: &'a Seekable,
     sheet: &'a str,
+    make: Make,
 ) -> Result<Cells<'a>> {
     let is_1904 = book.has_1904_epoch();
     let mut cells = book.worksheet_cells_reader(sheet).map_err(damaged)?;
@@ -124,7 +134,7 @@ fn xlsx_cells<'a>(
             let cell = cells.next_cell_with_formula_metadata().map_err(damaged)?;
             Ok(cell.map(|cell| match (&cell.value, cell.formula) {
                 (DataRef::Empty, Some(_)) => (cell.pos.into(), Some(Cell::Uncomputed)),
-                (value, _) => (cell.pos.into(), Cell::new(value, is_1904, texts)),
+                (value, _) => (cell.pos.into(), make(value, is_1904, texts)),
             }))
         }));
     }
@@ -141,7 +151,7 @@ fn xlsx_cells<'a>(
                 };
                 formulas.contains(&place).then_some(Cell::Uncomputed)
             }
-            value => Cell::new(value, is_1904, texts).map(|it| it.padded(digits, texts)),
+            value => make(value, is_1904, texts).map(|it| it.padded(digits, texts)),
         };
         Ok(Some((place.into(), value)))
     }))
@@ -163,7 +173,12 @@ fn padding(style: &Style) -> usize {
     if code.len() <= 255 && code.bytes().all(|it| it == b'0') { code.len() } else { 0 }
 }
 
-fn held_cells(values: Range<Data>, formulas: Range<String>, is_1904: bool) -> Cells<'static> {
+fn held_cells(
+    values: Range<Data>,
+    formulas: Range<String>,
+    is_1904: bool,
+    make: Make,
+) -> Cells<'static> {
     let corners = [values.start(), values.end(), formulas.start(), formulas.end()];
     let span = |side: fn((u32, u32)) -> u32| {
         let sides = || corners.into_iter().flatten().map(side);
@@ -188,7 +203,7 @@ fn held_cells(values: Range<Data>, formulas: Range<String>, is_1904: bool) -> Ce
             Data::DurationIso(it) => DataRef::DurationIso(it.clone()),
             Data::Error(it) => DataRef::Error(it.clone()),
         };
-        Ok(Some((place.into(), Cell::new(&data, is_1904, texts))))
+        Ok(Some((place.into(), make(&data, is_1904, texts))))
     })
 }
 
@@ -207,7 +222,7 @@ fn protected() -> Error {
     Error::new("it is protected by a password").help("save a copy without the password")
 }
 
-fn damaged(why: impl std::fmt::Display) -> Error {
+pub(super) fn damaged(why: impl std::fmt::Display) -> Error {
     Error::new(format!("it is damaged, or not a workbook ({why})"))
         .help("open it in a spreadsheet program, and save it again")
 }

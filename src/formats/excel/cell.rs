@@ -60,6 +60,23 @@ impl Cell {
         })
     }
 
+    /// Like [`new`](Self::new), but a time of day or a duration is a time from the end of 1899.
+    pub fn stored(data: &DataRef, is_1904: bool, texts: &mut String) -> Option<Self> {
+        let millis = match data {
+            DataRef::DateTime(it) if it.is_duration() || (0.0..1.0).contains(&it.as_f64()) => {
+                Some((it.as_f64() * MILLIS_PER_DAY as f64).round() as i64)
+            }
+            DataRef::DurationIso(it) => iso_duration(it),
+            _ => None,
+        };
+        let since_1970 =
+            millis.and_then(|it| it.checked_sub((SERIAL_OF_1970 - 1) * MILLIS_PER_DAY));
+        match since_1970.and_then(DateTime::from_timestamp_millis) {
+            Some(time) => Some(Self::Timestamp(time.naive_utc())),
+            None => Self::new(data, is_1904, texts),
+        }
+    }
+
     /// Pads a whole number to at least `digits`, as a format such as `00000` does.
     pub fn padded(self, digits: usize, texts: &mut String) -> Self {
         match self {

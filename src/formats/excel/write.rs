@@ -26,11 +26,11 @@ const LONGEST_SHEET_NAME: usize = 31;
 const LEAST_INEXACT: u128 = 10_u128.pow(15);
 /// Columns are as wide as their values in this many rows, up to `WIDEST` characters.
 const MEASURED_ROWS: usize = 1000;
-const WIDEST: usize = 60;
+pub(super) const WIDEST: usize = 60;
 /// About the most bytes of XML around a value.
 const CELL_MARKUP: usize = 64;
 /// Faster than the default of 6, for a somewhat larger file.
-const COMPRESSION_LEVEL: u8 = 2;
+pub(super) const COMPRESSION_LEVEL: u8 = 2;
 
 pub(crate) struct Writer {
     schema: SchemaRef,
@@ -40,16 +40,7 @@ pub(crate) struct Writer {
 
 impl Writer {
     pub fn new(schema: SchemaRef, sheet: String, has_header: bool) -> Result<Self> {
-        if rust_xlsxwriter::check_sheet_name(&sheet).is_err() {
-            return Err(Error::invalid(format!("a sheet cannot be named `{sheet}`"))
-                .about("sheet")
-                .help(r"use 1 to 31 characters, none of * ? : [ ] \ /, and no ' at either end"));
-        }
-        if schema.fields().len() > MOST_COLUMNS as usize {
-            let fields = schema.fields().len();
-            let message = format!("a sheet holds {MOST_COLUMNS} columns, not {fields}");
-            return Err(Error::invalid(message).help("`select` fewer, or write another format"));
-        }
+        check_sheet(&sheet, schema.fields().len(), MOST_COLUMNS)?;
         Ok(Self { schema, sheet, has_header })
     }
 
@@ -81,18 +72,35 @@ impl Writer {
     }
 }
 
+pub(super) fn check_sheet(sheet: &str, fields: usize, most: u32) -> Result<()> {
+    if rust_xlsxwriter::check_sheet_name(sheet).is_err() {
+        return Err(Error::invalid(format!("a sheet cannot be named `{sheet}`"))
+            .about("sheet")
+            .help(r"use 1 to 31 characters, none of * ? : [ ] \ /, and no ' at either end"));
+    }
+    if fields > most as usize {
+        let message = format!("a sheet holds {most} columns, not {fields}");
+        return Err(Error::invalid(message).help("`select` fewer, or write another format"));
+    }
+    Ok(())
+}
+
+/// Appends a piece of the staged file.
+pub(super) fn stage(schema: &SchemaRef, rows: &[RecordBatch], to: &mut Vec<u8>) -> Result<Vec<u8>> {
+    let mut stream = StreamWriter::try_new(to, schema)?;
+    for rows in rows {
+        for (field, array) in schema.fields().iter().zip(rows.columns()) {
+            check_lengths(&Column::new(field, array)?).map_err(|it| it.in_field(field.name()))?;
+        }
+        stream.write(&batch::compact(rows)?)?;
+    }
+    stream.finish()?;
+    Ok(Vec::new())
+}
+
 impl Encoder for Writer {
     fn encode(&self, rows: &[RecordBatch], to: &mut Vec<u8>) -> Result<Vec<u8>> {
-        let mut stream = StreamWriter::try_new(to, &self.schema)?;
-        for rows in rows {
-            for (field, array) in self.schema.fields().iter().zip(rows.columns()) {
-                check_lengths(&Column::new(field, array)?)
-                    .map_err(|it| it.in_field(field.name()))?;
-            }
-            stream.write(&batch::compact(rows)?)?;
-        }
-        stream.finish()?;
-        Ok(Vec::new())
+        stage(&self.schema, rows, to)
     }
 
     fn conversion(&self) -> Option<&dyn Conversion> {
@@ -101,7 +109,7 @@ impl Encoder for Writer {
 }
 
 impl Conversion for Writer {
-    fn convert(&self, mut staged: &mut dyn BufRead, to: &mut File) -> Result<()> {
+    fn convert(&self, mut staged: &mut dyn BufRead, _: &str, to: &mut File) -> Result<()> {
         let mut book = Workbook::new();
         book.set_zip_compression_level(COMPRESSION_LEVEL);
         let (mut sheet, mut sheets, mut size) = (self.add_sheet(&mut book, 1)?, 1, 0);
@@ -169,14 +177,14 @@ impl Sheet<'_> {
     }
 }
 
-fn text<'a>(values: &Column, row: usize, buffer: &'a mut Vec<u8>) -> Result<&'a str> {
+pub(super) fn text<'a>(values: &Column, row: usize, buffer: &'a mut Vec<u8>) -> Result<&'a str> {
     buffer.clear();
     values.write(row, buffer);
     str::from_utf8(buffer).map_err(Error::caused_by)
 }
 
 /// The number for a value that a number cell holds without loss.
-fn number(values: &Column, row: usize, buffer: &mut Vec<u8>) -> Option<f64> {
+pub(super) fn number(values: &Column, row: usize, buffer: &mut Vec<u8>) -> Option<f64> {
     let serial = |millis: i64| {
         let millis = millis + SERIAL_OF_1970 * MILLIS_PER_DAY;
         (millis >= FIRST_TRUE_SERIAL * MILLIS_PER_DAY)
@@ -200,7 +208,7 @@ fn number(values: &Column, row: usize, buffer: &mut Vec<u8>) -> Option<f64> {
     }
 }
 
-fn number_format(field: &Field) -> Result<Option<String>> {
+pub(super) fn number_format(field: &Field) -> Result<Option<String>> {
     Ok(Some(match Type::of(field.data_type())? {
         // The general format would show 12 digits as 1.23457E+11.
         Type::Integer | Type::Decimal { scale: 0, .. } => "0".into(),

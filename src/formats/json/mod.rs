@@ -7,12 +7,14 @@
 //! what is wrong.
 
 mod files;
+
 mod keys;
 mod lines;
 mod nested;
 mod object;
 mod parse;
 mod path;
+mod query;
 mod sample;
 mod scan;
 mod skip;
@@ -24,6 +26,7 @@ pub(crate) use files::Json;
 pub(crate) use keys::{Paths, paths};
 pub(crate) use parse::Parser;
 pub(crate) use path::Path;
+pub(crate) use query::{JsonQuery, Search};
 pub(crate) use sample::{first_flaw, names, observe};
 pub(crate) use walk::Walker;
 pub(crate) use write::{Array, Writer};

@@ -1,4 +1,4 @@
-//! XPath on an element in memory. No path leaves the element: `selection` has seen to that.
+//! XPath on a document in memory, or on an element that no path leaves: `selection` has seen to that.
 
 use std::borrow::Cow;
 use std::cmp::Ordering;
@@ -17,7 +17,7 @@ pub(super) struct Context {
     pub last: usize,
 }
 
-enum Value<'a> {
+pub(super) enum Value<'a> {
     Nodes(Vec<usize>),
     Text(Cow<'a, str>),
     Number(f64),
@@ -29,6 +29,7 @@ enum Value<'a> {
 pub(super) fn is_named(name: &[u8], test: &str) -> bool {
     match name.strip_suffix(test.as_bytes()) {
         Some(prefix) => matches!(prefix, [] | [.., b':']),
+        None if let Some(exact) = test.strip_prefix(':') => name == exact.as_bytes(),
         None => test.strip_suffix('*').is_some_and(|prefix| name.starts_with(prefix.as_bytes())),
     }
 }
@@ -37,6 +38,10 @@ pub(super) fn is_named(name: &[u8], test: &str) -> bool {
 pub(super) fn number(text: &str) -> Option<f64> {
     let text = text.trim_ascii();
     text.parse().ok().filter(|_| text.bytes().all(|it| matches!(it, b'0'..=b'9' | b'.' | b'-')))
+}
+
+fn normalized(text: &str) -> String {
+    Vec::from_iter(text.split_ascii_whitespace()).join(" ")
 }
 
 pub(super) fn several_matches() -> Error {
@@ -50,6 +55,11 @@ impl Tree<'_> {
     pub fn select(&self, steps: &[Step], from: usize, found: &mut Vec<usize>) {
         found.clear();
         found.push(from);
+        self.follow(steps, found);
+    }
+
+    /// Replaces some nodes with those that the steps lead to from them.
+    pub fn follow(&self, steps: &[Step], found: &mut Vec<usize>) {
         for step in steps {
             let sources = found.len();
             let mut covered = 0;
@@ -84,9 +94,29 @@ impl Tree<'_> {
                 add(Kind::Text, &|it| is_leaf || !is_blank(it.value.as_bytes()));
             }
             Test::Itself => found.push(from),
-            Test::Parent => found.push(self.nodes[from].parent),
+            Test::Parent => found.extend(self.parent(from)),
+            Test::Along(axis, test) => {
+                let nodes =
+                    self.along(*axis, from).filter(|it| match (&**test, &self.nodes[*it]) {
+                        (Test::Element(test), it) => {
+                            it.kind == Kind::Element && is_named(it.name.as_bytes(), test)
+                        }
+                        (Test::Text, it) => it.kind == Kind::Text,
+                        (test, _) => *test == Test::Itself,
+                    });
+                // `preceding-sibling::a[1]` need not go over all of them.
+                found.extend(nodes.take(match step.predicates.first() {
+                    Some(Expr::Number(position)) => *position as usize,
+                    _ => usize::MAX,
+                }));
+            }
         }
-        for predicate in &step.predicates {
+        self.keep_passing(&step.predicates, start, found);
+    }
+
+    /// Applies conditions to the nodes from `start` on.
+    pub fn keep_passing(&self, predicates: &[Expr], start: usize, found: &mut Vec<usize>) {
+        for predicate in predicates {
             let (last, mut kept) = (found.len() - start, start);
             for position in 1..=last {
                 let node = found[start + position - 1];
@@ -113,21 +143,25 @@ impl Tree<'_> {
             (_, []) => None,
             (Reading::Only, [_, _, ..]) => return Err(several_matches()),
             (Reading::Only | Reading::String, [first, ..]) => self.value(*first),
-            (Reading::NormalizeSpace, [first, ..]) => self
-                .value(*first)
-                .map(|text| Vec::from_iter(text.split_ascii_whitespace()).join(" ").into()),
+            (Reading::NormalizeSpace, [first, ..]) => {
+                self.value(*first).map(|text| normalized(&text).into())
+            }
             (Reading::Name, [first, ..]) => Some(self.nodes[*first].name.into()),
             (Reading::LocalName, [first, ..]) => Some(self.nodes[*first].local_name().into()),
         })
     }
 
-    fn evaluate<'e>(&'e self, expr: &'e Expr, context: Context) -> Value<'e> {
+    pub fn evaluate<'e>(&'e self, expr: &'e Expr, context: Context) -> Value<'e> {
         let (function, arguments) = match expr {
             Expr::Text(text) => return Value::Text(text.into()),
             Expr::Number(number) => return Value::Number(*number),
             Expr::Path(path) => {
                 let mut found = Vec::new();
-                self.select(&path.steps, context.node, &mut found);
+                self.select(
+                    &path.steps,
+                    if path.is_absolute { 0 } else { context.node },
+                    &mut found,
+                );
                 return Value::Nodes(found);
             }
             Expr::Compare(sides, order, holds) => {
@@ -154,16 +188,22 @@ impl Tree<'_> {
                 Value::Nodes(found) => {
                     Value::Text(self.reading(reading, &found).ok().flatten().unwrap_or_default())
                 }
-                other => other,
+                other if reading == Reading::NormalizeSpace => {
+                    Value::Text(normalized(&self.text_of(other)).into())
+                }
+                other => Value::Text(self.text_of(other)),
             },
+            Function::Then => Value::Nodes(self.then(&arguments[0], &arguments[1], context)),
+            Function::Full(operation) => self.operate(operation, arguments, context),
         }
     }
 
-    fn text_of<'e>(&'e self, value: Value<'e>) -> Cow<'e, str> {
+    pub fn text_of<'e>(&'e self, value: Value<'e>) -> Cow<'e, str> {
         match value {
             Value::Nodes(found) => found.first().map(|it| self.text(*it)).unwrap_or_default(),
             Value::Text(text) => text,
-            Value::Number(number) => number.to_string().into(),
+            // Adding 0 takes the sign off -0.
+            Value::Number(number) => (number + 0.0).to_string().replace("inf", "Infinity").into(),
             Value::Boolean(is_true) => is_true.to_string().into(),
         }
     }
@@ -190,11 +230,15 @@ impl Tree<'_> {
 }
 
 impl Value<'_> {
-    fn is_true(&self) -> bool {
+    pub fn into_nodes(self) -> Vec<usize> {
+        if let Self::Nodes(found) = self { found } else { Vec::new() }
+    }
+
+    pub fn is_true(&self) -> bool {
         match self {
             Self::Nodes(found) => !found.is_empty(),
             Self::Text(text) => !text.is_empty(),
-            Self::Number(number) => *number != 0.0,
+            Self::Number(number) => number.abs() > 0.0,
             Self::Boolean(is_true) => *is_true,
         }
     }

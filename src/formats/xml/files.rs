@@ -39,14 +39,22 @@ impl Format for Xml {
 
     fn open(&mut self, source: &Source, from: Position, visit: &Visit) -> Result<Self::Reader> {
         check_format(&source.name, "read", "")?;
-        let (mut bytes, mut head) = (source.bytes()?, Vec::new());
-        let failure = |why| Error::io("read", &source.name, why);
-        bytes.by_ref().take(HEAD).read_to_end(&mut head).map_err(failure)?;
-        let encoding = self.encoding.map_or_else(|| declared(&head, &source.name), Ok)?;
-        let text = Box::new(decoded(Cursor::new(head).chain(bytes), encoding));
+        let (text, encoding) = open_text(source, self.encoding)?;
         let chunker = Chunker::new(text, Trail::default(), &source.name, visit);
         WalkReader::new(chunker, Walker::new(&self.selection), source, encoding, from)
     }
+}
+
+/// A file's text and its encoding, which is the user's if there is one. Blocks.
+pub(super) fn open_text(
+    source: &Source,
+    encoding: Option<Option<&'static Encoding>>,
+) -> Result<(Box<dyn Read + Send>, Option<&'static Encoding>)> {
+    let (mut bytes, mut head) = (source.bytes()?, Vec::new());
+    let failure = |why| Error::io("read", &source.name, why);
+    bytes.by_ref().take(HEAD).read_to_end(&mut head).map_err(failure)?;
+    let encoding = encoding.map_or_else(|| declared(&head, &source.name), Ok)?;
+    Ok((Box::new(decoded(Cursor::new(head).chain(bytes), encoding)), encoding))
 }
 
 /// A file that starts with a byte-order mark is decoded by that, whatever this gives.

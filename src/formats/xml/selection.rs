@@ -6,7 +6,7 @@
 
 use indexmap::IndexMap;
 
-use super::xpath::{self, Expr, Function, Path, Reading, Step, Test, unsupported};
+use super::xpath::{self, Expr, Function, Path, Reading, Step, Syntax, Test, about, unsupported};
 use crate::error::{Error, Result, every};
 
 /// Where the records and their fields are.
@@ -42,21 +42,23 @@ pub(super) struct Outer {
 }
 
 impl Selection {
-    pub fn new(records: &str, paths: &IndexMap<String, String>) -> Result<Self> {
-        let about = |xpath: &str, error: Error| {
-            error.prefixed(format_args!("in the XPath `{xpath}`")).about(xpath)
-        };
-        let pattern = record_pattern(records).map_err(|error| about(records, error))?;
+    pub fn new(
+        records: &str,
+        paths: &IndexMap<String, String>,
+        has_exact_names: bool,
+    ) -> Result<Self> {
+        let syntax = Syntax { has_exact_names, ..Syntax::default() };
+        let pattern = record_pattern(records, syntax).map_err(|error| about(records, error))?;
         let mut selection = Self { records: pattern, fields: IndexMap::new(), outer: Vec::new() };
         let fields = every(paths.iter().map(|(name, xpath)| {
-            let field = selection.field(name, xpath);
+            let field = selection.field(name, xpath, syntax);
             Ok((name.clone(), field.map_err(|error| about(xpath, error).in_field(name))?))
         }))?;
         Ok(Self { fields: fields.into_iter().collect(), ..selection })
     }
 
-    fn field(&mut self, name: &str, xpath: &str) -> Result<Field> {
-        let (reading, path) = match &xpath::parse(xpath)? {
+    fn field(&mut self, name: &str, xpath: &str, syntax: Syntax) -> Result<Field> {
+        let (reading, path) = match &xpath::parse(xpath, syntax)? {
             Expr::Path(path) => (Reading::Only, path.clone()),
             Expr::Call(Function::Of(reading), arguments)
                 if let [Expr::Path(path)] = &arguments[..] =>
@@ -101,8 +103,8 @@ impl Selection {
     }
 }
 
-fn record_pattern(xpath: &str) -> Result<Pattern> {
-    let Expr::Path(Path { steps, .. }) = xpath::parse(xpath)? else {
+fn record_pattern(xpath: &str, syntax: Syntax) -> Result<Pattern> {
+    let Expr::Path(Path { steps, .. }) = xpath::parse(xpath, syntax)? else {
         return Err(Error::invalid("`records` must be a path, such as `/orders/order`"));
     };
     let pattern = Pattern::new(&steps)?;

@@ -1,4 +1,4 @@
-//! One element in memory, checked for being well-formed.
+//! One element or document in memory, checked for being well-formed.
 
 use std::borrow::Cow;
 use std::ops::Range;
@@ -15,6 +15,7 @@ use crate::row::format::quoted;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Kind {
+    Document,
     Element,
     Attribute,
     Text,
@@ -37,12 +38,37 @@ pub(super) struct Node<'a> {
 #[derive(Default)]
 pub(super) struct Tree<'a> {
     pub nodes: Vec<Node<'a>>,
+    /// The values that an XPath's variables have.
+    pub variables: Vec<String>,
 }
 
 impl<'a> Tree<'a> {
     /// Replaces the nodes with those of the element, or only the start tag, that `bytes` holds.
     pub fn read(&mut self, bytes: &'a [u8]) -> Result<(), Flaw> {
         self.nodes.clear();
+        self.add_all(bytes).map(drop)
+    }
+
+    /// Its first node is the document itself.
+    pub fn of_document(bytes: &'a [u8]) -> Result<Self, Flaw> {
+        let (kind, value, span) = (Kind::Document, Cow::Borrowed(""), 0..bytes.len());
+        let nodes = vec![Node { kind, name: "", value, parent: 0, end: 1, span }];
+        let mut tree = Self { nodes, variables: Vec::new() };
+        let depth = tree.add_all(bytes)?;
+        tree.nodes[0].end = tree.nodes.len();
+        if depth > 0 || tree.nodes.len() == 1 {
+            return Err(Flaw(bytes.len(), malformed("it ends too early")));
+        }
+        let stray = tree.children(0).find(|(at, it)| *at > 1 || it.kind != Kind::Element);
+        match stray.map(|(_, node)| node.span.start) {
+            Some(at) => Err(Flaw(at, malformed("it has content outside the root element"))),
+            None => Ok(tree),
+        }
+    }
+
+    /// Returns how many elements are left open.
+    fn add_all(&mut self, bytes: &'a [u8]) -> Result<usize, Flaw> {
+        let is_document = !self.nodes.is_empty();
         let text =
             simdutf8::compat::from_utf8(bytes).map_err(|why| Flaw::not_utf8(why.valid_up_to()))?;
         let (mut at, mut open, mut depth) = (0, 0, 0);
@@ -52,7 +78,9 @@ impl<'a> Tree<'a> {
                 let (len, is_plain) = text_len(&bytes[at..]);
                 let raw = &text[at..at + len];
                 let value = if is_plain { raw.into() } else { unescaped(raw).map_err(flaw)? };
-                self.add_text(value, open, at..at + len);
+                if depth > 0 || !is_document || !markup::is_blank(raw.as_bytes()) {
+                    self.add_text(value, open, at..at + len);
+                }
                 at += len;
                 continue;
             }
@@ -78,11 +106,15 @@ impl<'a> Tree<'a> {
                     self.add_text(value, open, at..end);
                 }
                 Markup::Aside => {}
+                Markup::Doctype if is_document && self.nodes.len() == 1 => {
+                    super::walk::check_doctype(&bytes[at..end]).map_err(flaw)?;
+                }
+
                 Markup::Doctype | Markup::Broken => return Err(flaw(broken(&bytes[at..]))),
             }
             at = end;
         }
-        Ok(())
+        Ok(depth)
     }
 
     fn add_element(
@@ -130,6 +162,10 @@ impl<'a> Tree<'a> {
         }
     }
 
+    pub fn parent(&self, node: usize) -> Option<usize> {
+        (node > 0).then(|| self.nodes[node].parent)
+    }
+
     pub fn children(&self, parent: usize) -> impl Iterator<Item = (usize, &Node<'a>)> {
         let (mut next, end) = (parent + 1, self.nodes[parent].end);
         std::iter::from_fn(move || {
@@ -167,8 +203,12 @@ impl<'a> Tree<'a> {
 
 impl<'a> Node<'a> {
     pub fn local_name(&self) -> &'a str {
-        self.name.split_once(':').map_or(self.name, |(_, local)| local)
+        local_name(self.name)
     }
+}
+
+pub(super) fn local_name(name: &str) -> &str {
+    name.split_once(':').map_or(name, |(_, local)| local)
 }
 
 /// The length of the text before the next tag, and whether it stands for itself.
@@ -185,7 +225,7 @@ fn unescaped(raw: &str) -> Result<Cow<'_, str>, Error> {
     Ok(escape::unescape(&text).map_err(bad_reference)?.into_owned().into())
 }
 
-fn bad_reference(why: EscapeError) -> Error {
+pub(super) fn bad_reference(why: EscapeError) -> Error {
     match why {
         EscapeError::UnrecognizedEntity(_, name) => {
             let entity = quoted(&format!("&{name};"));

@@ -196,7 +196,8 @@ impl Walker {
         if let (1, false, Test::Element(test)) = (self.open.len(), first.is_deep, &first.test)
             && !is_named(name, test)
         {
-            let root = quoted(&String::from_utf8_lossy(name));
+            let (root, test) =
+                (quoted(&String::from_utf8_lossy(name)), test.trim_start_matches(':'));
             return Err(Error::new(format!(
                 "the root element is {root}, and `records` starts with `{test}`"
             ))
@@ -357,7 +358,8 @@ impl Slot {
 }
 
 /// A DTD is never applied, so one that would add attributes to the records is refused.
-fn check_doctype(doctype: &[u8]) -> Result<()> {
+
+pub(super) fn check_doctype(doctype: &[u8]) -> Result<()> {
     let gives_default = |start: usize| {
         let declaration = doctype[start..].split(|byte| *byte == b'>').next().unwrap_or_default();
         declaration.iter().any(|byte| matches!(byte, b'"' | b'\''))

@@ -6,6 +6,7 @@ use arrow::datatypes::Schema;
 use crate::error::{Error, Result, every};
 use crate::formats::{Encoder, Written};
 use crate::row::format::{self, Cells, Column};
+use crate::text::xml::escape;
 
 pub(crate) struct Writer {
     root: String,
@@ -104,32 +105,9 @@ fn value(column: &Column, row: usize, is_attribute: bool, to: &mut Vec<u8>) -> R
         |byte: u8| (byte < 0x20) | matches!(byte, b'<' | b'>' | b'&' | b'"') | (byte == 0xef);
     if to[start..].iter().fold(false, |found, byte| found | is_special(*byte)) {
         let text = to.split_off(start);
-        escape(&String::from_utf8_lossy(&text), is_attribute, to)?;
-    }
-    Ok(())
-}
-
-/// A reader turns the line ends and tabs of an attribute into spaces, and a bare CR into LF.
-fn escape(text: &str, is_attribute: bool, to: &mut Vec<u8>) -> Result<()> {
-    let mut bytes = [0; 4];
-    for character in text.chars() {
-        let written = match character {
-            '<' => "&lt;",
-            '>' => "&gt;",
-            '&' => "&amp;",
-            '\r' => "&#13;",
-            '"' if is_attribute => "&quot;",
-            '\n' if is_attribute => "&#10;",
-            '\t' if is_attribute => "&#9;",
-            '\n' | '\t' | ' '..='\u{fffd}' | '\u{10000}'.. => character.encode_utf8(&mut bytes),
-            _ => {
-                let what = format!("XML cannot hold the character U+{:04X}", u32::from(character));
-                return Err(Error::new(what)
-                    .with_code("encoding")
-                    .help("remove it with `regexp_replace`, or add a step that reads this step's `errors`"));
-            }
-        };
-        to.extend_from_slice(written.as_bytes());
+        let mut escaped = String::new();
+        escape(&String::from_utf8_lossy(&text), is_attribute, char::MAX, &mut escaped)?;
+        to.extend_from_slice(escaped.as_bytes());
     }
     Ok(())
 }

@@ -1,11 +1,24 @@
-//! The syntax of the part of XPath 1.0 that is supported. The rest is refused by name.
+//! The syntax of XPath 1.0, or of the part that a walk over a file can follow. What is not supported
+//! is refused by name.
 
 use std::cmp::Ordering;
 
+use super::full::{self, AXES, Axis, Operation};
 use crate::error::{Error, Result};
 
 /// How many brackets may be inside each other.
 const DEEPEST: usize = 32;
+/// Each makes the expression deeper.
+const MOST_OPERATORS: usize = 100;
+
+#[derive(Clone, Copy, Default)]
+pub(super) struct Syntax<'a> {
+    /// Whether what is in `full` is taken.
+    pub is_full: bool,
+    /// Whether a name without a prefix passes over the elements that have one.
+    pub has_exact_names: bool,
+    pub variables: &'a [&'a str],
+}
 
 #[derive(Clone)]
 pub(super) enum Expr {
@@ -31,7 +44,7 @@ pub(super) struct Step {
     pub predicates: Vec<Expr>,
 }
 
-/// A name is `*`, `prefix:*`, `prefix:name` or `name`.
+/// A name is `*`, `prefix:*`, `prefix:name`, `name`, or `:name` for one that must have no prefix.
 #[derive(Clone, PartialEq)]
 pub(super) enum Test {
     Itself,
@@ -39,6 +52,8 @@ pub(super) enum Test {
     Element(String),
     Attribute(String),
     Text,
+    /// With `Itself`, any node.
+    Along(Axis, Box<Test>),
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -52,6 +67,9 @@ pub(super) enum Function {
     StartsWith,
     /// With one argument, which is a path.
     Of(Reading),
+    /// Some nodes, and a path from those whose first step has the conditions on them.
+    Then,
+    Full(Operation),
 }
 
 /// What is taken from the nodes that a path finds.
@@ -89,9 +107,16 @@ const COMPARISONS: [(&str, Ordering, bool); 6] = [
     (">", Ordering::Greater, true),
 ];
 
-pub(super) fn parse(xpath: &str) -> Result<Expr> {
-    let mut parser = Parser { rest: xpath, depth: 0 };
+/// From those that bind least.
+const OPERATORS: [&[&str]; 3] = [&["+", "-"], &["*", "div", "mod"], &["|"]];
+
+pub(super) fn parse(xpath: &str, syntax: Syntax) -> Result<Expr> {
+    let mut parser = Parser { rest: xpath, depth: 0, operators: 0, syntax };
     parser.enclosed("")
+}
+
+pub(super) fn about(xpath: &str, error: Error) -> Error {
+    error.prefixed(format_args!("in the XPath `{xpath}`")).about(xpath)
 }
 
 pub(super) fn unsupported(what: impl std::fmt::Display) -> Error {
@@ -101,6 +126,8 @@ pub(super) fn unsupported(what: impl std::fmt::Display) -> Error {
 struct Parser<'a> {
     rest: &'a str,
     depth: usize,
+    operators: usize,
+    syntax: Syntax<'a>,
 }
 
 impl<'a> Parser<'a> {
@@ -136,17 +163,40 @@ impl<'a> Parser<'a> {
     }
 
     fn comparison(&mut self) -> Result<Expr> {
-        let left = self.operand()?;
+        let left = self.operation(0)?;
         Ok(match COMPARISONS.into_iter().find(|(sign, ..)| self.eat(sign)) {
             Some((_, order, holds)) => {
-                Expr::Compare(Box::new([left, self.operand()?]), order, holds)
+                Expr::Compare(Box::new([left, self.operation(0)?]), order, holds)
             }
             None => left,
         })
     }
 
+    /// Operands with the [`OPERATORS`] from `level` on between them.
+    fn operation(&mut self, level: usize) -> Result<Expr> {
+        let Some(signs) = OPERATORS.get(level).filter(|_| self.syntax.is_full) else {
+            return self.operand();
+        };
+        let is_negated = level == 0 && self.word().starts_with('-');
+        let mut left = if is_negated { Expr::Number(0.0) } else { self.operation(level + 1)? };
+        while let Some(sign) = signs.iter().find(|sign| self.eat(sign)) {
+            self.operators += 1;
+            if self.operators > MOST_OPERATORS {
+                return Err(unsupported(format!("using more than {MOST_OPERATORS} operators")));
+            }
+            let operation = match sign.as_bytes()[0] {
+                b'|' => Operation::Union,
+                sign => Operation::Arithmetic(sign),
+            };
+            left = Expr::Call(Function::Full(operation), vec![left, self.operation(level + 1)?]);
+        }
+        Ok(left)
+    }
+
     fn operand(&mut self) -> Result<Expr> {
         let word = self.word();
+        let is_test =
+            word == "text" || self.syntax.is_full && (word == "node" || word.contains("::"));
         if let Some(quote) = ["'", "\""].into_iter().find(|quote| self.eat(quote)) {
             let unclosed = || Error::invalid("a quote is opened and never closed");
             let (text, rest) = self.rest.split_once(quote).ok_or_else(unclosed)?;
@@ -154,7 +204,15 @@ impl<'a> Parser<'a> {
             Ok(Expr::Text(text.to_owned()))
         } else if self.eat("(") {
             let inner = self.enclosed(")")?;
-            if self.eat("[") || self.eat("/") {
+            if self.rest.trim_start().starts_with(['[', '/']) {
+                if self.syntax.is_full {
+                    let first = self.step(false, Test::Itself)?;
+                    let rest =
+                        if self.rest.starts_with('/') { self.path()? } else { Path::default() };
+                    let path =
+                        Path { is_absolute: false, steps: [vec![first], rest.steps].concat() };
+                    return Ok(Expr::Call(Function::Then, vec![inner, Expr::Path(path)]));
+                }
                 return Err(unsupported("a step or a condition after `(…)`")
                     .help("for the first match of a path, write `string(path)`"));
             }
@@ -162,7 +220,13 @@ impl<'a> Parser<'a> {
         } else if let Some(number) = super::evaluate::number(word) {
             self.eat(word);
             Ok(Expr::Number(number))
-        } else if word != "text" && self.rest[word.len()..].trim_start().starts_with('(') {
+        } else if self.syntax.is_full && self.eat("$") {
+            let (name, known) = (self.word(), self.syntax.variables);
+            let unknown = || Error::unknown("earlier path", name, known.iter().copied());
+            let position = known.iter().position(|it| *it == name).ok_or_else(unknown)?;
+            self.eat(name);
+            Ok(Expr::Call(Function::Full(Operation::Variable(position)), Vec::new()))
+        } else if !is_test && self.rest[word.len()..].trim_start().starts_with('(') {
             self.call(word)
         } else {
             self.path().map(Expr::Path)
@@ -170,23 +234,25 @@ impl<'a> Parser<'a> {
     }
 
     fn call(&mut self, name: &str) -> Result<Expr> {
+        let other = full::FUNCTIONS.into_iter().find(|it| it.0 == name && self.syntax.is_full);
+        if let Some((_, operation, least, most)) = other {
+            let arguments = self.arguments(name)?;
+            if !(least..=most).contains(&arguments.len()) {
+                return Err(Error::invalid(format!("`{name}` has too few or too many arguments")));
+            }
+            return Ok(Expr::Call(Function::Full(operation), arguments));
+        }
         let Some((_, function, count)) = FUNCTIONS.into_iter().find(|it| it.0 == name) else {
             let names = FUNCTIONS.map(|it| it.0).join("`, `");
             return Err(unsupported(format!("`{name}()`")).help(format!("choose from `{names}`")));
         };
-        let _ = self.eat(name) && self.eat("(");
-        let mut arguments = Vec::new();
-        while !self.eat(")") {
-            if !arguments.is_empty() && !self.eat(",") {
-                return Err(self.unexpected());
-            }
-            arguments.push(self.expr()?);
-        }
+        let mut arguments = self.arguments(name)?;
         match (function, &arguments[..]) {
             (Function::Of(reading), []) if reading != Reading::Count => {
                 arguments.push(Expr::Path(Path::default()));
             }
             (Function::Of(_), [Expr::Path(_)]) => {}
+            (Function::Of(_), [_]) if self.syntax.is_full => {}
             (Function::Of(_), _) => return Err(Error::invalid(format!("`{name}` takes one path"))),
             _ if arguments.len() == count => {}
             _ => {
@@ -197,8 +263,23 @@ impl<'a> Parser<'a> {
         Ok(Expr::Call(function, arguments))
     }
 
+    fn arguments(&mut self, name: &str) -> Result<Vec<Expr>> {
+        let _ = self.eat(name) && self.eat("(");
+        let mut arguments = Vec::new();
+        while !self.eat(")") {
+            if !arguments.is_empty() && !self.eat(",") {
+                return Err(self.unexpected());
+            }
+            arguments.push(self.expr()?);
+        }
+        Ok(arguments)
+    }
+
     fn path(&mut self) -> Result<Path> {
         let mut path = Path { is_absolute: self.rest.starts_with('/'), steps: Vec::new() };
+        if self.syntax.is_full && self.rest.trim_end() == "/" && self.eat("/") {
+            return Ok(path);
+        }
         loop {
             let is_deep = self.eat("//");
             if !is_deep && !self.eat("/") && !path.steps.is_empty() {
@@ -206,15 +287,20 @@ impl<'a> Parser<'a> {
                 path.steps.retain(|it| it.test != Test::Itself || !it.predicates.is_empty());
                 return Ok(path);
             }
-            let (test, mut predicates) = (self.test()?, Vec::new());
+            let test = self.test()?;
             if is_deep && matches!(test, Test::Itself | Test::Parent) {
                 return Err(unsupported("`.` or `..` after `//`"));
             }
-            while self.eat("[") {
-                predicates.push(self.enclosed("]")?);
-            }
-            path.steps.push(Step { is_deep, test, predicates });
+            path.steps.push(self.step(is_deep, test)?);
         }
+    }
+
+    fn step(&mut self, is_deep: bool, test: Test) -> Result<Step> {
+        let mut predicates = Vec::new();
+        while self.eat("[") {
+            predicates.push(self.enclosed("]")?);
+        }
+        Ok(Step { is_deep, test, predicates })
     }
 
     fn test(&mut self) -> Result<Test> {
@@ -223,6 +309,18 @@ impl<'a> Parser<'a> {
         } else if self.eat(".") {
             return Ok(Test::Itself);
         }
+        if self.syntax.is_full {
+            let axis = AXES.into_iter().find(|(name, _)| self.eat(name)).map(|(_, axis)| axis);
+            if self.eat("node()") || self.eat("child::node()") {
+                return Ok(Test::Along(axis.unwrap_or(Axis::Child), Test::Itself.into()));
+            } else if let Some(axis) = axis {
+                return Ok(Test::Along(axis, self.name_test()?.into()));
+            }
+        }
+        self.name_test()
+    }
+
+    fn name_test(&mut self) -> Result<Test> {
         let is_attribute = !self.eat("child::") && (self.eat("@") || self.eat("attribute::"));
         let word = self.word();
         if let Some((axis, _)) = word.split_once("::") {
@@ -237,6 +335,9 @@ impl<'a> Parser<'a> {
             true if word == "text" && !is_attribute && self.eat(")") => Ok(Test::Text),
             true => Err(unsupported(format!("`{word}()` as a step"))),
             false if is_attribute => Ok(Test::Attribute(word.to_owned())),
+            false if self.syntax.has_exact_names && word == local && word != "*" => {
+                Ok(Test::Element(format!(":{word}")))
+            }
             false => Ok(Test::Element(word.to_owned())),
         }
     }
@@ -244,8 +345,11 @@ impl<'a> Parser<'a> {
     /// The name or number that comes next, which is not taken.
     fn word(&mut self) -> &'a str {
         self.rest = self.rest.trim_start();
-        let is_inside = |it: char| super::write::is_name_char(it) || matches!(it, ':' | '*');
-        self.rest.split(|it| !is_inside(it)).next().unwrap_or_default()
+        let is_inside = |it: char| super::write::is_name_char(it) || it == ':';
+        let word = self.rest.split(|it| !is_inside(it)).next().unwrap_or_default();
+        let has_star =
+            (word.is_empty() || word.ends_with(':')) && self.rest[word.len()..].starts_with('*');
+        &self.rest[..word.len() + usize::from(has_star)]
     }
 
     fn eat(&mut self, token: &str) -> bool {

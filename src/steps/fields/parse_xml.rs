@@ -35,7 +35,8 @@ parser! {
 impl StepConfig for ParseXml {
     async fn bind(&self, binder: &mut Binder) -> Result<Bound> {
         let records = binder.expand(self.records.as_deref().unwrap_or("/*"))?;
-        let selection = Arc::new(Selection::new(&records, &binder.expand_each(&self.paths)?)?);
+        let selection =
+            Arc::new(Selection::new(&records, &binder.expand_each(&self.paths)?, false)?);
         let walked = Arc::clone(&selection);
         let find = move |text: &[u8]| Walker::new(&walked).all(text);
         self.documents()

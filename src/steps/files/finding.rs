@@ -4,7 +4,7 @@ use crate::error::{Error, Result};
 use crate::formats::{Buckets, Compression, Source};
 
 #[derive(Clone)]
-pub(super) struct Finder {
+pub(in crate::steps) struct Finder {
     pub buckets: Buckets,
     pub is_literal: bool,
     pub is_required: bool,

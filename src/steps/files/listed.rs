@@ -92,7 +92,8 @@ impl<F: Format> ListedStage<F> {
 }
 
 /// The files that a row names. Blocks.
-fn sources(
+
+pub(in crate::steps) fn sources(
     row: &RecordBatch,
     field: usize,
     find: impl Fn(&str) -> Result<Vec<Source>>,

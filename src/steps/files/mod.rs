@@ -29,6 +29,8 @@ mod settings;
 mod sink;
 mod splits;
 mod write_arrow;
+#[cfg(feature = "excel")]
+mod write_cells;
 mod write_csv;
 #[cfg(feature = "excel")]
 mod write_excel;
@@ -36,6 +38,7 @@ mod write_fixed_width;
 mod write_json;
 #[cfg(feature = "parquet")]
 mod write_parquet;
+mod write_text;
 #[cfg(feature = "xml")]
 mod write_xml;
 mod writing;
@@ -46,7 +49,9 @@ pub use crate::formats::columnar::parquet::ParquetCompression;
 pub use crate::formats::{Compression, FileKind, IfEmpty};
 pub use facts::FileFact;
 pub use file_options::FileOptions;
+pub(super) use finding::Finder;
 pub use list_files::{IfNone, ListFiles};
+pub(super) use listed::sources;
 pub(crate) use masks::DeclaredMasks;
 pub use parts::Parts;
 pub use read_arrow::ReadArrow;
@@ -60,6 +65,8 @@ pub use read_parquet::ReadParquet;
 #[cfg(feature = "xml")]
 pub use read_xml::ReadXml;
 pub use write_arrow::WriteArrow;
+#[cfg(feature = "excel")]
+pub use write_cells::{CellColumn, WriteCells};
 pub use write_csv::WriteCsv;
 #[cfg(feature = "excel")]
 pub use write_excel::WriteExcel;
@@ -67,6 +74,7 @@ pub use write_fixed_width::WriteFixedWidth;
 pub use write_json::WriteJson;
 #[cfg(feature = "parquet")]
 pub use write_parquet::WriteParquet;
+pub use write_text::WriteText;
 #[cfg(feature = "xml")]
 pub use write_xml::WriteXml;
 
@@ -74,7 +82,8 @@ use crate::error::Result;
 use crate::step::Binder;
 
 /// A step's access to S3, with the run's variables.
-fn buckets(binder: &Binder) -> crate::formats::Buckets {
+
+pub(super) fn buckets(binder: &Binder) -> crate::formats::Buckets {
     let variables = std::sync::Arc::clone(&binder.surroundings.variables);
     crate::formats::Buckets::new(move |name| variables.get(name).ok())
 }

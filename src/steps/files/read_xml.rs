@@ -31,7 +31,11 @@ reader! {
         paths: IndexMap<String, String>,
         /// Such as `windows-1252`. By default what a byte-order mark or the XML declaration says, or
         /// else UTF-8.
-        encoding: Option<String>,
+                encoding: Option<String>,
+        /// Whether a name without a prefix, such as `link`, passes over `atom:link`.
+        #[serde(default)]
+        exact_names: bool,
+
     }
 }
 
@@ -49,6 +53,12 @@ impl ReadXml {
         self
     }
 
+    /// Has a name without a prefix pass over the elements that have one.
+    #[must_use]
+    pub fn exact_names(self) -> Self {
+        Self { exact_names: true, ..self }
+    }
+
     /// Sets the encoding, such as `windows-1252`.
     #[must_use]
     pub fn encoding(self, name: impl Into<String>) -> Self {
@@ -64,8 +74,11 @@ impl StepConfig for ReadXml {
 
     async fn bind(&self, binder: &mut Binder) -> Result<Bound> {
         let written = self.records.as_deref().unwrap_or("/*/*");
-        let selection =
-            Selection::new(&binder.expand(written)?, &binder.expand_each(&self.paths)?)?;
+        let selection = Selection::new(
+            &binder.expand(written)?,
+            &binder.expand_each(&self.paths)?,
+            self.exact_names,
+        )?;
         let encoding = binder.expand_some(self.encoding.as_deref())?;
         let format = Xml::new(selection, encoding.as_deref().map(formats::encoding).transpose()?);
         let declared = self.fields.clone();

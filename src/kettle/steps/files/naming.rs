@@ -59,6 +59,13 @@ impl<'a> OutputFiles<'a> {
         }
     }
 
+    /// Sends all rows there, in place of a file.
+    pub fn use_standard_output(&mut self) {
+        (self.name, self.field, self.rows, self.compression) = ("-", None, 0, None);
+        (self.time, self.copy, self.extension) = Default::default();
+        (self.appends, self.if_empty) = (false, "header");
+    }
+
     /// Adds the native writer `kind`, with its own `options`. It writes the `columns`, each a name
     /// with its field, and passes on all fields. Its files are in place when it ends.
     pub async fn write(

@@ -269,6 +269,16 @@ impl Chosen {
         Self { options: json!({ "path_field": facts[0].1, "literal": true }), facts }
     }
 
+    /// For documents that are not files. All that is asked about them is null.
+    pub fn none() -> Self {
+        Self { options: Json::Null, facts: Vec::new() }
+    }
+
+    /// The field that has each path, if a field names the files or facts were asked for.
+    pub fn path_field(&self) -> &str {
+        self.options["path_field"].as_str().unwrap_or_default()
+    }
+
     /// The option of `list_files` that gives its facts.
     pub fn fields(&self) -> Json {
         json!({ "fields": IndexMap::<_, _>::from_iter(self.facts.iter().map(|(it, name)| (name, it))) })
@@ -293,6 +303,10 @@ impl Chosen {
     /// Something about each row's file, which must have been asked for.
     pub fn value(&self, detail: Detail) -> Value {
         let fact = detail.fact();
+        if self.options.is_null() {
+            return Value::null(Kind::of(fact.kind()));
+        }
+
         let sql = Value::identifier(self.name_of(fact));
         let sql = match detail {
             Detail::Uri => format!("concat('file://', replace({sql}, '%', '%25'))"),
