@@ -6,6 +6,8 @@ use std::sync::Arc;
 
 use futures::FutureExt;
 
+const ENDLESS: &str = "endless";
+
 /// A result whose error is samovar's [`Error`].
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -25,6 +27,7 @@ pub struct Error(Box<Details>);
 struct Details {
     kind: ErrorKind,
     message: String,
+    entries: Vec<String>,
     step: Option<String>,
     field: Option<String>,
     code: Option<&'static str>,
@@ -67,6 +70,7 @@ impl Error {
         Self(Box::new(Details {
             kind: ErrorKind::Failed,
             message: message.to_string(),
+            entries: Vec::new(),
             step: None,
             field: None,
             code: None,
@@ -141,6 +145,11 @@ impl Error {
         &self.0.message
     }
 
+    /// The entries of jobs that led to it, outermost first.
+    pub fn entries(&self) -> &[String] {
+        &self.0.entries
+    }
+
     /// The name of the step.
     pub fn step(&self) -> Option<&str> {
         self.0.step.as_deref()
@@ -172,7 +181,6 @@ impl Error {
     }
 
     /// This problem without the others.
-    #[cfg(feature = "kettle")]
     pub(crate) fn alone(&self) -> Self {
         let mut first = self.clone();
         first.0.others.clear();
@@ -181,6 +189,36 @@ impl Error {
 
     pub(crate) fn cancelled() -> Self {
         Self::new("the run was cancelled").with_kind(ErrorKind::Cancelled)
+    }
+
+    pub(crate) fn timed_out(limit: std::time::Duration) -> Self {
+        Self::new(format!("it took longer than {}", humantime::format_duration(limit)))
+    }
+
+    /// For a recursion, which no hop or option makes up for.
+    pub(crate) fn endless(message: impl fmt::Display) -> Self {
+        Self::invalid(message).with_code(ENDLESS)
+    }
+
+    pub(crate) fn is_endless(&self) -> bool {
+        self.code() == Some(ENDLESS)
+    }
+
+    /// An error of the transformation or the job in `file`, as one of the step that ran it.
+    pub(crate) fn in_child(self, file: &std::path::Path) -> Self {
+        if self.is_endless() {
+            return self;
+        }
+        let name = file.file_name().unwrap_or_default().display();
+        self.map_problems(|mut problem| {
+            let owners = problem.owners();
+            (problem.0.entries, problem.0.step, problem.0.field) = Default::default();
+            problem.0.message = format!("in {name}: {owners}{}", problem.0.message);
+            match problem.kind() {
+                ErrorKind::Init => problem.with_kind(ErrorKind::Failed),
+                _ => problem,
+            }
+        })
     }
 
     /// An I/O failure: "cannot `action` `path`: …".
@@ -267,6 +305,20 @@ impl Error {
         })
     }
 
+    pub(crate) fn in_entry(mut self, entry: &str) -> Self {
+        self.0.entries.insert(0, entry.to_owned());
+        self
+    }
+
+    /// The entries, the step and the field, as they stand before the message.
+    pub(crate) fn owners(&self) -> String {
+        let entries = Some(self.0.entries.join("` → `")).filter(|it| !it.is_empty());
+        let owners = [("entry", &entries), ("step", &self.0.step), ("field", &self.0.field)];
+        let owner =
+            |(what, name): (&str, &Option<String>)| Some(format!("{what} `{}`: ", name.as_ref()?));
+        owners.into_iter().filter_map(owner).collect()
+    }
+
     pub(crate) fn in_step(mut self, step: &str) -> Self {
         self.0.step.get_or_insert_with(|| step.to_owned());
         self
@@ -322,13 +374,7 @@ impl fmt::Display for Error {
         if let Some(location) = &self.0.location {
             write!(f, "{location}: ")?;
         }
-        if let Some(step) = &self.0.step {
-            write!(f, "step `{step}`: ")?;
-        }
-        if let Some(field) = &self.0.field {
-            write!(f, "field `{field}`: ")?;
-        }
-        f.write_str(&self.0.message)?;
+        write!(f, "{}{}", self.owners(), self.0.message)?;
         if let Some(advice) = &self.0.advice {
             write!(f, "; {advice}")?;
         }

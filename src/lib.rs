@@ -21,6 +21,7 @@
 //!
 //! - [`Transformation::load`] reads the same thing from a YAML file.
 //! - [`Transformation::execute`] gives a [`Run`] to watch, pause, stop or cancel.
+//! - A [`Job`] runs transformations and other entries in turn.
 //! - [`steps::map`] and its like take closures over serde types; [`Step`] is for steps of your own.
 //!
 //! The library starts no runtime and installs no subscriber, allocator or signal handler.
@@ -35,6 +36,7 @@ mod definition;
 mod error;
 mod expr;
 mod formats;
+pub mod job;
 #[cfg(feature = "kettle")]
 pub mod kettle;
 #[cfg(feature = "database")]
@@ -59,6 +61,7 @@ pub use tokio_util::sync::CancellationToken;
 
 pub use definition::{Registry, Transformation};
 pub use error::{Error, ErrorKind, Location, Result};
+pub use job::Job;
 #[cfg(feature = "database")]
 pub use log_tables::LogTables;
 pub use plan::RowStream;
@@ -70,6 +73,15 @@ pub use runtime::{
 pub use state::keyed::{Clock, Key, State, StateBackend};
 pub use state::{CheckpointId, CheckpointMode, Storage, StoredCheckpoint, StoredStep};
 pub use step::{Context, ErrorHop, Flow, Input, Outcome, Output, Record, Step};
+
+/// What reads a child's file if nothing else was given. It is here since it takes the top layer.
+fn default_reader() -> std::sync::Arc<dyn job::Reader> {
+    #[cfg(feature = "kettle")]
+    let reader = kettle::Project::new();
+    #[cfg(not(feature = "kettle"))]
+    let reader = job::YamlReader;
+    std::sync::Arc::new(reader)
+}
 
 /// The examples in the README and the manual are tests too.
 #[cfg(doctest)]

@@ -34,7 +34,7 @@ pub(super) async fn check(options: Options, console: &Console) -> Result<()> {
     let is_survey = options.paths.len() > 1 || options.paths.iter().any(|path| path.is_dir());
     let mut survey = None::<Survey>;
     for file in files {
-        let checked = async { options.values.load(&file)?.check_for(purpose).await }.await;
+        let checked = async { options.values.load(&file)?.check(purpose).await }.await;
         if is_survey && Project::reads(&file) {
             print(survey.get_or_insert_default().add(&file, &checked))?;
             continue;

@@ -11,7 +11,7 @@ use crate::kettle;
 
 #[derive(Args)]
 pub(super) struct Options {
-    /// A .ktr or .hpl file
+    /// A .ktr, .kjb, .hpl or .hwf file
     file: PathBuf,
     #[command(flatten)]
     values: Values,
@@ -19,6 +19,11 @@ pub(super) struct Options {
 
 pub(super) async fn convert(options: Options) -> Result<()> {
     let file = options.values.project().open(&options.file)?;
-    let declared = options.values.give(file.clone().transformation());
-    print(kettle::to_yaml(&file, &declared).await?).map(drop)
+    let mut declared = file.clone().transformation();
+    options.values.give(&mut declared.parameters);
+    print(match file.is_job() {
+        true => file.job_to_yaml(&declared.parameters)?,
+        false => kettle::to_yaml(&file, &declared).await?,
+    })
+    .map(drop)
 }

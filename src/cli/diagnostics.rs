@@ -39,9 +39,7 @@ fn read_again(path: &Path) -> String {
 }
 
 fn render(problem: &Error, line: Option<&str>) -> String {
-    let step = problem.step().map(|step| format!("step `{step}`: ")).unwrap_or_default();
-    let field = problem.field().map(|field| format!("field `{field}`: ")).unwrap_or_default();
-    let title = hidden(&format!("{step}{field}{}", problem.message()));
+    let title = hidden(&(problem.owners() + problem.message()));
     let title = printable(&without_passwords(&title));
     let mut group = Group::with_title(Level::ERROR.primary_title(title));
     match (problem.location(), line) {

@@ -1,15 +1,19 @@
 //! The options that say what to load.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use clap::Args;
 use sysinfo::System;
 
 use super::secrets;
-use super::signals::Stops;
-use crate::definition::{Registry, Transformation, parse_size};
+
+use crate::definition::{Parameters, Settings, Transformation, parse_size};
 use crate::error::{Error, Result};
+use crate::job::{Child, Definition, Job, Library, Reader, Registry};
 use crate::kettle::Project;
+use crate::plan::Checked;
+use crate::step::{Frame, Launcher, Purpose};
 
 #[derive(Args)]
 pub(super) struct Values {
@@ -67,30 +71,84 @@ fn assignment(text: &str) -> Result<(String, String), &'static str> {
     Ok((name.to_owned(), value.to_owned()))
 }
 
-/// Keeps the mistakes in its steps, so that they are reported with those that binding finds.
-pub(super) fn load_yaml(path: &Path) -> Result<Transformation> {
-    Registry::default()
-        .load_with_problems(path)
-        .inspect(|it| secrets::add(&it.parameters.environment))
+/// Has the values of the environment variables that YAML files use kept out of logs.
+struct Reading(Project);
+
+impl Reader for Reading {
+    fn read(&self, path: &Path, registry: &Arc<Registry>, caller: &Frame) -> Result<Child> {
+        let child = self.0.read(path, registry, caller)?;
+        secrets::add(&child.definition.parameters().environment);
+        Ok(child)
+    }
+
+    fn local_path(&self, path: &str) -> Result<PathBuf> {
+        Reader::local_path(&self.0, path)
+    }
+}
+
+/// What a file defines.
+pub(super) enum Loaded {
+    Transformation(Transformation),
+    Job(Job),
+}
+
+impl Loaded {
+    /// Keeps the mistakes in its steps or entries, so that they are reported with those that a check
+    /// finds.
+    pub fn read(path: &Path, project: Project) -> Result<Self> {
+        let child = match Project::reads(path) {
+            true => project.open(path)?.definition()?,
+            false => Child::read_yaml(path, &Arc::default())?.definition,
+        };
+        secrets::add(&child.parameters().environment);
+        let reader: Option<Arc<dyn Reader>> = Some(Arc::new(Reading(project)));
+        Ok(match child {
+            Definition::Job(job) => Self::Job(Job { reader, ..Arc::unwrap_or_clone(job) }),
+            Definition::Transformation(transformation) => {
+                let (mut transformation, library) =
+                    (Arc::unwrap_or_clone(transformation), Library::new(None, reader));
+                transformation
+                    .link
+                    .insert(transformation.link())
+                    .launcher
+                    .get_or_init(|| Launcher(library));
+                Self::Transformation(transformation)
+            }
+        })
+    }
+
+    fn parts(&mut self) -> (&mut Parameters, &mut Settings) {
+        match self {
+            Self::Transformation(it) => (&mut it.parameters, &mut it.settings),
+            Self::Job(it) => (&mut it.parameters, &mut it.settings),
+        }
+    }
+
+    pub async fn check(&self, purpose: Purpose) -> Result<Checked> {
+        match self {
+            Self::Transformation(it) => it.check_for(purpose).await,
+            Self::Job(it) => it.check_for(purpose).await,
+        }
+    }
 }
 
 impl Values {
-    pub fn load(&self, path: &Path) -> Result<Transformation> {
-        if Project::reads(path) {
-            return Ok(self.give(self.project().load(path)?));
-        }
-        if self.surroundings != Surroundings::default() {
+    pub fn load(&self, path: &Path) -> Result<Loaded> {
+        let mut loaded = Loaded::read(path, self.project())?;
+        let is_plain = matches!(loaded, Loaded::Transformation(_)) && !Project::reads(path);
+        if is_plain && self.surroundings != Surroundings::default() {
             let error =
                 format!("{} is YAML, but options for Kettle's files are given", path.display());
             return Err(Error::invalid(error).help("use parameters for its connections and paths"));
         }
-        Ok(self.give(load_yaml(path)?))
+        self.give(loaded.parts().0);
+        Ok(loaded)
     }
 
     /// Sets the parameters and variables.
-    pub fn give(&self, to: Transformation) -> Transformation {
-        let to = self.params.iter().fold(to, |it, (name, value)| it.set_param(name, value));
-        self.vars.iter().fold(to, |it, (name, value)| it.set_var(name, value))
+    pub fn give(&self, to: &mut Parameters) {
+        to.given_params.extend(self.params.iter().cloned());
+        to.given_vars.extend(self.vars.iter().cloned());
     }
 
     pub fn project(&self) -> Project {
@@ -106,14 +164,13 @@ impl Values {
 }
 
 impl RunFile {
-    pub fn load(&self, stops: &Stops) -> Result<Transformation> {
-        let mut transformation =
-            self.values.load(&self.file)?.cancelled_by(stops.interrupted.clone());
-        let settings = &mut transformation.settings;
+    pub fn load(&self) -> Result<Loaded> {
+        let mut loaded = self.values.load(&self.file)?;
+        let (_, settings) = loaded.parts();
         settings.memory_limit =
             self.memory_limit.or(settings.memory_limit).or_else(half_the_memory);
         settings.spill_folder = self.spill_folder.clone().or(settings.spill_folder.take());
-        Ok(transformation)
+        Ok(loaded)
     }
 }
 

@@ -5,9 +5,11 @@ use std::path::PathBuf;
 
 use clap::{Args, ValueEnum};
 
-use super::{file, table};
-use crate::definition::Declaration;
+use super::file::Loaded;
+use super::table;
+use crate::definition::Transformation;
 use crate::error::{Error, Result};
+use crate::job::{Hops, Job};
 use crate::kettle::Project;
 use crate::plan::Graph;
 
@@ -27,55 +29,116 @@ enum Format {
     Mermaid,
 }
 
+/// Steps or entries, which hops know by their positions.
+struct Picture {
+    /// The name and the type of each.
+    boxes: Vec<(String, String)>,
+    roots: Vec<usize>,
+    arrows: Vec<Arrow>,
+}
+
+struct Arrow {
+    from: usize,
+    to: usize,
+    /// Empty on the main line.
+    label: String,
+    /// Whether what it points to hangs under it in a tree.
+    is_first: bool,
+}
+
 pub(super) fn draw(options: &Options) -> Result<String> {
-    let transformation = match Project::reads(&options.file) {
-        true => Project::new().open(&options.file)?.outline()?,
-        false => file::load_yaml(&options.file)?,
+    let picture = match Loaded::read(&options.file, Project::new())? {
+        Loaded::Job(job) => Picture::of_job(&job)?,
+        Loaded::Transformation(_) if Project::reads(&options.file) => {
+            Picture::of_transformation(&Project::new().open(&options.file)?.outline()?)?
+        }
+        Loaded::Transformation(transformation) => Picture::of_transformation(&transformation)?,
     };
-    let (steps, mut problems) = (&transformation.steps, transformation.problems.clone());
-    let graph = Graph::new(steps, &mut problems)?;
-    Error::all(problems)?;
     Ok(match options.format {
-        Format::Text => text(steps, &graph),
-        Format::Dot => dot(steps, &graph),
-        Format::Mermaid => mermaid(steps, &graph),
+        Format::Text => text(&picture),
+        Format::Dot => dot(&picture),
+        Format::Mermaid => mermaid(&picture),
     })
 }
 
-/// `name (type)`
-fn label(step: &Declaration) -> String {
-    table::printable(&format!("{} ({})", step.name, step.kind.as_deref().unwrap_or("step")))
-}
+impl Picture {
+    fn of_transformation(transformation: &Transformation) -> Result<Self> {
+        let (steps, mut problems) = (&transformation.steps, transformation.problems.clone());
+        let graph = Graph::new(steps, &mut problems)?;
+        Error::all(problems)?;
+        let arrows = graph.steps.iter().flat_map(|step| &step.readers).map(|hop| Arrow {
+            from: hop.from,
+            to: hop.to,
+            label: table::printable(&graph.steps[hop.from].outputs[hop.output]),
+            is_first: graph.steps[hop.to].inputs[0][0] == *hop,
+        });
+        let kind = |kind: &Option<String>| kind.as_deref().unwrap_or("step").to_owned();
+        Ok(Self {
+            boxes: steps.iter().map(|step| (step.name.to_string(), kind(&step.kind))).collect(),
+            roots: (0..steps.len()).filter(|step| graph.steps[*step].inputs.is_empty()).collect(),
+            arrows: arrows.collect(),
+        })
+    }
 
-/// Each hop as its two steps and the name of its port.
-fn hops(graph: &Graph) -> impl Iterator<Item = (usize, usize, String)> {
-    let hops = graph.steps.iter().flat_map(|step| &step.readers);
-    hops.map(|hop| (hop.from, hop.to, table::printable(&graph.steps[hop.from].outputs[hop.output])))
+    fn of_job(job: &Job) -> Result<Self> {
+        let hops = Hops::new(&job.entries)?;
+        let (mut arrows, mut roots, mut is_drawn) =
+            (Vec::new(), Vec::new(), vec![false; job.entries.len()]);
+        for root in 0..job.entries.len() {
+            let mut undrawn =
+                Vec::from_iter((!std::mem::replace(&mut is_drawn[root], true)).then_some(root));
+            roots.extend(&undrawn);
+            while let Some(from) = undrawn.pop() {
+                let [failure, success] = [false, true].map(|outcome| hops.after(from, outcome));
+                let only_on_failure = failure.iter().filter(|to| !success.contains(to));
+                for &to in success.iter().chain(only_on_failure) {
+                    let label = match (success.contains(&to), failure.contains(&to)) {
+                        (true, true) => "always",
+                        (true, false) => "",
+                        _ => "failure",
+                    };
+                    let is_first = !std::mem::replace(&mut is_drawn[to], true);
+                    undrawn.extend(is_first.then_some(to));
+                    arrows.push(Arrow { from, to, label: label.to_owned(), is_first });
+                }
+            }
+        }
+        let boxes = job
+            .entries
+            .iter()
+            .map(|it| (it.name.clone(), it.kind.as_deref().unwrap_or("entry").into()));
+        Ok(Self { boxes: boxes.collect(), roots, arrows })
+    }
+
+    /// `name (type)`
+    fn label(&self, position: usize) -> String {
+        let (name, kind) = &self.boxes[position];
+        table::printable(&format!("{name} ({kind})"))
+    }
 }
 
 /// A tree from each source. A step with several inputs hangs under the first, and the others point
 /// to it.
-fn text(steps: &[Declaration], graph: &Graph) -> String {
+fn text(picture: &Picture) -> String {
     let mut text = String::new();
-    let sources = (0..steps.len()).rev().filter(|step| graph.steps[*step].inputs.is_empty());
+    let sources = picture.roots.iter().rev().copied();
     // Each with what goes before its name and before the lines under it, and whether it is drawn here.
     let mut undrawn: Vec<_> =
         sources.map(|step| (step, String::new(), String::new(), true)).collect();
     while let Some((step, before, under, is_here)) = undrawn.pop() {
         if !is_here {
-            _ = writeln!(text, "{before}to {}", table::printable(&steps[step].name));
+            _ = writeln!(text, "{before}to {}", table::printable(&picture.boxes[step].0));
             continue;
         }
-        _ = writeln!(text, "{before}{}", label(&steps[step]));
-        let mut readers = graph.steps[step].readers.clone();
+        _ = writeln!(text, "{before}{}", picture.label(step));
+        let mut readers = Vec::from_iter(picture.arrows.iter().filter(|it| it.from == step));
         // The main line goes last, and straight down.
-        readers.sort_by_key(|hop| hop.output != 0);
+        readers.sort_by_key(|hop| !hop.label.is_empty());
         for (index, hop) in readers.iter().enumerate() {
-            let is_here = graph.steps[hop.to].inputs[0][0] == *hop;
-            let port = table::printable(&graph.steps[step].outputs[hop.output]);
+            let (is_here, port) = (hop.is_first, hop.label.clone());
             let port = if port.is_empty() { port } else { format!(" {port} ─") };
             undrawn.push(match index {
-                0 if is_here && hop.output == 0 => {
+                0 if is_here && hop.label.is_empty() => {
                     (hop.to, format!("{under}▼\n{under}"), under.clone(), true)
                 }
                 0 => (hop.to, format!("{under}└─{port}▶ "), format!("{under}    "), is_here),
@@ -86,21 +149,21 @@ fn text(steps: &[Declaration], graph: &Graph) -> String {
     text
 }
 
-fn dot(steps: &[Declaration], graph: &Graph) -> String {
+fn dot(picture: &Picture) -> String {
     let quoted = |text: &str| {
         format!("\"{}\"", text.replace('\\', r"\\").replace('"', "\\\"").replace('&', "&amp;"))
     };
     let mut text = String::from("digraph {\n  node [shape=box];\n");
-    for (position, step) in steps.iter().enumerate() {
-        _ = writeln!(text, "  s{position} [label={}];", quoted(&label(step)));
+    for position in 0..picture.boxes.len() {
+        _ = writeln!(text, "  s{position} [label={}];", quoted(&picture.label(position)));
     }
-    for (from, to, port) in hops(graph) {
-        _ = writeln!(text, "  s{from} -> s{to} [label={}];", quoted(&port));
+    for Arrow { from, to, label: port, .. } in &picture.arrows {
+        _ = writeln!(text, "  s{from} -> s{to} [label={}];", quoted(port));
     }
     text + "}\n"
 }
 
-fn mermaid(steps: &[Declaration], graph: &Graph) -> String {
+fn mermaid(picture: &Picture) -> String {
     let plain = |char: char| char.is_alphanumeric() || " _-.()".contains(char);
     let escaped = |text: &str| -> String {
         text.chars()
@@ -112,11 +175,11 @@ fn mermaid(steps: &[Declaration], graph: &Graph) -> String {
             .collect()
     };
     let mut text = String::from("flowchart TD\n");
-    for (position, step) in steps.iter().enumerate() {
-        _ = writeln!(text, "  s{position}[\"{}\"]", escaped(&label(step)));
+    for position in 0..picture.boxes.len() {
+        _ = writeln!(text, "  s{position}[\"{}\"]", escaped(&picture.label(position)));
     }
-    for (from, to, port) in hops(graph) {
-        let port = if port.is_empty() { port } else { format!("|\"{}\"|", escaped(&port)) };
+    for Arrow { from, to, label: port, .. } in &picture.arrows {
+        let port = if port.is_empty() { String::new() } else { format!("|\"{}\"|", escaped(port)) };
         _ = writeln!(text, "  s{from} -->{port} s{to}");
     }
     text

@@ -129,13 +129,24 @@ impl Console {
         }
     }
 
+    pub fn job_summary(&self, report: &crate::job::Report) {
+        let (status, seconds) =
+            (format!("{:?}", report.status).to_lowercase(), report.elapsed.as_secs_f64());
+        tracing::info!(job = report.name, status, seconds, "The run has ended");
+        if !self.is_json {
+            self.say(table::entries(report));
+        }
+    }
+
     pub fn error(&self, error: &Error) {
         for problem in error.problems().filter(|_| self.is_json || self.log_file.is_some()) {
             let (file, line) = problem.location().map(|place| (&*place.file, place.line)).unzip();
             let (step, field, help) = (problem.step(), problem.field(), problem.advice());
+            let entry = Some(problem.entries().join(" → ")).filter(|it| !it.is_empty());
             tracing::error!(
                 file,
                 line,
+                entry,
                 step,
                 field,
                 help,

@@ -24,6 +24,7 @@ use clap::{Parser, Subcommand};
 use self::logging::{Console, LogOptions};
 use crate::definition::Registry;
 use crate::error::{Error, ErrorKind, Result};
+use crate::job;
 
 /// Runs ETL and streaming pipelines.
 #[derive(Parser)]
@@ -40,7 +41,7 @@ const EXIT_CODES: &str = "Exit codes: 0 success, 1 failed while running, 2 wrong
 
 #[derive(Subcommand)]
 enum Command {
-    /// Run a transformation
+    /// Run a transformation or a job
     Run(Box<run::Options>),
     /// Find every mistake in files, without running them
     Check(check::Options),
@@ -48,7 +49,7 @@ enum Command {
     Preview(preview::Options),
     /// Print a Kettle or Hop file as YAML
     Convert(convert::Options),
-    /// Draw the steps and hops
+    /// Draw the steps or entries, and the hops
     Graph(graph::Options),
     /// List the checkpoints and savepoints in a folder, and check every byte of them
     Checkpoints(checkpoints::ListOptions),
@@ -62,9 +63,16 @@ enum Command {
         /// List Kettle's types, with what each lacks
         #[arg(long, conflicts_with_all = ["name", "all"])]
         kettle: bool,
+        /// List or describe the types of entry that a job can have
+        #[arg(long, conflicts_with = "kettle")]
+        entries: bool,
     },
     /// Print the JSON Schema of a YAML file, for editors
-    Schema,
+    Schema {
+        /// That of a job's file
+        #[arg(long)]
+        job: bool,
+    },
     /// Run a transformation with the flags of Kettle's `pan`
     Pan,
     /// Run a job with the flags of Kettle's `kitchen`
@@ -75,9 +83,9 @@ enum Command {
 pub fn main() -> ExitCode {
     let words = Vec::from_iter(std::env::args_os());
     ExitCode::from(match pan::Call::of(&words) {
-        None => execute(words),
+        None => execute(words, false),
         Some(call) => match call.translated() {
-            Ok(words) => call.exit_code(execute(words)),
+            Ok(words) => call.exit_code(execute(words, true)),
             Err(pan::Exit { code, error }) => {
                 error.iter().for_each(diagnostics::print);
                 code
@@ -86,8 +94,8 @@ pub fn main() -> ExitCode {
     })
 }
 
-/// Returns the exit code.
-fn execute(words: Vec<OsString>) -> u8 {
+/// Returns the exit code. `as_kettle`, a job whose last entry only answers no has not failed.
+fn execute(words: Vec<OsString>, as_kettle: bool) -> u8 {
     let Arguments { command, log } = match Arguments::try_parse_from(words) {
         Ok(arguments) => arguments,
         Err(error) => {
@@ -108,13 +116,13 @@ fn execute(words: Vec<OsString>) -> u8 {
         runtime.shutdown_background();
         result
     });
-    result.map_or_else(
-        |error| {
+    match result {
+        Err(error) if !(as_kettle && error.code() == Some(job::ANSWERED_NO)) => {
             console.error(&error);
             exit_code(&error)
-        },
-        |()| 0,
-    )
+        }
+        _ => 0,
+    }
 }
 
 impl Command {
@@ -130,21 +138,32 @@ impl Command {
             Self::Pan | Self::Kitchen => {
                 Err(Error::invalid("`pan` or `kitchen` must be the first word"))
             }
-            Self::Steps { name, all, .. } => print(steps(name, all)?).map(drop),
-            Self::Schema => print(format!("{:#}\n", Registry::default().json_schema())).map(drop),
+            Self::Steps { name, all, entries, .. } => print(steps(name, all, entries)?).map(drop),
+            Self::Schema { job: true } => {
+                print(format!("{:#}\n", job::Registry::default().json_schema())).map(drop)
+            }
+            Self::Schema { .. } => {
+                print(format!("{:#}\n", Registry::default().json_schema())).map(drop)
+            }
         }
     }
 }
 
-fn steps(name: Option<String>, all: bool) -> Result<String> {
-    let registry = Registry::default();
-    let names = registry.names();
+fn steps(name: Option<String>, all: bool, of_jobs: bool) -> Result<String> {
+    let (steps, entries) = (Registry::default(), job::Registry::default());
+    let names: Vec<&str> =
+        if of_jobs { entries.names().collect() } else { steps.names().collect() };
+    let reference = |name: &str| match of_jobs {
+        true => entries.reference(name),
+        false => steps.reference(name).or_else(|error| entries.reference(name).or(Err(error))),
+    };
+    let summary = |name: &str| {
+        Ok(format!("{name:<15}{}\n", reference(name)?.lines().nth(2).unwrap_or_default()))
+    };
     match name {
-        Some(name) => registry.reference(&name),
-        None if all => {
-            Ok(names.map(|name| registry.reference(name)).collect::<Result<Vec<_>>>()?.join("\n"))
-        }
-        None => names.map(|name| Ok(format!("{name:<15}{}\n", registry.summary(name)?))).collect(),
+        Some(name) => reference(&name),
+        None if all => Ok(names.into_iter().map(reference).collect::<Result<Vec<_>>>()?.join("\n")),
+        None => names.into_iter().map(summary).collect(),
     }
 }
 

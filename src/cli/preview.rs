@@ -4,10 +4,10 @@ use arrow::array::RecordBatch;
 use clap::{Args, ValueEnum};
 use futures::TryStreamExt;
 
-use super::file::RunFile;
+use super::file::{Loaded, RunFile};
 use super::logging::Console;
 use super::{print, table};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::formats::{csv, json};
 
 #[derive(Args)]
@@ -39,7 +39,13 @@ enum Format {
 const TABLE_ROWS: usize = 10_000;
 
 pub(super) async fn preview(options: Options, console: &Console) -> Result<()> {
-    let transformation = options.file.load(&super::signals::Stops::listen(false)?)?;
+    let Loaded::Transformation(transformation) = options.file.load()? else {
+        return Err(
+            Error::invalid("a job has no rows to show").help("preview one of its transformations")
+        );
+    };
+    let transformation =
+        transformation.cancelled_by(super::signals::Stops::listen(false)?.interrupted);
     let (schema, mut batches) = transformation.preview(options.step.as_deref()).await?;
     let csv = csv::Writer::new(csv::Dialect::default());
     let json = json::Writer::new(&schema);

@@ -4,15 +4,18 @@ use std::io::IsTerminal;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+use async_trait::async_trait;
 use clap::Args;
+use indicatif::ProgressBar;
 
-use super::file::RunFile;
+use super::file::{Loaded, RunFile};
 use super::logging::Console;
 use super::signals::Stops;
 use super::{checkpoints, secrets, table};
 use crate::definition::Transformation;
 use crate::error::{Error, ErrorKind, Result};
 use crate::formats::Destination;
+use crate::job::{EntryReport, Job, JobListener};
 use crate::runtime::{Report, Status};
 use crate::step::Purpose;
 
@@ -42,33 +45,74 @@ pub(super) async fn run(options: Options, console: &Console) -> Result<()> {
         .map(Destination::create)
         .transpose()
         .map_err(Error::before_start)?;
-    let last_report = Arc::new(OnceLock::new());
+    let mut report = None;
     let result = async {
-        let keep = Arc::clone(&last_report);
         let checkpoints = options.checkpoints.checkpoints().map_err(Error::before_start)?;
-        let stops = Stops::listen(checkpoints.is_some())?;
-        let mut transformation =
-            options.file.load(&stops)?.on_finished(move |report| _ = keep.set(report.clone()));
-        if destination.is_some() {
-            transformation = transformation.snapshot_every(options.snapshot_every);
+        match options.file.load()? {
+            Loaded::Transformation(mut it) => {
+                it.settings.checkpoints = checkpoints;
+                transformation(it, &options, console, &mut report).await
+            }
+            Loaded::Job(mut it) => {
+                it.settings.checkpoints = checkpoints;
+                job(it, console, &mut report).await
+            }
         }
-        transformation.settings.checkpoints = checkpoints;
-        watch(&transformation, &options, &stops, console).await
     };
     let result = result.await;
-    if let Some(report) = last_report.get() {
-        console.summary(report);
-    }
     let Some(destination) = destination else { return result };
     let name = options.file.file.file_stem().unwrap_or_default().to_string_lossy();
-    let report = last_report
-        .get()
-        .cloned()
-        .unwrap_or_else(|| Report::unstarted(&name, result.clone().err()));
-    let mut json = serde_json::to_value(&report).map_err(Error::caused_by)?;
-    json["error"] = report.error.map(|error| secrets::hidden(&error.to_string())).into();
-    let json = format!("{json:#}\n");
-    result.and(destination.commit(json.into_bytes()))
+    let unstarted = || serde_json::to_value(Report::unstarted(&name, result.clone().err()));
+    let mut json = report.unwrap_or_else(unstarted).map_err(Error::caused_by)?;
+    json["error"] = json["error"].as_str().map(secrets::hidden).into();
+    result.and(destination.commit(format!("{json:#}\n").into_bytes()))
+}
+
+/// The report, if the run came far enough to have one.
+type Reported = Option<serde_json::Result<serde_json::Value>>;
+
+async fn transformation(
+    transformation: Transformation,
+    options: &Options,
+    console: &Console,
+    reported: &mut Reported,
+) -> Result<()> {
+    let last_report = Arc::new(OnceLock::new());
+    let keep = Arc::clone(&last_report);
+    let stops = Stops::listen(transformation.settings.checkpoints.is_some())?;
+    let mut transformation = transformation
+        .cancelled_by(stops.interrupted.clone())
+        .on_finished(move |report| _ = keep.set(report.clone()));
+    if options.report.is_some() {
+        transformation = transformation.snapshot_every(options.snapshot_every);
+    }
+    let result = watch(&transformation, options, &stops, console).await;
+    *reported = last_report.get().inspect(|it| console.summary(it)).map(serde_json::to_value);
+    result
+}
+
+/// Its progress is saved after each entry, so SIGTERM only cancels it.
+async fn job(job: Job, console: &Console, reported: &mut Reported) -> Result<()> {
+    let last_report = Arc::new(OnceLock::new());
+    let keep = Arc::clone(&last_report);
+    let job = job
+        .cancelled_by(Stops::listen(false)?.interrupted)
+        .listener(Progress(console.progress.clone()));
+    let result = job.on_finished(move |report| _ = keep.set(report.clone())).run().await;
+    console.progress.finish_and_clear();
+    *reported = last_report.get().inspect(|it| console.job_summary(it)).map(serde_json::to_value);
+    result.map(drop)
+}
+
+/// Shows the entry that started last.
+struct Progress(ProgressBar);
+
+#[async_trait]
+impl JobListener for Progress {
+    async fn entry_started(&self, entry: &EntryReport) -> Result<()> {
+        self.0.set_message(format!("{}, run {}", table::printable(&entry.name), entry.runs));
+        Ok(())
+    }
 }
 
 /// Runs it, shows its progress on a terminal, and stops it with a savepoint on SIGTERM.

@@ -79,8 +79,7 @@ pub(super) fn line(problem: &Error, file: Option<&Path>) -> String {
         true => format!("line {}: ", it.line),
         false => format!("{}:{}: ", it.file, it.line),
     });
-    let step = problem.step().map(|step| format!("step `{step}`: "));
-    shown(&([place, step].map(Option::unwrap_or_default).concat() + problem.message()))
+    shown(&(place.unwrap_or_default() + &problem.owners() + problem.message()))
 }
 
 fn shown(text: &str) -> String {

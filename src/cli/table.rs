@@ -94,6 +94,25 @@ pub(super) fn counters(report: &Report) -> String {
     text
 }
 
+/// A line for each entry that has run, then the job's status.
+pub(super) fn entries(report: &crate::job::Report) -> String {
+    let lines = report.entries.iter().filter(|entry| entry.runs > 0).map(|entry| {
+        let Counters { input, output, updated, rejected, .. } = entry.counters;
+        let counts = [entry.runs, entry.failures, input, output, updated, rejected].map(count);
+        let start = [printable(&entry.name), format!("{:?}", entry.status).to_lowercase()];
+        start.into_iter().chain(counts).chain([time(entry.elapsed)]).collect()
+    });
+    let header =
+        ["entry", "status", "runs", "failed", "input", "output", "updated", "rejected", "time"];
+    let (table, status) = (plain(header, lines, |it| it >= 2), format!("{:?}", report.status));
+    format!(
+        "{table}\n{}: {}, {}",
+        printable(&report.name),
+        status.to_lowercase(),
+        time(report.elapsed)
+    )
+}
+
 /// A line for each, with the path that `--from` takes.
 pub(super) fn checkpoints(checkpoints: &[(PathBuf, StoredCheckpoint)]) -> String {
     let lines = checkpoints.iter().map(|(path, checkpoint)| {

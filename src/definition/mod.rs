@@ -1,15 +1,18 @@
 //! What a user declares, with the builder or in a YAML file. Nothing here runs.
 
 mod parameters;
-mod reference;
+mod properties;
+pub(crate) mod reference;
 mod registry;
 mod settings;
 mod transformation;
-mod yaml;
+pub(crate) mod yaml;
 
+pub(crate) use parameters::Parameters;
+pub(crate) use properties::properties;
 pub use registry::Registry;
-#[cfg(feature = "cli")]
-pub(crate) use settings::parse_size;
+pub(crate) use registry::{Kind, Kinds};
+pub(crate) use settings::{Settings, parse_size};
 #[cfg(feature = "kettle")]
 pub(crate) use transformation::Origin;
 pub use transformation::Transformation;

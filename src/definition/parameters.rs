@@ -18,6 +18,8 @@ pub(crate) struct Parameters {
     pub environment: Vec<String>,
     pub given_params: IndexMap<String, String>,
     pub given_vars: IndexMap<String, String>,
+    /// Whether a job may set more variables before the run, while checking.
+    pub is_open: bool,
 }
 
 #[derive(Clone)]
@@ -29,12 +31,23 @@ pub(super) struct Declared {
 }
 
 impl Parameters {
+    /// With no default, it is required.
+    pub fn declare(&mut self, name: String, default: Option<String>) {
+        self.declared.insert(name, Declared { is_param: true, default, location: None });
+    }
+
+    /// Each name that is declared, and whether it is a parameter rather than a variable.
+    pub fn names(&self) -> impl Iterator<Item = (String, bool)> {
+        self.declared.iter().map(|(name, it)| (name.clone(), it.is_param))
+    }
+
     /// The values for one run. With `may_lack_values`, a required parameter can stay unknown.
     pub fn resolve(&self, may_lack_values: bool) -> Result<Variables> {
         let params =
             || self.declared.iter().filter(|(_, it)| it.is_param).map(|(name, _)| name.as_str());
         let mut problems = Vec::new();
         let mut variables = Variables::default();
+        variables.is_open = self.is_open;
         for (name, value) in &self.given_params {
             if !params().any(|param| param == name) {
                 let error = Error::unknown("parameter", name, params());
@@ -98,7 +111,7 @@ impl Transformation {
     }
 
     fn declare_param(mut self, name: String, default: Option<String>) -> Self {
-        self.parameters.declared.insert(name, Declared { is_param: true, default, location: None });
+        self.parameters.declare(name, default);
         self
     }
 }

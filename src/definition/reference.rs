@@ -8,28 +8,14 @@ use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde_json::{Value, json};
 
 use super::Registry;
+use super::registry::{Kind, Kinds};
 use super::yaml::{FileOptions, StepOptions};
 use crate::error::{Error, Result};
 
 impl Registry {
     /// The JSON Schema of a YAML file, for editors.
     pub fn json_schema(&self) -> Value {
-        let mut step = schema(StepOptions::json_schema);
-        for (name, kind) in &self.kinds {
-            let full = schema(kind.schema);
-            let mut forms =
-                Vec::from_iter(kind.short.map(|short| full["properties"][short].clone()));
-            forms.extend(full.get("required").is_none().then(|| json!({ "type": "null" })));
-            let description = full["description"].clone();
-            forms.push(full);
-            step["properties"][name] = json!({ "description": description, "anyOf": forms });
-        }
-        step["oneOf"] = self.names().map(|name| json!({ "required": [name] })).collect();
-        let mut file = schema(FileOptions::json_schema);
-        file["$schema"] = json!("http://json-schema.org/draft-07/schema#");
-        file["properties"]["steps"] = json!({ "type": "array", "minItems": 1, "items": step });
-        file["required"] = json!(["steps"]);
-        file
+        json_schema(FileOptions::json_schema, "steps", StepOptions::json_schema, &self.kinds)
     }
 
     /// What a type of step does, in one line.
@@ -43,34 +29,65 @@ impl Registry {
             .kinds
             .get(name)
             .ok_or_else(|| Error::unknown("type of step", name, self.names()))?;
-        let schema = schema(kind.schema);
-        let mut page = format!("## `{name}`\n\n{}\n", text(&schema["description"]));
-        if let Some(example) = kind.example {
-            _ = write!(page, "\n```yaml\n- {name}: {example}\n```\n");
-        }
-        if let Some(options) = schema["properties"].as_object() {
-            page += "\n| option | value | meaning |\n|---|---|---|\n";
-            for (option, value) in options {
-                let is_required =
-                    schema["required"].as_array().is_some_and(|it| it.contains(&json!(option)));
-                let required = if is_required { " (required)" } else { "" };
-                _ = writeln!(
-                    page,
-                    "| `{option}`{required} | {} | {} |",
-                    describe(value),
-                    meaning(value)
-                );
-            }
-        }
-        if let Some(short) = kind.short {
-            _ = write!(page, "\nAnything but a map after `{name}:` is its `{short}`.\n");
-        }
-        Ok(page)
+        Ok(page(name, kind))
     }
 }
 
+type Describe = fn(&mut SchemaGenerator) -> Schema;
+
+/// That of a `file` that has a list of items under `key`.
+pub(crate) fn json_schema<T: ?Sized>(
+    file: Describe,
+    key: &str,
+    item: Describe,
+    kinds: &Kinds<T>,
+) -> Value {
+    let mut item = schema(item);
+    for (name, kind) in kinds {
+        let full = schema(kind.schema);
+        let mut forms = Vec::from_iter(kind.short.map(|short| full["properties"][short].clone()));
+        forms.extend(full.get("required").is_none().then(|| json!({ "type": "null" })));
+        let description = full["description"].clone();
+        forms.push(full);
+        item["properties"][name] = json!({ "description": description, "anyOf": forms });
+    }
+    item["oneOf"] = kinds.keys().map(|name| json!({ "required": [name] })).collect();
+    let mut file = schema(file);
+    file["$schema"] = json!("http://json-schema.org/draft-07/schema#");
+    file["properties"][key] = json!({ "type": "array", "minItems": 1, "items": item });
+    file["required"] = json!([key]);
+    file
+}
+
+/// The reference for one type. Its third line is a summary.
+pub(crate) fn page<T: ?Sized>(name: &str, kind: &Kind<T>) -> String {
+    let schema = schema(kind.schema);
+    let mut page = format!("## `{name}`\n\n{}\n", text(&schema["description"]));
+    if let Some(example) = kind.example {
+        _ = write!(page, "\n```yaml\n- {name}: {example}\n```\n");
+    }
+    if let Some(options) = schema["properties"].as_object() {
+        page += "\n| option | value | meaning |\n|---|---|---|\n";
+        for (option, value) in options {
+            let is_required =
+                schema["required"].as_array().is_some_and(|it| it.contains(&json!(option)));
+            let required = if is_required { " (required)" } else { "" };
+            _ = writeln!(
+                page,
+                "| `{option}`{required} | {} | {} |",
+                describe(value),
+                meaning(value)
+            );
+        }
+    }
+    if let Some(short) = kind.short {
+        _ = write!(page, "\nAnything but a map after `{name}:` is its `{short}`.\n");
+    }
+    page
+}
+
 /// A schema without references, and without the Rust examples of its doc comments.
-fn schema(make: fn(&mut SchemaGenerator) -> Schema) -> Value {
+fn schema(make: Describe) -> Value {
     let settings = SchemaSettings::draft07().with(|it| it.inline_subschemas = true);
     let mut schema = make(&mut settings.into_generator());
     let mut tidy = RecursiveTransform(|schema: &mut Schema| {

@@ -44,16 +44,18 @@ use crate::steps::{
 /// ```
 #[derive(Clone)]
 pub struct Registry {
-    pub(super) kinds: IndexMap<String, Kind>,
+    pub(crate) kinds: Kinds<dyn StepConfig>,
 }
 
-#[derive(Clone)]
-pub(super) struct Kind {
+/// Types of step or of entry, by name.
+pub(crate) type Kinds<T> = IndexMap<String, Kind<T>>;
+
+pub(crate) struct Kind<T: ?Sized> {
     /// The option that a value other than a map stands for.
     pub short: Option<&'static str>,
     /// What follows the type's name in a file, for the reference.
     pub example: Option<&'static str>,
-    pub load: fn(&Node) -> Result<Arc<dyn StepConfig>>,
+    pub load: fn(&Node) -> Result<Arc<T>>,
     pub schema: fn(&mut SchemaGenerator) -> Schema,
 }
 
@@ -189,6 +191,7 @@ impl Default for Registry {
             .builtin::<Throttle>("throttle", "rows_per_second", "50")
             .builtin::<Iterate>("iterate", None, "{}")
             .builtin::<Repeat>("repeat", "to", "loop")
+            .with_jobs()
             .with_databases()
             .with_services()
     }
@@ -287,6 +290,20 @@ impl Registry {
         self
     }
 
+    fn with_jobs(self) -> Self {
+        use crate::steps::{GetFiles, GetRows, PutFiles, PutRows, RunChild, SetVariables};
+        self.builtin::<GetRows>("get_rows", None, "{ fields: { table_name: string } }")
+            .builtin::<PutRows>("put_rows", None, "{}")
+            .builtin::<GetFiles>("get_files", None, "{}")
+            .builtin::<PutFiles>("put_files", "field", "path")
+            .builtin::<SetVariables>("set_variables", None, "{ set: { since: latest } }")
+            .builtin::<RunChild>(
+                "run",
+                "file",
+                "{ file: copy.yaml, params: { table: table_name } }",
+            )
+    }
+
     fn with_columnar_files(self) -> Self {
         use crate::steps;
         let registry = self
@@ -364,7 +381,13 @@ impl Registry {
     }
 }
 
-impl Kind {
+impl<T: ?Sized> Clone for Kind<T> {
+    fn clone(&self) -> Self {
+        Self { ..*self }
+    }
+}
+
+impl Kind<dyn StepConfig> {
     fn of<C: StepConfig + DeserializeOwned + JsonSchema>() -> Self {
         let load = |node: &Node| Ok(Arc::new(node.read::<C>()?) as _);
         Self { short: None, example: None, load, schema: C::json_schema }

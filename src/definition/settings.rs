@@ -6,7 +6,9 @@ use std::time::Duration;
 use super::Transformation;
 use crate::error::{Error, Result};
 use crate::runtime::Checkpoints;
+use crate::state::Store;
 
+const DEFAULT_MEMORY_LIMIT: usize = 1 << 30;
 const LARGEST_BATCH: usize = 1 << 20;
 const LARGEST_CHANNEL: usize = 1 << 16;
 
@@ -37,6 +39,12 @@ impl Default for Settings {
 }
 
 impl Settings {
+    /// A new run's memory budget and spill files.
+    pub fn store(&self) -> Store {
+        let spill_folder = self.spill_folder.clone().unwrap_or_else(std::env::temp_dir);
+        Store::new(self.memory_limit.unwrap_or(DEFAULT_MEMORY_LIMIT), spill_folder)
+    }
+
     pub fn problems(&self) -> impl Iterator<Item = Error> {
         let sizes = [
             ("batch_size", self.batch_size, LARGEST_BATCH),

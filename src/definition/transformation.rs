@@ -1,5 +1,6 @@
 //! The builder.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -9,7 +10,7 @@ use super::parameters::Parameters;
 use super::settings::Settings;
 use crate::error::{Error, Result};
 use crate::runtime::{Listeners, Locate, Report, StepListener, StepReport, TransformationListener};
-use crate::step::{ErrorHop, Purpose, Setting, StepConfig};
+use crate::step::{ErrorHop, Frame, Link, Purpose, Setting, StepConfig};
 use crate::steps::strings;
 
 /// Named steps and the hops between them. It is only a definition: it can be cloned, and run any
@@ -43,6 +44,11 @@ pub struct Transformation {
     pub(crate) problems: Vec<Error>,
     /// What gives its first steps, if those are known only once a run's values are.
     pub(crate) origin: Option<Arc<dyn Origin>>,
+    /// The file that it was read from, as a canonical path.
+    pub(crate) file: Option<PathBuf>,
+    pub(crate) result_files: Vec<String>,
+    /// Set if it is for one run only.
+    pub(crate) link: Option<Arc<Link>>,
 }
 
 /// A definition in another language, whose steps depend on variables and on the fields of its data.
@@ -131,6 +137,9 @@ impl Transformation {
             parent: None,
             problems: Vec::new(),
             origin: None,
+            file: None,
+            result_files: Vec::new(),
+            link: None,
         }
     }
 
@@ -172,6 +181,21 @@ impl Transformation {
     /// Sets the limits and field names of the last step's `errors` port.
     pub fn errors(self, hop: ErrorHop) -> Self {
         self.change_last("errors", |step| step.errors = hop)
+    }
+
+    /// Adds the files that match a path or a pattern, when a run has ended, to the
+    /// [results](crate::job::Results) of the job that runs it.
+    pub fn result_file(mut self, path: impl Into<String>) -> Self {
+        self.result_files.push(path.into());
+        self
+    }
+
+    /// That of the job that runs it, or else a new one.
+    pub(crate) fn link(&self) -> Arc<Link> {
+        self.link.clone().unwrap_or_else(|| {
+            let frame = Arc::new(Frame { file: self.file.clone(), ..Frame::default() });
+            Arc::new(Link { frame, ..Link::default() })
+        })
     }
 
     /// Cancels each run when `token` is cancelled.

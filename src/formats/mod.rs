@@ -24,7 +24,7 @@ pub(crate) mod messages;
 mod outlet;
 mod partition;
 mod path;
-mod pattern;
+pub(crate) mod pattern;
 mod position;
 pub(crate) mod query;
 mod ranges;

@@ -21,7 +21,7 @@ enum Part<'a> {
 }
 
 /// The files that match, in the order of their names. Blocks.
-pub(super) fn matching_files(pattern: &str) -> Result<Vec<PathBuf>> {
+pub(crate) fn matching_files(pattern: &str) -> Result<Vec<PathBuf>> {
     let mut paths = vec![PathBuf::new()];
     for part in parts(pattern)? {
         let mut next = Vec::new();

@@ -6,12 +6,14 @@ use std::sync::{Arc, LazyLock};
 use serde_json::{Value as Json, json};
 
 use super::field::Fields;
-use super::scope::Values;
+use super::scope::{Scope, Values};
 use super::xml::unsupported;
 use crate::definition::{Declaration, Registry, Transformation, Whole};
 use crate::error::{Error, Location, Result};
+use crate::job::Library;
 use crate::plan::Probe;
-use crate::step::Purpose;
+use crate::step::{Launcher, Purpose};
+use crate::sync::Lock;
 
 static REGISTRY: LazyLock<Registry> = LazyLock::new(Registry::default);
 
@@ -59,8 +61,12 @@ pub(super) struct Stream {
 }
 
 impl Assembly {
-    pub fn new(declared: &Transformation, purpose: Purpose) -> Self {
-        let mut transformation = declared.clone();
+    pub fn new(declared: &Transformation, scope: &Scope, purpose: Purpose) -> Self {
+        let (mut transformation, link) = (declared.clone(), declared.link());
+        *link.frame.values.locked() = Arc::clone(&scope.variables);
+        link.launcher
+            .get_or_init(|| Launcher(Library::new(None, Some(Arc::clone(&scope.project) as _))));
+        transformation.link = Some(link);
         (transformation.origin, transformation.parameters) = Default::default();
         Self {
             purpose,

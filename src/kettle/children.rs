@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::document::Document;
 use super::paths::plain;
 use super::scope::Scope;
-use super::xml::{Xml, unset_variable};
+use super::xml::{Xml, unset_variable, verbatim};
 use crate::error::{Error, Result};
 
 /// How a child is named. The texts may have variables in them.
@@ -40,6 +40,22 @@ impl Child {
             }
             _ => Self::Path(path.to_owned()),
         }
+    }
+
+    /// The `file` of a native step or entry that runs the child.
+    pub fn template(xml: Xml, extension: &str) -> String {
+        let child = Self::read(xml, extension);
+        let found = match &child {
+            Self::Path(path) => return xml.path_of(path),
+            Self::InRepository { directory, name } => {
+                // A conversion has to know that it is given the values.
+                xml.substitute(&format!("{directory}/{name}"));
+                child.find(xml.scope()).and_then(|path| Ok(std::path::absolute(path)?))
+            }
+        };
+        verbatim(
+            &found.map_err(|error| xml.report("", error)).unwrap_or_default().to_string_lossy(),
+        )
     }
 
     /// Reads it. Blocks. One that is missing is [not known yet](Error::not_known_yet).

@@ -50,12 +50,15 @@ pub(crate) async fn to_yaml(file: &File, declared: &Transformation) -> Result<St
     let steps: Vec<Json> = assembly.parts.iter().zip(above).map(step).collect();
     let mut root =
         json!({ "name": declared.name(), "params": params, "vars": vars, "steps": steps });
+    if !assembly.transformation.result_files.is_empty() {
+        root["result_files"] = json!(assembly.transformation.result_files);
+    }
     root.as_object_mut().into_iter().for_each(|it| it.retain(|_, value| *value != json!({})));
     Ok(notes + &serde_saphyr::to_string(&root).map_err(Error::caused_by)?)
 }
 
 async fn lowered(scope: &Scope, declared: &Transformation, purpose: Purpose) -> Result<Assembly> {
-    let mut assembly = Assembly::new(declared, purpose);
+    let mut assembly = Assembly::new(declared, scope, purpose);
     // The others have no meaning in a YAML file, or one that changes from step to step.
     let can_stay = |(name, value): &(&String, &String)| {
         !name.starts_with("Internal.") && scope.substitute(value).is_ok_and(|it| it.text == **value)

@@ -11,7 +11,7 @@ use crate::definition::Whole;
 use crate::error::{Error, Location, Result};
 use crate::plan::MOST_STEPS;
 use crate::row::types;
-use crate::step::Purpose;
+use crate::step::{Purpose, Values};
 use crate::sync::Lock;
 
 /// What the names of [temporary](Lowering::temporary) fields start with.
@@ -255,14 +255,20 @@ impl Lowering<'_> {
     /// A [template](super::xml::Xml::template) for a password. A conversion names an environment
     /// variable in its place, which is made of `name`.
     pub fn secret(&mut self, name: &str, value: &str) -> String {
-        let plain =
-            |it: char| if it.is_ascii_alphanumeric() { it.to_ascii_uppercase() } else { '_' };
-        let mut name = format!("env.{}", String::from_iter(name.chars().map(plain)));
-        while self.assembly.passed.get(&name).is_some_and(|other| other != value) {
-            name.push('_');
-        }
+        let name = environment_name(name, value, &self.assembly.passed);
         self.assembly.pass(&name, value);
         format!("${{{name}}}")
+    }
+
+    /// Has the files that match a [path](super::xml::Xml::path) or a pattern when the run has ended
+    /// added to the result of the job. For paths in a field, [add](Self::add) a `put_files` step.
+    pub fn result_file(&mut self, template: &str) {
+        let passed = self.reading.notes.locked().passed.clone();
+        passed.iter().for_each(|(name, value)| self.assembly.pass(name, value));
+        let files = &mut self.assembly.transformation.result_files;
+        if !files.iter().any(|it| it == template) {
+            files.push(template.to_owned());
+        }
     }
 
     /// Adds a step that changes nothing.
@@ -294,6 +300,10 @@ impl Lowering<'_> {
 
     async fn add_part(&mut self, kind: &'static str, options: Json) -> Result<()> {
         let can_reject = !matches!(kind, "generate" | "limit" | "rows" | "sequence" | "sort")
+            && !matches!(
+                kind,
+                "get_files" | "get_rows" | "put_files" | "put_rows" | "run" | "set_variables"
+            )
             && (kind != "select" || options.get("convert").is_some());
         if self.assembly.parts.len() > MOST_STEPS {
             return Err(Error::invalid(format!(
@@ -334,7 +344,17 @@ impl Lowering<'_> {
     }
 }
 
-fn tidied(options: Json) -> Json {
+/// The variable that stands for a password. It is none of those `taken` for another.
+pub(super) fn environment_name(name: &str, value: &str, taken: &Values) -> String {
+    let plain = |it: char| if it.is_ascii_alphanumeric() { it.to_ascii_uppercase() } else { '_' };
+    let mut name = format!("env.{}", String::from_iter(name.chars().map(plain)));
+    while taken.get(&name).is_some_and(|other| other != value) {
+        name.push('_');
+    }
+    name
+}
+
+pub(super) fn tidied(options: Json) -> Json {
     let Json::Object(mut options) = options else { return options };
     let is_empty = |it: &Json| it.is_null() || *it == json!([]) || *it == json!({});
     options.retain(|_, value| !is_empty(value));

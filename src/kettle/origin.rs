@@ -13,7 +13,7 @@ use crate::definition::{Expanded, Origin, Transformation};
 use crate::error::{Error, Result};
 use crate::step::Purpose;
 
-/// A `.ktr` or `.hpl` file that has been read.
+/// One of Kettle's or Hop's files that has been read.
 #[derive(Clone)]
 pub(crate) struct File {
     pub(super) project: Arc<Project>,
@@ -23,8 +23,17 @@ pub(crate) struct File {
 impl File {
     pub fn transformation(self) -> Transformation {
         let mut transformation = Transformation::new(self.document.name());
+        transformation.file = self.document.path.canonicalize().ok();
         transformation.origin = Some(Arc::new(self));
         transformation
+    }
+
+    pub(super) fn mistake(&self, message: impl std::fmt::Display) -> Error {
+        Error::invalid(message).at(self.document.location(&self.document.root))
+    }
+
+    pub fn is_job(&self) -> bool {
+        self.document.is_job()
     }
 
     /// With the values that `declared` has been given.
@@ -51,8 +60,9 @@ impl Origin for File {
         purpose: Purpose,
         wanted: Option<&str>,
     ) -> Result<Expanded> {
-        let mut assembly = Assembly::new(declared, purpose);
-        let last = assembly.lower(&self.scope(declared)?, wanted).await?;
+        let scope = self.scope(declared)?;
+        let mut assembly = Assembly::new(declared, &scope, purpose);
+        let last = assembly.lower(&scope, wanted).await?;
         Error::all(assembly.problems.drain(..)).map_err(Error::before_start)?;
         let unchecked = std::mem::take(&mut assembly.unchecked);
         let needs = std::mem::take(&mut assembly.needs);

@@ -8,7 +8,8 @@ use indexmap::IndexMap;
 use super::document::Document;
 use super::origin::File;
 use crate::definition::Transformation;
-use crate::error::{Error, Result};
+use crate::error::Result;
+use crate::job::Job;
 
 /// Loads Kettle's and Hop's files, and says how this machine differs from the one that they were
 /// made on.
@@ -72,16 +73,32 @@ impl Project {
     ///
     /// What we cannot run is refused when the transformation is checked or prepared.
     pub fn load(&self, path: impl AsRef<Path>) -> Result<Transformation> {
-        Ok(self.open(path.as_ref())?.transformation())
+        let file = self.open(path.as_ref())?;
+        if file.is_job() {
+            return Err(file.mistake("this is a job, not a transformation"));
+        }
+        Ok(file.transformation())
+    }
+
+    /// Reads a `.kjb` or `.hwf` file. It blocks while it reads.
+    ///
+    /// What we cannot run, in its children too, is refused before its first entry runs.
+    pub fn load_job(&self, path: impl AsRef<Path>) -> Result<Job> {
+        let file = self.open(path.as_ref())?;
+        if !file.is_job() {
+            return Err(file.mistake("this is a transformation, not a job"));
+        }
+        file.job()
     }
 
     pub(crate) fn open(&self, path: &Path) -> Result<File> {
         let document = Document::read(path)?;
-        if !matches!(&*document.root.key, "transformation" | "pipeline") {
-            let error = Error::invalid(format!("<{}> is not a transformation", document.root.tag));
-            return Err(error.at(document.location(&document.root)));
+        let file = File { project: Arc::new(self.clone()), document: Arc::new(document) };
+        let root = &file.document.root;
+        if !file.is_job() && !matches!(&*root.key, "transformation" | "pipeline") {
+            return Err(file.mistake(format!("<{}> is not a transformation or a job", root.tag)));
         }
-        Ok(File { project: Arc::new(self.clone()), document: Arc::new(document) })
+        Ok(file)
     }
 
     /// Whether the name is that of one of Kettle's or Hop's files.

@@ -1,13 +1,16 @@
 //! The page that lists Kettle's types of step.
 
-use super::steps;
+use super::{entries, steps};
 
 /// In Markdown.
 pub(crate) fn reference() -> String {
     let mut types = Vec::from_iter(steps::all());
     types.sort_by_key(|kind| kind.ids[0].to_lowercase());
     let row = |kind: &&steps::StepType| line(kind.ids, kind.lacks, kind.notes);
-    table("Steps", types.iter().map(row))
+    let mut entries = Vec::from_iter(entries::all());
+    entries.sort_by_key(|kind| kind.ids[0]);
+    let entries = entries.iter().map(|kind| line(kind.ids, kind.lacks, kind.notes));
+    table("Steps", types.iter().map(row)) + "\n" + &table("Job entries", entries)
 }
 
 fn table(title: &str, lines: impl Iterator<Item = String>) -> String {

@@ -1,23 +1,21 @@
 //! The variables of one transformation or job, and Kettle's ways to use them.
 
-use std::io::BufReader;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use indexmap::IndexMap;
-
 use super::Project;
 use super::document::Document;
+pub(super) use crate::definition::properties;
 use crate::error::{Error, ErrorKind, Result};
+pub(super) use crate::step::Values;
 
 /// Values can name each other, so a short text could otherwise fill the memory.
 const LONGEST_TEXT: usize = 16 << 20;
 const MOST_EXPANSIONS: usize = 100_000;
 const DEEPEST: usize = 50;
 
+const VERSION: &str = "Internal.Kettle.Version";
 pub(super) const PARAMETERS: &str = "info/parameters/parameter|parameters/parameter";
-
-pub(super) type Values = IndexMap<String, String>;
 
 #[derive(Clone)]
 pub(super) struct Scope {
@@ -46,7 +44,11 @@ impl Scope {
         variables: &Values,
         parameters: &Values,
     ) -> Result<Self> {
-        let mut inherited = surrounding(project, document, variables)?;
+        // A child is handed what surrounds it.
+        let mut inherited = match variables.contains_key(VERSION) {
+            true => Values::new(),
+            false => surrounding(project, document, variables)?,
+        };
         inherited.extend(variables.clone());
         let (project, document) = (Arc::clone(project), Arc::clone(document));
         let scope = Self { project, document, variables: Arc::default(), callers: Vec::new() };
@@ -70,9 +72,9 @@ impl Scope {
         variables.extend(internal(&self.document));
         for (name, default) in declared_parameters(&self.document) {
             let given = given.get(&name).filter(|value| !value.is_empty());
-            // In Kettle even an empty default hides a variable of the same name.
-            let inherited =
-                variables.get(&name).filter(|it| self.document.is_hop() && !it.is_empty());
+            // In Kettle a default hides a variable of the same name, and in Hop only an empty one does.
+            let shows = self.document.is_hop() && !default.is_empty();
+            let inherited = variables.get(&name).filter(|it| shows && !it.is_empty());
             let value = given.or(inherited).cloned().unwrap_or(default);
             variables.insert(name, value);
         }
@@ -188,8 +190,8 @@ fn internal(document: &Document) -> Values {
     let folder = format!("file://{}", document.folder().display());
     let file = document.path.file_name().unwrap_or_default().to_string_lossy();
     let (name, directory) = (document.name(), document.root.text("info/directory|directory"));
-    let is_job = matches!(&*document.root.key, "job" | "workflow");
-    let owners = if is_job { ["Job", "Workflow"] } else { ["Transformation", "Pipeline"] };
+    let owners =
+        if document.is_job() { ["Job", "Workflow"] } else { ["Transformation", "Pipeline"] };
     let mut values = Values::new();
     for owner in owners {
         for (what, value) in [
@@ -220,7 +222,11 @@ impl Document {
 }
 
 /// What is set before any file is read.
-fn surrounding(project: &Project, document: &Document, given: &Values) -> Result<Values> {
+pub(super) fn surrounding(
+    project: &Project,
+    document: &Document,
+    given: &Values,
+) -> Result<Values> {
     let shown = |path: PathBuf| path.display().to_string();
     let standard = [
         ("java.io.tmpdir", shown(std::env::temp_dir())),
@@ -229,7 +235,7 @@ fn surrounding(project: &Project, document: &Document, given: &Values) -> Result
         ("user.name", whoami::username().unwrap_or_default()),
         ("file.separator", std::path::MAIN_SEPARATOR.into()),
         ("line.separator", "\n".into()),
-        ("Internal.Kettle.Version", concat!("samovar ", env!("CARGO_PKG_VERSION")).into()),
+        (VERSION, concat!("samovar ", env!("CARGO_PKG_VERSION")).into()),
     ];
     let mut values: Values = standard.into_iter().map(|(name, it)| (name.into(), it)).collect();
     if let Some(folder) = project.settings_folder().filter(|_| !document.is_hop()) {
@@ -248,19 +254,6 @@ fn surrounding(project: &Project, document: &Document, given: &Values) -> Result
     for file in &project.environments {
         values.extend(listed(&json(file)?));
     }
-    Ok(values)
-}
-
-/// A file of Java properties. One that does not exist has none.
-pub(super) fn properties(path: &Path) -> Result<Values> {
-    let mut values = Values::new();
-    let file = match std::fs::File::open(path) {
-        Err(why) if why.kind() == std::io::ErrorKind::NotFound => return Ok(values),
-        file => file.map_err(|why| Error::io("read", path.display(), why))?,
-    };
-    let mut lines = java_properties::PropertiesIter::new(BufReader::new(file));
-    let read = lines.read_into(|name, value| _ = values.insert(name, value));
-    read.map_err(|why| Error::invalid(format!("{}: {why}", path.display())))?;
     Ok(values)
 }
 

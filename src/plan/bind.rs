@@ -15,8 +15,10 @@ use crate::row::{conform, types};
 use crate::state::Store;
 use crate::state::key_groups::KEY_GROUPS;
 use crate::step::{Binder, Bound, Needs, Purpose, Reads, Share, Surroundings};
+use crate::sync::Lock;
 
-const DEFAULT_MEMORY_LIMIT: usize = 1 << 30;
+/// The code of the error for a step that a run with checkpoints refuses.
+pub(crate) const NOT_RESUMABLE: &str = "not resumable";
 
 /// A transformation whose steps have all been bound.
 pub(crate) struct Plan<'a> {
@@ -37,11 +39,11 @@ pub(super) struct BoundStep {
 }
 
 /// What a check that found no mistake has to say.
+#[derive(Default)]
 pub(crate) struct Checked {
     /// The steps that could not be checked in full.
     pub unchecked: Vec<String>,
     /// What is missing from the surroundings, as far as an origin has said.
-    #[cfg_attr(not(feature = "cli"), expect(dead_code))]
     pub needs: Vec<Error>,
 }
 
@@ -80,7 +82,7 @@ impl Transformation {
     }
 
     async fn check_native(&self, purpose: Purpose) -> Result<Vec<String>> {
-        let binding = Binding::new(self, purpose, &self.store(), Utc::now()).await?;
+        let binding = Binding::new(self, purpose, &self.settings.store(), Utc::now()).await?;
         let unchecked = binding.unchecked();
         if unchecked.is_empty() {
             binding.into_plan()?.prune().await?;
@@ -98,12 +100,6 @@ impl Transformation {
         let cancel = self.parent.clone().unwrap_or_default();
         let expanded = cancel.run_until_cancelled(origin.expand(self, purpose, wanted)).await;
         Ok(Cow::Owned(expanded.ok_or_else(Error::cancelled)??.transformation))
-    }
-
-    /// A new run's memory budget and spill files.
-    pub(super) fn store(&self) -> Store {
-        let spill_folder = self.settings.spill_folder.clone().unwrap_or_else(std::env::temp_dir);
-        Store::new(self.settings.memory_limit.unwrap_or(DEFAULT_MEMORY_LIMIT), spill_folder)
     }
 
     pub(super) async fn plan(
@@ -138,6 +134,10 @@ impl<'a> Binding<'a> {
             Err(error) => return Err(error.and(problems)),
         };
         let checkpoints = settings.checkpoints.as_ref().map(|it| (it.storage.clone(), it.mode));
+        let link = transformation.link();
+        link.frame.define(variables.known());
+        link.made.locked().patterns =
+            transformation.result_files.iter().flat_map(|it| variables.expand(it)).collect();
         let (store, (shared, standard_input)) = (store.clone(), Default::default());
         let surroundings = Arc::new(Surroundings {
             variables,
@@ -147,6 +147,7 @@ impl<'a> Binding<'a> {
             checkpoints,
             shared,
             standard_input,
+            link,
         });
         let mut binding = Self {
             transformation,
@@ -249,6 +250,7 @@ impl BoundStep {
         let config =
             step.config.as_ref().ok_or_else(|| Error::invalid("the step could not be loaded"))?;
         binder.has_error_hop = has_error_hop;
+        binder.part_of = step.part_of.clone().map(|whole| (whole.name, whole.copy));
         let mut bound = catch_panic(config.bind(&mut binder)).await.map_err(Error::before_start)?;
         if bound.stages.is_empty() {
             return Err(Error::invalid("the step has no stage").help("call `Bound::stage`"));
@@ -262,7 +264,8 @@ impl BoundStep {
         {
             return Err(Error::invalid(format!(
                 "it cannot resume from a checkpoint, because {reason}"
-            )));
+            ))
+            .with_code(NOT_RESUMABLE));
         }
         bound.shares.resize(binder.inputs().len(), Share::Any);
         if !step.partition_by.is_empty() {
@@ -296,9 +299,8 @@ impl BoundStep {
 
     /// The fields of the main output port, or of a named one.
     pub fn output(&self, port: usize) -> &SchemaRef {
-        self.diverted_input(port)
-            .and_then(|input| self.inputs().get(input))
-            .unwrap_or(&self.bound.schema)
+        let own = self.bound.ports.iter().find(|(it, _)| *it == port).map(|(_, schema)| schema);
+        own.or_else(|| self.inputs().get(self.diverted_input(port)?)).unwrap_or(&self.bound.schema)
     }
 
     fn diverted_input(&self, output: usize) -> Option<usize> {

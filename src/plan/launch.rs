@@ -53,7 +53,7 @@ impl Transformation {
             .parent
             .as_ref()
             .map_or_else(CancellationToken::new, CancellationToken::child_token);
-        let store = self.store();
+        let store = self.settings.store();
         let (checkpointer, restored) = match &self.settings.checkpoints {
             Some(options) => {
                 let (checkpointer, restored) =

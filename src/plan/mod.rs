@@ -17,8 +17,9 @@ mod restore;
 mod stream;
 mod wiring;
 
-pub use stream::RowStream;
+pub(crate) use bind::{Checked, NOT_RESUMABLE};
 #[cfg(feature = "cli")]
-pub(crate) use {bind::Checked, graph::Graph};
+pub(crate) use graph::Graph;
+pub use stream::RowStream;
 #[cfg(feature = "kettle")]
 pub(crate) use {graph::MOST_STEPS, probe::Probe};

@@ -28,9 +28,10 @@ impl Probe {
             variables: Arc::default(),
             now: Utc::now(),
             purpose,
-            store: transformation.store(),
+            store: transformation.settings.store(),
             checkpoints: None,
             shared: Mutex::default(),
+            link: transformation.link(),
             standard_input: Default::default(),
         }))
     }
@@ -48,6 +49,7 @@ impl Probe {
             checkpoints: None,
             shared,
             standard_input: Default::default(),
+            link: Arc::clone(&self.0.link),
             ..*self.0
         });
     }

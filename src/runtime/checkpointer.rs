@@ -82,12 +82,7 @@ pub(super) struct Watch<'a> {
 impl Checkpointer {
     /// Claims the storage and finds what to restore. It changes no checkpoint.
     pub async fn open(options: &Checkpoints, store: &Store) -> Result<(Self, Option<Checkpoint>)> {
-        let mut archive = Archive::open(&options.storage).await?;
-        let storage = &options.storage;
-        if archive.has_finished() && !options.is_fresh {
-            return Err(Error::new(format!("the run in {storage} has finished"))
-                .help("run it again with `--fresh`, or name another folder"));
-        }
+        let (mut archive, storage) = (options.open().await?, &options.storage);
         let own = if options.is_fresh { None } else { archive.read_latest(store).await? };
         let savepoint = match &options.savepoint {
             Some(savepoint) => Some((savepoint, savepoint.read_latest(store).await?)),

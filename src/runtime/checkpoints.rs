@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use crate::state::{CheckpointMode, Storage};
+use crate::error::{Error, Result};
+use crate::state::{Archive, CheckpointMode, Storage};
 
 /// Makes a run survive a crash: running it again with the same storage goes on from the latest
 /// checkpoint. Storage whose run has finished is refused, unless it is made [`fresh`](Self::fresh).
@@ -35,8 +36,10 @@ pub struct Checkpoints {
     pub(super) tolerated_failures: u32,
     pub(crate) restarts: u32,
     pub(super) backoff: Duration,
-    pub(super) is_fresh: bool,
-    pub(super) savepoint: Option<Storage>,
+    pub(crate) is_fresh: bool,
+    /// Whether a run that has finished is restored all the same, for the results that its job lacks.
+    pub(crate) reopens: bool,
+    pub(crate) savepoint: Option<Storage>,
 }
 
 impl Checkpoints {
@@ -53,6 +56,7 @@ impl Checkpoints {
             restarts: 0,
             backoff: Duration::from_secs(1),
             is_fresh: false,
+            reopens: false,
             savepoint: None,
         }
     }
@@ -98,6 +102,16 @@ impl Checkpoints {
     /// Once the run has checkpoints of its own, the same settings go on from those.
     pub fn start_from(self, savepoint: impl Into<Storage>) -> Self {
         Self { savepoint: Some(savepoint.into()), ..self }
+    }
+
+    /// Locks the storage. One whose run has finished is refused.
+    pub(crate) async fn open(&self) -> Result<Archive> {
+        let archive = Archive::open(&self.storage).await?;
+        if archive.has_finished() && !self.is_fresh && !self.reopens {
+            return Err(Error::new(format!("the run in {} has finished", self.storage))
+                .help("run it again with `--fresh`, or name another folder"));
+        }
+        Ok(archive)
     }
 
     /// Drops saved state that no step matches any more. By default that is an error.

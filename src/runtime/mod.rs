@@ -22,7 +22,7 @@ mod mailbox;
 mod node;
 mod operator;
 
-mod report;
+pub(crate) mod report;
 mod route;
 mod run;
 mod stretch;

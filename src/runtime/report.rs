@@ -1,6 +1,5 @@
 //! What a run has done, as plain data.
 
-use std::fmt;
 use std::time::Duration;
 
 use chrono::{DateTime, Utc};
@@ -8,6 +7,7 @@ use serde::{Serialize, Serializer};
 
 use crate::error::Error;
 use crate::state::CheckpointId;
+pub use crate::step::Counters;
 
 /// A run at one moment: while it runs, or when it has ended.
 ///
@@ -130,26 +130,6 @@ pub enum StepStatus {
     Halted,
 }
 
-/// Kettle's row counters. They display as its summary line.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
-#[non_exhaustive]
-pub struct Counters {
-    /// I: rows read from a file or a server.
-    pub input: u64,
-    /// O: rows written to a file or a server.
-    pub output: u64,
-    /// R: rows taken from hops.
-    pub read: u64,
-    /// W: rows put on hops, once for each reader that gets a copy.
-    pub written: u64,
-    /// U: rows updated.
-    pub updated: u64,
-    /// Rows sent down the error hop.
-    pub rejected: u64,
-    /// 1 if the step failed.
-    pub errors: u64,
-}
-
 /// Every step copy at one moment of a run. The counters are totals, not differences.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
@@ -184,34 +164,20 @@ impl Report {
     /// The counters of a step, summed over its copies; all zero if there is no such step.
     pub fn counters(&self, step: &str) -> Counters {
         let copies = self.steps.iter().filter(|copy| copy.name == step);
-        copies.fold(Counters::default(), |sum, StepReport { counters: copy, .. }| Counters {
-            input: sum.input + copy.input,
-            output: sum.output + copy.output,
-            read: sum.read + copy.read,
-            written: sum.written + copy.written,
-            updated: sum.updated + copy.updated,
-            rejected: sum.rejected + copy.rejected,
-            errors: sum.errors + copy.errors,
-        })
+        copies.fold(Counters::default(), |sum, it| sum.joined(it.counters, u64::saturating_add))
     }
 }
 
-/// As in Kettle, E is errors plus rejected rows.
-impl fmt::Display for Counters {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { input, output, read, written, updated, rejected, errors } = self;
-        write!(
-            f,
-            "I={input}, O={output}, R={read}, W={written}, U={updated}, E={}",
-            errors + rejected
-        )
-    }
-}
-
-fn seconds<S: Serializer>(duration: &Duration, serializer: S) -> Result<S::Ok, S::Error> {
+pub(crate) fn seconds<S: Serializer>(
+    duration: &Duration,
+    serializer: S,
+) -> Result<S::Ok, S::Error> {
     serializer.serialize_f64(duration.as_secs_f64())
 }
 
-fn message<S: Serializer>(error: &Option<Error>, serializer: S) -> Result<S::Ok, S::Error> {
+pub(crate) fn message<S: Serializer>(
+    error: &Option<Error>,
+    serializer: S,
+) -> Result<S::Ok, S::Error> {
     error.as_ref().map(Error::to_string).serialize(serializer)
 }

@@ -40,7 +40,7 @@ impl Store {
         Self { budget: Budget::new(memory_limit), spill: Arc::new(Spill::new(spill_folder)) }
     }
 
-    pub(super) fn spill_folder(&self) -> &Path {
+    pub fn spill_folder(&self) -> &Path {
         &self.spill.folder
     }
 
@@ -104,8 +104,13 @@ impl Block {
         (batch.num_rows() > 0).then(|| Self::new(Place::Memory { batch, _reservation: None }, size))
     }
 
+    /// One that has no rows, and so keeps only their fields.
+    pub fn of_fields(schema: arrow::datatypes::SchemaRef) -> Self {
+        Self::new(Place::Memory { batch: RecordBatch::new_empty(schema), _reservation: None }, 0)
+    }
+
     /// No other block of the process has it.
-    pub(super) fn id(&self) -> u64 {
+    pub fn id(&self) -> u64 {
         self.0.id
     }
 

@@ -9,7 +9,7 @@ const FLOOR: usize = 16 << 10;
 /// The bytes that a run's sorts, groups, joins and backlogs may hold between them.
 #[derive(Debug)]
 pub(crate) struct Budget {
-    limit: usize,
+    pub limit: usize,
     used: AtomicUsize,
 }
 

@@ -11,7 +11,7 @@ use async_trait::async_trait;
 use chrono::{DateTime, Utc};
 use indexmap::IndexMap;
 
-use super::{Bound, Setting, Variables};
+use super::{Bound, Link, Setting, Variables};
 use crate::error::{Error, Result, every};
 use crate::expr::{Expr, Scope, Sql};
 use crate::row::types;
@@ -111,6 +111,7 @@ pub(crate) struct Surroundings {
     pub shared: Mutex<HashMap<String, Arc<dyn Any + Send + Sync>>>,
     /// The one step that reads standard input.
     pub standard_input: OnceLock<Arc<str>>,
+    pub link: Arc<Link>,
 }
 
 /// Why the steps are being bound.
@@ -150,6 +151,8 @@ impl Needs {
 pub struct Binder {
     pub(crate) surroundings: Arc<Surroundings>,
     pub(crate) name: Arc<str>,
+    /// Its name in logs, and which copy it is, if it is a part of another step.
+    pub(crate) part_of: Option<(Arc<str>, usize)>,
     pub(crate) inputs: Vec<SchemaRef>,
     /// What later steps use of this one's output.
     pub(crate) needs: Needs,
@@ -175,6 +178,7 @@ impl Binder {
         Self {
             surroundings: Arc::clone(surroundings),
             name: Arc::clone(name),
+            part_of: None,
             uses: vec![HashSet::new(); inputs.len()],
             full_inputs: inputs.clone(),
             inputs,
@@ -335,6 +339,16 @@ impl Binder {
             self.surroundings.shared.locked().insert(key, Arc::clone(&value) as _);
             value
         })
+    }
+
+    /// The way to the job that runs the transformation.
+    pub(crate) fn link(&self) -> Arc<Link> {
+        Arc::clone(&self.surroundings.link)
+    }
+
+    /// What a job's [log](super::Log) calls the step.
+    pub(crate) fn subject(&self) -> String {
+        self.part_of.as_ref().map_or(self.name.to_string(), |(name, copy)| format!("{name}.{copy}"))
     }
 
     /// The run's memory budget and spill files.

@@ -33,6 +33,8 @@ pub struct Bound {
     pub(crate) diverts: Vec<(usize, usize)>,
     /// Input fields that it only hands on, each with its name in the output.
     pub(crate) passes: Vec<(String, String)>,
+    /// Named output ports that have fields of their own.
+    pub(crate) ports: Vec<(usize, SchemaRef)>,
     /// `None` if it has not said.
     pub(crate) resumes: Option<Result<(), &'static str>>,
     pub(crate) shape: String,
@@ -100,6 +102,7 @@ impl Bound {
             problem: None,
             diverts: Vec::new(),
             passes: Vec::new(),
+            ports: Vec::new(),
             resumes: None,
             shape: String::new(),
             is_blocking: false,
@@ -171,6 +174,13 @@ impl Bound {
     #[must_use]
     pub fn diverts(mut self, input: usize, output: usize) -> Self {
         self.diverts.push((output, input));
+        self
+    }
+
+    /// Gives the named output port `output` other fields than the main output has.
+    #[must_use]
+    pub fn port(mut self, output: usize, schema: SchemaRef) -> Self {
+        self.ports.push((output, schema));
         self
     }
 

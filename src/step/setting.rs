@@ -26,7 +26,7 @@ pub struct Setting<T> {
 }
 
 impl<T: FromStr<Err: Display>> Setting<T> {
-    pub(super) fn resolve(&self, expand: impl Fn(&str) -> Result<String>) -> Result<T> {
+    pub(crate) fn resolve(&self, expand: impl Fn(&str) -> Result<String>) -> Result<T> {
         let text = expand(&self.text)?;
         text.trim().parse().map_err(|why| Self::misfit(&text, why).about(&self.text))
     }
@@ -43,6 +43,14 @@ impl<T: FromStr<Err: Display>> Setting<T> {
             _ => return Error::invalid(format!("{} is not valid here: {why}", quoted(text))),
         };
         Error::invalid(format!("expected {wanted}, but found {}", quoted(text)))
+    }
+}
+
+impl<T> Setting<T> {
+    /// As it is written.
+    #[cfg(feature = "cli")]
+    pub(crate) fn text(&self) -> &str {
+        &self.text
     }
 }
 

@@ -15,6 +15,8 @@ const LONGEST_VALUE: usize = 1 << 20;
 pub(crate) struct Variables {
     /// `None` for a required parameter, while checking without it.
     values: IndexMap<String, Option<String>>,
+    /// Whether a job may set others before the run, while checking.
+    pub is_open: bool,
 }
 
 impl Variables {
@@ -36,6 +38,9 @@ impl Variables {
                 Error::not_known_yet(format!("the environment variable `{variable}` {why}"))
                     .about(name)
             }),
+            (None, None) if self.is_open => {
+                Err(Error::not_known_yet(format!("`{name}` has no value")))
+            }
             (None, None) if self.values.is_empty() => {
                 Err(Error::unknown("parameter", name, []).help("declare it under `params`"))
             }
@@ -45,31 +50,40 @@ impl Variables {
         }
     }
 
-    /// Replaces each `${name}`. Values are not expanded again, and `$${` stands for `${`.
     pub fn expand(&self, text: &str) -> Result<String> {
-        let mut expanded = String::new();
-        let mut rest = text;
-        while let Some((before, after)) = rest.split_once("${") {
-            expanded += before;
-            if before.ends_with('$') {
-                expanded.push('{');
-                rest = after;
-                continue;
-            }
-            let unclosed = || {
-                Error::invalid("`${` has no closing `}`")
-                    .about(text)
-                    .help("write `$${` for a plain `${`")
-            };
-            let (name, after) = after.split_once('}').ok_or_else(unclosed)?;
-            expanded += &self.get(name.trim())?;
-            if expanded.len() > LONGEST_VALUE {
-                return Err(Error::invalid("the text expands to more than 1 MiB").about(text));
-            }
-            rest = after;
-        }
-        Ok(expanded + rest)
+        expand(text, &|name| self.get(name))
     }
+
+    /// Those that have values.
+    pub fn known(&self) -> impl Iterator<Item = (String, String)> {
+        self.values.iter().filter_map(|(name, value)| Some((name.clone(), value.clone()?)))
+    }
+}
+
+/// Replaces each `${name}`. Values are not expanded again, and `$${` stands for `${`.
+pub(crate) fn expand(text: &str, get: &dyn Fn(&str) -> Result<String>) -> Result<String> {
+    let mut expanded = String::new();
+    let mut rest = text;
+    while let Some((before, after)) = rest.split_once("${") {
+        expanded += before;
+        if before.ends_with('$') {
+            expanded.push('{');
+            rest = after;
+            continue;
+        }
+        let unclosed = || {
+            Error::invalid("`${` has no closing `}`")
+                .about(text)
+                .help("write `$${` for a plain `${`")
+        };
+        let (name, after) = after.split_once('}').ok_or_else(unclosed)?;
+        expanded += &get(name.trim())?;
+        if expanded.len() > LONGEST_VALUE {
+            return Err(Error::invalid("the text expands to more than 1 MiB").about(text));
+        }
+        rest = after;
+    }
+    Ok(expanded + rest)
 }
 
 impl Error {

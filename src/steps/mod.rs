@@ -11,6 +11,7 @@ mod fields;
 mod files;
 #[cfg(feature = "http")]
 mod http;
+mod job;
 mod join;
 #[cfg(feature = "kafka")]
 mod kafka;
@@ -41,6 +42,8 @@ pub use files::{Parts, ReadCsv, ReadFixedWidth, ReadJson, WriteCsv, WriteFixedWi
 pub use files::{ReadXml, WriteXml};
 #[cfg(feature = "http")]
 pub use http::Http;
+
+pub use job::{GetFiles, GetRows, Measure, PutFiles, PutRows, RunChild, SetVariables};
 pub use join::{Compare, Duplicates, Join, JoinMethod, JoinType, Lookup};
 #[cfg(feature = "kafka")]
 pub use kafka::{KafkaConnection, Payload, ReadKafka, SaslMechanism, WriteKafka};

@@ -2,20 +2,17 @@
 
 use std::collections::HashMap;
 use std::path::PathBuf;
-use std::sync::Arc;
 
 use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
-use serde::de::DeserializeOwned;
 
-use super::tree::{Content, Node};
-use crate::definition::parameters::Declared;
-use crate::definition::registry::Kind;
+use super::item::{Item, ItemOptions, item, list, parameters, read_leniently};
+use super::tree::Node;
 use crate::definition::settings::parse_size;
 use crate::definition::{Declaration, Registry, Transformation};
 use crate::error::{Error, Result};
-use crate::step::{ErrorHop, Setting, StepConfig};
+use crate::step::{ErrorHop, Setting};
 
 /// A samovar transformation.
 #[derive(Default, Deserialize, JsonSchema)]
@@ -33,6 +30,8 @@ pub(crate) struct FileOptions {
     vars: IndexMap<String, String>,
     #[schemars(skip)]
     steps: serde::de::IgnoredAny,
+    /// Paths and patterns of files that are added to the results of the job that runs it.
+    result_files: Vec<String>,
     /// What a run may hold before it spills to disk, such as `256M`.
     memory_limit: Option<String>,
     /// Where rows are spilled. By default, the system's temporary folder.
@@ -65,8 +64,17 @@ pub(crate) struct StepOptions {
     errors: ErrorHop,
 }
 
-const STEP_OPTIONS: [&str; 7] =
-    ["name", "description", "from", "copies", "partition_by", "distribute", "errors"];
+impl ItemOptions for StepOptions {
+    const NOUN: &str = "step";
+    const ONE: &str = "a step";
+    const EXAMPLE: &str = "filter";
+    const KEYS: &[&str] =
+        &["name", "description", "from", "copies", "partition_by", "distribute", "errors"];
+
+    fn name(&self) -> Option<String> {
+        self.name.clone()
+    }
+}
 
 /// Mistakes in steps are kept in the transformation; any other is returned.
 pub(super) fn transformation(
@@ -74,7 +82,7 @@ pub(super) fn transformation(
     name: &str,
     registry: &Registry,
 ) -> Result<Transformation> {
-    let Content::Map(entries) = &root.content else {
+    let Some(entries) = root.entries() else {
         return Err(root.expected("a map with `steps` in it"));
     };
     let mut problems = Vec::new();
@@ -98,59 +106,15 @@ pub(super) fn transformation(
         return Err(error.and(problems));
     }
 
-    let params = options.params.into_iter().map(|(name, default)| ("params", name, default));
-    let vars = options.vars.into_iter().map(|(name, value)| ("vars", name, Some(value)));
-    let places = ["params", "vars"].map(|section| keys_of(get(entries, section)));
-    for (section, name, default) in params.chain(vars) {
-        let is_param = section == "params";
-        let location = places[usize::from(!is_param)].get(&*name).map(|key| key.location.clone());
-        let declared = Declared { is_param, default, location: location.clone() };
-        if transformation.parameters.declared.insert(name.clone(), declared).is_some() {
-            problems.push(
-                Error::invalid(format!("`{name}` is both a parameter and a variable"))
-                    .located(|_| location),
-            );
-        }
-    }
+    transformation.parameters = parameters(entries, options.params, options.vars, &mut problems);
+    transformation.result_files = options.result_files;
 
-    match get(entries, "steps") {
-        Some(Node { content: Content::List(steps), .. }) if !steps.is_empty() => {
-            let mut counts = HashMap::new();
-            let steps = steps.iter().map(|node| step(node, registry, &mut counts, &mut problems));
-            transformation.steps = steps.collect();
-        }
-        Some(other) => return Err(other.expected("a list of steps, each starting with `-`")),
-        None => {
-            Error::all(problems.drain(..))?;
-            return Err(root.mistake("`steps` is missing"));
-        }
-    }
+    let mut counts = HashMap::new();
+    let steps = list(root, "steps", &mut problems)?.iter();
+    transformation.steps =
+        steps.map(|node| step(node, registry, &mut counts, &mut problems)).collect();
     transformation.problems = problems;
     Ok(transformation)
-}
-
-fn get<'a>(entries: &'a [(Node, Node)], name: &str) -> Option<&'a Node> {
-    entries.iter().find(|(key, _)| key.text() == Some(name)).map(|(_, value)| value)
-}
-
-fn keys_of(map: Option<&Node>) -> HashMap<&str, &Node> {
-    let Some(Node { content: Content::Map(entries), .. }) = map else { return HashMap::new() };
-    entries.iter().filter_map(|(key, _)| Some((key.text()?, key))).collect()
-}
-
-/// Reads the entries that are right. `T` must need none of them.
-fn read_leniently<T: DeserializeOwned>(
-    map: &Node,
-    entries: &[(Node, Node)],
-    problems: &mut Vec<Error>,
-) -> Result<T> {
-    let read = |entries: &[(Node, Node)]| map.with(Content::Map(entries.into())).read::<T>();
-    read(entries).or_else(|_| {
-        let is_right = |entry: &&(Node, Node)| {
-            read(std::slice::from_ref(entry)).map_err(|it| problems.push(it)).is_ok()
-        };
-        read(&Vec::from_iter(entries.iter().filter(is_right).cloned()))
-    })
 }
 
 /// `counts` has how many steps of each type have had no name.
@@ -160,69 +124,8 @@ pub(super) fn step(
     counts: &mut HashMap<String, usize>,
     all: &mut Vec<Error>,
 ) -> Declaration {
-    let mut problems = Vec::new();
-    let entries = match &node.content {
-        Content::Map(entries) => Arc::clone(entries),
-        // A type alone, as in `- log`.
-        Content::Text { .. } if !node.is_null() => {
-            [(node.clone(), node.with(Content::Map([].into())))].into()
-        }
-        _ => [].into(),
-    };
-    let (common, others): (Vec<_>, Vec<_>) = entries
-        .iter()
-        .cloned()
-        .partition(|(key, _)| key.text().is_some_and(|it| STEP_OPTIONS.contains(&it)));
-    let options: StepOptions = read_leniently(node, &common, &mut problems).unwrap_or_default();
-
-    let mut found: Option<(&str, &Kind, &Node, &Node)> = None;
-    for (key, value) in &others {
-        let name = key.text().unwrap_or_default();
-        match (registry.kinds.get(name), found) {
-            (Some(kind), None) => found = Some((name, kind, key, value)),
-            (Some(_), Some((first, ..))) => problems.push(
-                key.mistake(format!("a step cannot be both `{first}` and `{name}`"))
-                    .about(name)
-                    .help("start the next step with `-`"),
-            ),
-            (None, _) => {
-                let error = Error::unknown(
-                    "type of step or option",
-                    name,
-                    registry.names().chain(STEP_OPTIONS),
-                );
-                let advice = match found {
-                    Some((kind, ..)) => {
-                        format!("if it is an option of `{kind}`, indent it under that")
-                    }
-                    None => "`samovar steps` lists the types".to_owned(),
-                };
-                problems.push(error.at(key.location.clone()).or_help(advice));
-            }
-        }
-    }
-    if others.is_empty() {
-        problems.push(
-            node.mistake("the step has no type, such as `filter`")
-                .help("`samovar steps` lists the types"),
-        );
-    }
-    let config = found.and_then(|(_, kind, key, value)| {
-        config(kind, key, value).map_err(|it| problems.push(it)).ok()
-    });
-
-    let kind = found.map(|(name, ..)| name.to_owned());
-    let name = options.name.unwrap_or_else(|| {
-        let kind = kind.as_deref().unwrap_or("step");
-        match *counts.entry(kind.to_owned()).and_modify(|count| *count += 1).or_insert(1) {
-            1 => kind.to_owned(),
-            count => format!("{kind}_{count}"),
-        }
-    });
-    // The step's own name is searched last, since it is often that of a field too.
-    let parts: Vec<Node> =
-        found.map(|(.., value)| value.clone()).into_iter().chain([node.clone()]).collect();
-    let place = found.map_or(node, |(_, _, key, _)| key).location.clone();
+    let Item { name, kind, config, options, locate, problems } =
+        item::<_, StepOptions>(node, &registry.kinds, counts);
     let step = Declaration {
         kind,
         from: options.from,
@@ -230,26 +133,9 @@ pub(super) fn step(
         distributes: options.distribute,
         partition_by: options.partition_by,
         errors: options.errors,
-        locate: Arc::new(move |error| {
-            let exact = error
-                .subject()
-                .and_then(|subject| parts.iter().find_map(|part| part.find(subject)));
-            exact.or_else(|| Some(place.clone()))
-        }),
-        ..Declaration::new(&name, config.filter(|_| problems.is_empty()))
+        locate,
+        ..Declaration::new(&name, config)
     };
     all.extend(problems.into_iter().map(|problem| step.blame(problem)));
     step
-}
-
-fn config(kind: &Kind, key: &Node, value: &Node) -> Result<Arc<dyn StepConfig>> {
-    (kind.load)(&match (&value.content, kind.short) {
-        // An option that is missing is the type's fault, not that of the first option.
-        (Content::Map(_), _) => key.with(value.content.clone()),
-        (_, Some(option)) if !value.is_null() => {
-            let option = key.with(Content::Text { text: option.into(), is_quoted: false });
-            key.with(Content::Map([(option, value.clone())].into()))
-        }
-        _ => value.clone(),
-    })
 }

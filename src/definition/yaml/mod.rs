@@ -5,21 +5,55 @@
 //! is bound, and would stop at the first step that is wrong.
 
 mod file;
+pub(crate) mod item;
 mod read;
 mod tree;
 
 use std::collections::BTreeSet;
 use std::io::Read;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 pub(super) use file::{FileOptions, StepOptions};
-pub(super) use tree::Node;
+pub(crate) use tree::Node;
 
 use super::{Registry, Transformation};
 use crate::error::{Error, ErrorKind, Result};
 use crate::formats;
 
 const LARGEST_FILE: usize = 16 << 20;
+
+/// A file that has been parsed.
+pub(crate) struct Source {
+    pub root: Node,
+    /// The name of what it defines, unless it gives one.
+    pub name: String,
+    /// Canonical.
+    pub file: Option<PathBuf>,
+    /// The environment variables that it uses.
+    pub environment: Vec<String>,
+}
+
+impl Source {
+    /// Blocks.
+    pub fn read(path: &Path) -> Result<Self> {
+        let text = read_text(path)?;
+        Ok(Self {
+            root: tree::parse(&path.display().to_string(), &text)?,
+            name: path.file_stem().unwrap_or_default().to_string_lossy().into_owned(),
+            file: path.canonicalize().ok(),
+            environment: environment_names(&text),
+        })
+    }
+
+    pub fn parse(yaml: &str, name: &str) -> Result<Self> {
+        let (root, environment) = (tree::parse("YAML", yaml)?, environment_names(yaml));
+        Ok(Self { root, name: name.to_owned(), file: None, environment })
+    }
+
+    pub fn is_job(&self) -> bool {
+        item::get(self.root.entries().unwrap_or_default(), "entries").is_some()
+    }
+}
 
 impl Transformation {
     /// Reads a YAML file that uses the built-in steps. It blocks while it reads.
@@ -52,13 +86,12 @@ impl Transformation {
 impl Registry {
     /// Reads a YAML file that uses these types of step. It blocks while it reads.
     pub fn load(&self, path: impl AsRef<Path>) -> Result<Transformation> {
-        self.load_with_problems(path.as_ref())?.without_problems()
+        self.transformation(Source::read(path.as_ref())?)?.without_problems()
     }
 
     /// Like [`load`](Self::load), from the text itself.
     pub fn parse(&self, yaml: &str) -> Result<Transformation> {
-        file::transformation(&tree::parse("YAML", yaml)?, "transformation", self)?
-            .without_problems()
+        self.transformation(Source::parse(yaml, "transformation")?)?.without_problems()
     }
 
     /// One step, from what a file would say of it. Its mistakes are given the place `location`.
@@ -74,12 +107,13 @@ impl Registry {
     }
 
     /// Keeps what is right in a file, so that checking it finds the other mistakes too.
-    pub(crate) fn load_with_problems(&self, path: &Path) -> Result<Transformation> {
-        let text = read_text(path)?;
-        let tree = tree::parse(&path.display().to_string(), &text)?;
-        let name = path.file_stem().unwrap_or_default().to_string_lossy();
-        let mut transformation = file::transformation(&tree, &name, self)?;
-        transformation.parameters.environment = environment_names(&text);
+    pub(crate) fn transformation(&self, source: Source) -> Result<Transformation> {
+        if source.is_job() {
+            return Err(source.root.mistake("this is a job, not a transformation"));
+        }
+        let mut transformation = file::transformation(&source.root, &source.name, self)?;
+        (transformation.file, transformation.parameters.environment) =
+            (source.file, source.environment);
         Ok(transformation)
     }
 }

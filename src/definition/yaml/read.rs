@@ -20,7 +20,7 @@ impl Node {
             .map_err(|error| error.with_kind(ErrorKind::Invalid).at(self.location.clone()))
     }
 
-    pub(super) fn expected(&self, what: &str) -> Error {
+    pub(crate) fn expected(&self, what: &str) -> Error {
         let found = match &self.content {
             _ if self.is_null() => "nothing".to_owned(),
             Content::Text { text, .. } => quoted(text),

@@ -35,7 +35,7 @@ pub(super) enum Content {
 
 impl Node {
     #[cfg(feature = "kettle")]
-    pub(super) fn from_json(value: &serde_json::Value, location: &Location) -> Self {
+    pub(crate) fn from_json(value: &serde_json::Value, location: &Location) -> Self {
         use serde_json::Value;
         let node = |value: &Value| Self::from_json(value, location);
         let content = match value {
@@ -57,6 +57,14 @@ impl Node {
         }
     }
 
+    /// If it is a map.
+    pub(crate) fn entries(&self) -> Option<&[(Self, Self)]> {
+        match &self.content {
+            Content::Map(entries) => Some(entries),
+            _ => None,
+        }
+    }
+
     pub(super) fn is_null(&self) -> bool {
         matches!(&self.content, Content::Text { text, is_quoted: false }
             if ["", "~", "null", "Null", "NULL"].contains(&&**text))
@@ -72,7 +80,7 @@ impl Node {
     }
 
     /// The place of the text that is `subject`, or else of the first that has it as a word.
-    pub(super) fn find(&self, subject: &str) -> Option<Location> {
+    pub(crate) fn find(&self, subject: &str) -> Option<Location> {
         let is_in_word =
             |char: Option<char>| char.is_some_and(|it| it.is_alphanumeric() || it == '_');
         let as_word = |text: &str| {

@@ -99,11 +99,15 @@ impl StepType {
     }
 
     pub fn harmless_keys(&self) -> HashSet<String> {
-        let lacked = self.lacks.iter().flat_map(|(paths, _)| paths.split('|'));
-        let lacked = lacked.filter_map(|path| path.rsplit('/').next());
-        let tags = [COMMON, self.harmless].into_iter().flat_map(str::split_whitespace);
-        tags.chain(lacked).map(document::key).collect()
+        harmless_keys([COMMON, self.harmless], self.lacks)
     }
+}
+
+/// Those of some lists of tags, and of the options that are refused by name.
+pub(super) fn harmless_keys(tags: [&str; 2], lacks: &[(&str, &str)]) -> HashSet<String> {
+    let lacked = lacks.iter().flat_map(|(paths, _)| paths.split('|'));
+    let lacked = lacked.filter_map(|path| path.rsplit('/').next());
+    tags.into_iter().flat_map(str::split_whitespace).chain(lacked).map(document::key).collect()
 }
 
 pub(super) fn all() -> impl Iterator<Item = &'static StepType> {

@@ -4,7 +4,7 @@ use serde::Deserialize;
 
 use crate::error::{Result, every};
 use crate::row::Row;
-use crate::step::{Binder, Bound, Flow, Input, Output, Reads, Setting, Step, StepConfig};
+use crate::step::{Binder, Bound, Flow, Input, Level, Output, Reads, Setting, Step, StepConfig};
 use crate::steps::strings;
 
 /// Logs each row, and passes it on.
@@ -68,7 +68,9 @@ impl StepConfig for Log {
             .as_ref()
             .map_or(Ok(String::new()), |it| binder.expand(&format!("{it}: ")))?;
         let left = self.rows.as_ref().map_or(Ok(u64::MAX), |rows| binder.setting(rows))?;
-        let step = LogStep { prefix, shown, left, is_debug: self.debug };
+        let level = if self.debug { Level::Debug } else { Level::Info };
+        let (log, subject) = (binder.link().given.log.clone(), binder.subject());
+        let step = LogStep { prefix, shown, left, level, log, subject };
         Ok(Bound::new(binder.input()).reads(reads).stage(move || step.clone()).resumable())
     }
 }
@@ -78,7 +80,9 @@ struct LogStep {
     prefix: String,
     shown: Vec<usize>,
     left: u64,
-    is_debug: bool,
+    level: Level,
+    log: crate::step::Log,
+    subject: String,
 }
 
 impl Step for LogStep {
@@ -87,10 +91,7 @@ impl Step for LogStep {
         let count = self.left.min(rows.num_rows() as u64);
         self.left -= count;
         for row in Row::all(&rows.project(&self.shown)?).take(count as usize) {
-            match self.is_debug {
-                true => tracing::debug!(target: "samovar::rows", "{}{row}", self.prefix),
-                false => tracing::info!(target: "samovar::rows", "{}{row}", self.prefix),
-            }
+            self.log.say(self.level, &self.subject, &format!("{}{row}", self.prefix));
         }
         output.put_batch(rows)?;
         Ok(Flow::NeedInput)

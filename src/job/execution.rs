@@ -1,0 +1,350 @@
+//! One run of a job.
+
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use arrow::array::RecordBatch;
+use chrono::Utc;
+use tokio::task::JoinSet;
+use tokio::time::{Instant, sleep};
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+use tracing::Instrument;
+
+use super::agenda::{Agenda, Map, State, Visit};
+use super::archive::Archive;
+use super::hops::Hops;
+use super::library::Library;
+use super::{Context, EntryReport, Job, Report};
+use crate::definition::Parameters;
+use crate::error::{Error, ErrorKind, Result, catch_panic};
+use crate::row::batch;
+use crate::runtime::{Checkpoints, Status};
+use crate::state::Store;
+use crate::step::{Call, Frame, Level, Log, Purpose, ResultRows, Results};
+use crate::sync::Lock;
+
+const BACKOFF: Duration = Duration::from_secs(1);
+/// The code of the error of a job whose last entry only answered no.
+pub(crate) const ANSWERED_NO: &str = "answered no";
+
+pub(super) struct Execution {
+    pub job: Arc<Job>,
+    pub frame: Arc<Frame>,
+    pub library: Arc<Library>,
+    pub store: Store,
+    pub purpose: Purpose,
+    /// That of its caller, inside which its entries' logs are.
+    pub log: Log,
+    cancel: CancellationToken,
+    pub entries: Mutex<Vec<EntryReport>>,
+}
+
+/// Where a visit is in its rows: a block's position and first row, and its rows.
+type Cursor = (usize, usize, RecordBatch);
+
+impl Job {
+    /// Checks it and its children offline, and then runs it to its end. Dropping the future
+    /// cancels the run.
+    pub async fn run(&self) -> Result<Report> {
+        let library = self.library();
+        self.root(Arc::clone(&library), Purpose::OfflineCheck)?.check().await?;
+        let execution = self.root(library, Purpose::Run)?;
+        let _cancels_when_dropped = execution.cancel.clone().drop_guard();
+        let checkpoints = self.settings.checkpoints.clone();
+        // As a task, it cleans up even if nothing waits for it.
+        let run = execution.run(Results::default(), checkpoints).in_current_span();
+        let report = tokio::spawn(run).await?;
+        report.error.clone().map_or(Ok(report), Err)
+    }
+
+    pub(super) fn library(&self) -> Arc<Library> {
+        Library::new(self.registry.clone(), self.reader.clone())
+    }
+
+    pub(super) fn root(&self, library: Arc<Library>, purpose: Purpose) -> Result<Arc<Execution>> {
+        let cancel = self.cancel.clone().unwrap_or_default();
+        let call = Call { cancel, ..Call::new(&Arc::default(), &self.settings.store(), purpose) };
+        Execution::new(Arc::new(self.clone()), &self.parameters, library, None, &call)
+    }
+}
+
+impl Execution {
+    pub fn new(
+        job: Arc<Job>,
+        parameters: &Parameters,
+        library: Arc<Library>,
+        caller: Option<Arc<Frame>>,
+        call: &Call,
+    ) -> Result<Arc<Self>> {
+        let values = match &job.origin {
+            Some(origin) => origin.variables(parameters)?,
+            None => parameters.resolve(call.purpose.is_check())?.known().collect(),
+        };
+        let frame = Frame {
+            file: job.file.clone(),
+            is_job: true,
+            caller,
+            params: parameters.given_params.clone(),
+            values: Mutex::new(Arc::new(values)),
+            changes: Mutex::default(),
+        };
+        Ok(Arc::new(Self {
+            frame: Arc::new(frame),
+            library,
+            store: call.store.clone(),
+            purpose: call.purpose,
+            log: call.given.log.clone(),
+            cancel: call.cancel.child_token(),
+            entries: Mutex::new(job.entries.iter().map(|it| EntryReport::new(&it.name)).collect()),
+            job,
+        }))
+    }
+
+    pub fn is_check(&self) -> bool {
+        self.purpose.is_check()
+    }
+
+    pub fn context(self: &Arc<Self>, position: usize, results: Results) -> Context {
+        Context {
+            results,
+            execution: Arc::clone(self),
+            position,
+            cancel: self.cancel.child_token(),
+            tasks: TaskTracker::new(),
+            is_later_row: false,
+            checkpoints: None,
+            needs: Vec::new(),
+        }
+    }
+
+    pub async fn run(self: Arc<Self>, given: Results, checkpoints: Option<Checkpoints>) -> Report {
+        let (start, mut report) = (Instant::now(), Report::new(&self.job.name, Utc::now()));
+        let given =
+            Results { has_succeeded: true, error: None, log: self.log.inner(None), ..given };
+        let run = async {
+            for listener in &self.job.listeners {
+                catch_panic(listener.started(&report)).await?;
+            }
+            self.follow(given.clone(), checkpoints).await
+        };
+        let span = tracing::error_span!("job", job = self.job.name);
+        report.results = run.instrument(span).await.unwrap_or_else(|error| given.failed(error));
+        report.entries = std::mem::take(&mut self.entries.locked());
+        report.elapsed = start.elapsed();
+        report.conclude(report.results.error.clone());
+        for listener in &self.job.listeners {
+            let failure = catch_panic(listener.finished(&report)).await.err();
+            report.conclude(report.error.clone().or(failure));
+        }
+        report
+    }
+
+    /// Starts each visit when it is ready, until none is left.
+    async fn follow(
+        self: &Arc<Self>,
+        given: Results,
+        checkpoints: Option<Checkpoints>,
+    ) -> Result<Results> {
+        let (entries, hops) = (&self.job.entries, &Hops::new(&self.job.entries)?);
+        let dooms = checkpoints.as_ref().map(|_| hops.dooms(entries)).unwrap_or_default();
+        let (map, mut agenda) = (Map { entries, hops, dooms }, Agenda::new(given));
+        let mut archive = match checkpoints {
+            Some(options) => {
+                Some(Archive::open(options, self, &mut agenda).await.map_err(Error::before_start)?)
+            }
+            None => None,
+        };
+        let (mut running, mut stop, mut cursor) = (JoinSet::new(), None, None);
+        loop {
+            while let Some(at) = agenda.ready(&map).filter(|_| !self.cancel.is_cancelled()) {
+                let visit = &mut agenda.visits[at];
+                visit.state = State::Running;
+                let checkpoints = archive.as_ref().and_then(|archive| archive.for_child(visit));
+                let cursor = cursor.take_if(|(id, _)| *id == visit.id).map(|(_, cursor)| cursor);
+                running.spawn(
+                    Arc::clone(self).visit(visit.clone(), cursor, checkpoints).in_current_span(),
+                );
+            }
+            let Some(ended) = running.join_next().await else { break };
+            let (id, results, place) = ended?;
+            cursor = place.map(|place| (id, place));
+            let noted = async {
+                self.note(&mut agenda, id, results, &map)?;
+                match &mut archive {
+                    Some(archive) => archive.save(self, &agenda, false).await,
+                    None => Ok(()),
+                }
+            };
+            if let Err(error) = noted.await {
+                stop.get_or_insert(error);
+                self.cancel.cancel();
+            }
+        }
+        let is_cut_short = agenda.visits.iter().any(|visit| visit.state != State::Failed);
+        match stop.or((is_cut_short && self.cancel.is_cancelled()).then(Error::cancelled)) {
+            Some(error) => return Ok(agenda.ended.failed(error)),
+            None if agenda.ended.error.is_some() => {}
+            None if !agenda.ended.has_succeeded => {
+                let error =
+                    Error::new("it did not succeed, and no hop is for that").with_code(ANSWERED_NO);
+                let last = agenda.visits.last().map(|visit| &entries[visit.entry]);
+                agenda.ended.error = Some(last.map_or(error.clone(), |entry| entry.blame(error)));
+            }
+            None if let Some(archive) = &mut archive => archive.save(self, &agenda, true).await?,
+            None => {}
+        }
+        Ok(agenda.ended)
+    }
+
+    /// Takes in what a visit left. An error stops the whole job.
+    fn note(&self, agenda: &mut Agenda, id: u64, mut results: Results, map: &Map) -> Result<()> {
+        let Some(at) = agenda.visits.iter().position(|visit| visit.id == id) else { return Ok(()) };
+        let has_others = agenda.visits.iter().any(|it| it.id != id && it.state != State::Failed);
+        let visit = &mut agenda.visits[at];
+        let goes_on = has_others || !map.hops.after(visit.entry, false).is_empty();
+        let (entry, error) = (&map.entries[visit.entry], results.error.clone());
+        visit.state = State::Waiting;
+        match error {
+            Some(_) if self.cancel.is_cancelled() && !results.has_succeeded => return Ok(()),
+            Some(error) if entry.aborts() || error.is_endless() => return Err(error),
+            Some(error) if !results.has_succeeded && goes_on => tracing::warn!("{error}"),
+            _ => {}
+        }
+        if entry.is_for_each_row
+            && results.has_succeeded
+            && visit.rows_done + 1 < visit.given.rows.len()
+        {
+            results.rows = ResultRows::default();
+            (visit.rows_done, visit.so_far) = (visit.rows_done + 1, Some(results));
+            return Ok(());
+        }
+        agenda.finish(at, results, map)
+    }
+
+    /// Runs an entry, or its next row.
+    async fn visit(
+        self: Arc<Self>,
+        visit: Visit,
+        mut cursor: Option<Cursor>,
+        checkpoints: Option<Checkpoints>,
+    ) -> (u64, Results, Option<Cursor>) {
+        let entry = &self.job.entries[visit.entry];
+        let mut given = visit.so_far.unwrap_or_else(|| visit.given.clone());
+        let results = async {
+            if entry.is_for_each_row {
+                match row(&visit.given.rows, visit.rows_done, &mut cursor).await? {
+                    Some(row) => given.rows = row.into(),
+                    None => return Ok(Results { has_succeeded: true, error: None, ..given }),
+                }
+            }
+            let is_later_row = visit.rows_done > 0;
+            self.tries(Context { checkpoints, is_later_row, ..self.context(visit.entry, given) })
+                .await
+        };
+        let span = tracing::error_span!("entry", entry = entry.name);
+        let results = catch_panic(results).instrument(span).await;
+        (visit.id, results.unwrap_or_else(|error| visit.given.failed(entry.blame(error))), cursor)
+    }
+
+    async fn tries(self: &Arc<Self>, context: Context) -> Result<Results> {
+        let entry = &self.job.entries[context.position];
+        let retries = entry.retries.as_ref().map_or(Ok(0), |it| context.setting(it))?;
+        let backoff = entry.backoff.as_ref().map_or(Ok(BACKOFF), |it| context.duration(it))?;
+        let timeout = entry.timeout.as_ref().map(|it| context.duration(it)).transpose()?;
+        let mut tried = 0;
+        loop {
+            let fresh = self.context(context.position, context.results.clone());
+            let (checkpoints, is_later_row) = (context.checkpoints.clone(), context.is_later_row);
+            let context = Context { checkpoints, is_later_row, ..fresh };
+            let results = self.try_once(context, timeout.filter(|it| !it.is_zero())).await?;
+            if results.has_succeeded || tried == retries || self.cancel.is_cancelled() {
+                return Ok(results);
+            }
+            let wait = backoff.saturating_mul(1 << tried.min(6));
+            let why =
+                results.error.as_ref().map_or("it did not succeed".to_owned(), Error::to_string);
+            tracing::warn!("trying again in {}: {why}", humantime::format_duration(wait));
+            self.cancel.run_until_cancelled(sleep(wait)).await.ok_or_else(Error::cancelled)?;
+            tried += 1;
+        }
+    }
+
+    async fn try_once(&self, mut context: Context, timeout: Option<Duration>) -> Result<Results> {
+        let (position, start) = (context.position, Instant::now());
+        let declared = &self.job.entries[position];
+        let entry =
+            declared.entry.as_ref().ok_or_else(|| Error::invalid("it could not be loaded"))?;
+        let report = self.entries.locked()[position].start();
+        for listener in &self.job.listeners {
+            listener.entry_started(&report).await?;
+        }
+        tracing::info!("Starting");
+        let earlier = context.results.error.clone().filter(|_| declared.keeps_errors);
+        let answer = tokio::select! {
+            biased;
+            answer = catch_panic(entry.run(&mut context)) => answer,
+            () = self.cancel.cancelled() => Err(Error::cancelled()),
+            () = sleep(timeout.unwrap_or_default()), if timeout.is_some() => {
+                Err(Error::timed_out(timeout.unwrap_or_default()))
+            }
+        };
+        context.cancel.cancel();
+        context.tasks.close();
+        context.tasks.wait().await;
+        let results = match answer {
+            Ok(has_succeeded) => Results { has_succeeded, error: earlier, ..context.results },
+            Err(error) => {
+                context.results.log.record(Level::Error, &declared.name, &error.to_string());
+                context.results.failed(declared.blame(error.map_problems(as_failure)))
+            }
+        };
+        tracing::info!(succeeded = results.has_succeeded, "Finished");
+        let report = self.entries.locked()[position].finish(&results, start.elapsed());
+        for listener in &self.job.listeners {
+            listener.entry_finished(&report, &results).await?;
+        }
+        Ok(results)
+    }
+}
+
+/// Whatever stopped an entry, the job had started by then.
+fn as_failure(error: Error) -> Error {
+    match error.kind() {
+        _ if error.code() == Some(ANSWERED_NO) => error.with_code("child"),
+        ErrorKind::Init | ErrorKind::Invalid if !error.is_endless() => {
+            error.with_kind(ErrorKind::Failed)
+        }
+        _ => error,
+    }
+}
+
+/// The row at `index`, if there is one. `cursor` is at it or before it.
+async fn row(
+    rows: &ResultRows,
+    index: usize,
+    cursor: &mut Option<Cursor>,
+) -> Result<Option<RecordBatch>> {
+    loop {
+        let (next, start) = match cursor {
+            Some((_, start, batch)) if index < *start + batch.num_rows() => {
+                return batch::compact(&batch.slice(index - *start, 1)).map(Some);
+            }
+            Some((block, start, batch)) => (*block + 1, *start + batch.num_rows()),
+            None => (0, 0),
+        };
+        let Some(block) = rows.blocks.get(next) else { return Ok(None) };
+        *cursor = Some((next, start, block.load().await?));
+    }
+}
+
+impl Report {
+    fn conclude(&mut self, error: Option<Error>) {
+        self.status = match error.as_ref().map(Error::kind) {
+            None => Status::Finished,
+            Some(ErrorKind::Cancelled) => Status::Cancelled,
+            Some(_) => Status::Failed,
+        };
+        self.error = error;
+    }
+}

@@ -1,0 +1,15 @@
+//! Steps that take results from a job or give it some, and one that runs children.
+
+mod files;
+mod groups;
+mod handover;
+mod rows;
+mod run;
+mod running;
+mod variables;
+
+pub use files::{GetFiles, PutFiles};
+
+pub use rows::{GetRows, PutRows};
+pub use run::{Measure, RunChild};
+pub use variables::SetVariables;
