@@ -118,6 +118,26 @@ impl Default for Registry {
                 "{ field: body, paths: { title: $..title, price: $..price } }",
             )
             .builtin::<Sequence>("sequence", "field", "{ field: line, start: 10, increment: 10 }")
+            .builtin::<crate::steps::Extract>(
+                "extract",
+                None,
+                r"{ field: file, pattern: '(\w+)-(\d+)', into: [shop, year] }",
+            )
+            .builtin::<crate::steps::SplitRows>(
+                "split_rows",
+                None,
+                "{ field: tags, by: ';', into: tag }",
+            )
+            .builtin::<crate::steps::Validate>(
+                "validate",
+                "rules",
+                "[{ check: quantity > 0, field: quantity, code: NOT_POSITIVE }]",
+            )
+            .builtin::<crate::steps::FuzzyMatch>(
+                "fuzzy_match",
+                None,
+                "{ table: cities, compare: city, with: name, max: 2, fields: [country] }",
+            )
             .builtin::<Lookup>(
                 "lookup",
                 None,

@@ -140,8 +140,21 @@ impl Output {
         row: impl IntoIterator<Item = Value<'a>>,
         error: Error,
     ) -> Result<()> {
-        let Some(hop) = &self.spec.errors else { return Err(error) };
-        let values = hop.values(&error);
+        match self.has_error_hop() {
+            true => self.put_rejected(row, ErrorHop::details(&error)),
+            false => Err(error),
+        }
+    }
+
+    /// Like [`put_error`](Self::put_error), with the count, description, fields and codes given.
+    pub(crate) fn put_rejected<'a>(
+        &mut self,
+        row: impl IntoIterator<Item = Value<'a>>,
+        details: [Value<'a>; 4],
+    ) -> Result<()> {
+        let hop = self.spec.errors.as_ref().ok_or_else(|| Error::new("no step reads `errors`"))?;
+        let values = hop.values(details);
+
         self.put_row_on(self.spec.ports.len() - 1, row.into_iter().chain(values))
     }
 
@@ -242,7 +255,6 @@ impl Output {
     }
 
     /// Whether [`put_error`](Self::put_error) would take a row.
-    #[cfg(feature = "database")]
     pub(crate) fn has_error_hop(&self) -> bool {
         self.spec.errors.is_some()
     }

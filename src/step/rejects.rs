@@ -91,12 +91,13 @@ impl ErrorHop {
             .map_err(|error| error.help("give the error fields other names under `errors`"))
     }
 
-    pub(super) fn values<'a>(&self, error: &Error) -> impl Iterator<Item = Value<'a>> + use<'a> {
+    /// An error's count, description, fields and codes.
+    pub(super) fn details<'a>(error: &Error) -> [Value<'a>; 4] {
         let list = |separator, part: fn(&Error) -> Option<String>| {
             let parts: Vec<String> = error.problems().filter_map(part).collect();
             Value::from((!parts.is_empty()).then(|| parts.join(separator)))
         };
-        let values = [
+        [
             Value::Integer(error.problems().count() as i64),
             list("; ", |it| {
                 Some(
@@ -106,9 +107,16 @@ impl ErrorHop {
             }),
             list(", ", |it| it.field().map(str::to_owned)),
             list(", ", |it| Some(it.code().unwrap_or("rejected").to_owned())),
-        ];
+        ]
+    }
+
+    /// Those of the [`details`](Self::details) that have fields.
+    pub(super) fn values<'a>(
+        &self,
+        details: [Value<'a>; 4],
+    ) -> impl Iterator<Item = Value<'a>> + use<'a> {
         let is_named = self.names().map(Option::is_some);
-        values.into_iter().zip(is_named).filter_map(|(value, is_named)| is_named.then_some(value))
+        details.into_iter().zip(is_named).filter_map(|(value, is_named)| is_named.then_some(value))
     }
 
     pub(crate) fn check_limits(&self, rejected: u64, read: u64) -> Result<()> {

@@ -19,6 +19,7 @@ mod keyed;
 mod make;
 mod route;
 mod rust;
+mod text;
 mod time;
 mod watch;
 
@@ -52,12 +53,15 @@ pub use make::{Duplicate, Generate, Rows};
 #[cfg(feature = "cli")]
 pub(crate) use route::Discard;
 pub use route::{Append, Delay, Filter, Hold, Iterate, Limit, Repeat, Sample, Switch, Throttle};
+pub use route::{Append, Filter, Iterate, Limit, Repeat, Switch, Throttle};
+pub use route::{Breaches, Rule, Validate};
 pub use rust::{
     Custom, Feed, MapAsync, channel, custom, filter, flat_map, for_each, from_batches, from_iter,
     from_position, from_stream, map, map_async, try_from_stream, try_map, try_map_async,
 };
 pub(crate) use rust::{Delivery, batch_sink, record_sink};
 pub use rust::{Keyed, Process, Timer, process};
+pub use text::{Extract, FuzzyMatch, Measure, SplitRows};
 pub use time::{IntervalJoin, WindowJoin};
 pub use time::{TimeSpan, TimeUnit, Top, Watermark, Window};
 pub use watch::{Abort, Log};

@@ -11,6 +11,7 @@ mod limit;
 mod sample;
 mod switch;
 mod throttle;
+mod validate;
 
 pub use append::Append;
 pub use delay::Delay;
@@ -23,6 +24,7 @@ pub use limit::Limit;
 pub use sample::Sample;
 pub use switch::Switch;
 pub use throttle::Throttle;
+pub use validate::{Breaches, Rule, Validate};
 
 use crate::error::Result;
 use crate::step::{Flow, Input, Output, Step};

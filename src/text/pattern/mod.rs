@@ -94,20 +94,32 @@ impl Pattern {
     /// The parts between its matches, by the rules of Java's `split`: at most `limit` if that is
     /// positive, and if it is zero, without the empty ones at the end.
     pub fn split<'t>(&self, text: &'t str, limit: i64) -> Result<Vec<&'t str>> {
-        let (mut parts, mut start, mut from) = (Vec::new(), 0, Some(0));
-        let engine = self.engine_for(text);
-        while let Some(at) = from.filter(|_| parts.len() as i64 + 1 != limit)
+        let most = usize::try_from(limit).ok().filter(|it| *it > 0).unwrap_or(usize::MAX);
+        let mut parts = Vec::new();
+        self.each_part(text, most, |part| parts.push(part))?;
+        while limit == 0 && !text.is_empty() && parts.pop_if(|it| it.is_empty()).is_some() {}
+        Ok(parts)
+    }
+
+    /// Gives `each` up to `most` parts between its matches, the last of which is all the rest.
+    pub fn each_part<'t>(
+        &self,
+        text: &'t str,
+        mut most: usize,
+        mut each: impl FnMut(&'t str),
+    ) -> Result<()> {
+        let (engine, mut start, mut from) = (self.engine_for(text), 0, Some(0));
+        while let Some(at) = from.filter(|_| most > 1)
             && let Some(found) = self.find(engine, text, at)?
         {
             from = after(text, &found);
             if found.end > 0 {
-                parts.push(&text[start..found.start]);
-                start = found.end;
+                each(&text[start..found.start]);
+                (start, most) = (found.end, most - 1);
             }
         }
-        parts.push(&text[start..]);
-        while limit == 0 && !text.is_empty() && parts.pop_if(|it| it.is_empty()).is_some() {}
-        Ok(parts)
+        each(&text[start..]);
+        Ok(())
     }
 
     fn find(&self, engine: &Engine, text: &str, from: usize) -> Result<Option<Range<usize>>> {
