@@ -53,7 +53,7 @@ pub use make::{Duplicate, Generate, Rows};
 #[cfg(feature = "cli")]
 pub(crate) use route::Discard;
 pub use route::{Append, Delay, Filter, Hold, Iterate, Limit, Repeat, Sample, Switch, Throttle};
-pub use route::{Append, Filter, Iterate, Limit, Repeat, Switch, Throttle};
+
 pub use route::{Breaches, Rule, Validate};
 pub use rust::{
     Custom, Feed, MapAsync, channel, custom, filter, flat_map, for_each, from_batches, from_iter,

@@ -3,6 +3,7 @@
 #![allow(dead_code)]
 
 pub mod java;
+pub(crate) mod entities;
 mod likeness;
 mod pattern;
 pub(crate) mod phonetic;

@@ -24,6 +24,7 @@ mod conversions;
 mod documents;
 mod java_patterns;
 mod kettle_hash;
+mod kettle_strings;
 mod kettle_values;
 mod likeness;
 mod masks;
@@ -46,6 +47,7 @@ const TOPICS: &[&[Function]] = &[
     documents::FUNCTIONS,
     java_patterns::FUNCTIONS,
     kettle_hash::FUNCTIONS,
+    kettle_strings::FUNCTIONS,
     kettle_values::FUNCTIONS,
     likeness::FUNCTIONS,
     masks::FUNCTIONS,

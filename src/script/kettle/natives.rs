@@ -116,7 +116,11 @@ impl Natives {
                 };
                 encoding(second).is_ok_and(|it| it.is_none_or(fits)).into()
             }
-            "escapeHtml" => text.chars().map(entity).collect::<String>().into(),
+            "escapeHtml" => {
+                let mut escaped = String::new();
+                crate::text::entities::escape_html(text, true, &mut escaped);
+                escaped.into()
+            }
             "unescapeHtml" => html_escape::decode_html_entities(text).into(),
             "random" => json!(rand::random::<[u8; 16]>()),
             "translate" => super::translate(text).into(),
@@ -186,17 +190,4 @@ fn read(mask: &CompiledMask, text: &str) -> Result<Json> {
 pub(super) fn decode(bytes: &[u8], charset: &str) -> Result<Json> {
     let encoding = encoding(charset)?.unwrap_or(encoding_rs::UTF_8);
     Ok(encoding.decode_without_bom_handling(bytes).0.into())
-}
-
-/// A character in HTML: by the name that HTML 4 has for it, or else by number unless it is ASCII.
-fn entity(character: char) -> String {
-    static NAMES: LazyLock<HashMap<char, &str>> = LazyLock::new(|| {
-        let named = |name| Some((html_escape::decode_html_entities(name).chars().next()?, name));
-        include_str!("entities.txt").split_whitespace().filter_map(named).collect()
-    });
-    match NAMES.get(&character) {
-        Some(name) => (*name).to_owned(),
-        None if character.is_ascii() => character.into(),
-        None => format!("&#{};", u32::from(character)),
-    }
 }

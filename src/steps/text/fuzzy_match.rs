@@ -54,9 +54,7 @@ pub struct FuzzyMatch {
     score: Option<String>,
     /// Give a row for each of up to this many matches, the best first. By default, 1.
     matches: Option<Setting<u64>>,
-    /// Give the matches in the order of the table.
-    #[serde(default)]
-    table_order: bool,
+
     /// Give one row, whose added fields list the matches with this text between them.
     separator: Option<String>,
 }
@@ -116,12 +114,6 @@ impl FuzzyMatch {
         Self { matches: Some(most.into()), ..self }
     }
 
-    /// Gives the matches in the order of the table.
-    #[must_use]
-    pub fn table_order(self) -> Self {
-        Self { table_order: true, ..self }
-    }
-
     /// Gives one row, whose added fields list the matches with this text between them.
     #[must_use]
     pub fn separator(self, text: impl Into<String>) -> Self {
@@ -164,7 +156,7 @@ impl StepConfig for FuzzyMatch {
             ignores_case: self.ignore_case,
             scores,
             most: usize::try_from(most).unwrap_or(usize::MAX),
-            keeps_order: self.table_order,
+
             gives_score: self.score.is_some(),
             separator: binder.expand_some(self.separator.as_deref())?,
         });

@@ -32,7 +32,7 @@ pub(super) struct Search {
     pub ignores_case: bool,
     pub scores: RangeInclusive<f64>,
     pub most: usize,
-    pub keeps_order: bool,
+
     pub gives_score: bool,
     pub separator: Option<String>,
 }
@@ -86,10 +86,7 @@ impl Table {
             found.select_nth_unstable_by(*most, by_rank);
             found.truncate(*most);
         }
-        match self.search.keeps_order {
-            true => found.sort_unstable_by_key(|(row, _)| *row),
-            false => found.sort_unstable_by(by_rank),
-        }
+        found.sort_unstable_by(by_rank);
     }
 
     fn answer(&self, rows: &RecordBatch, output: &mut Output) -> Result<()> {
