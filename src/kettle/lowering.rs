@@ -14,6 +14,9 @@ use crate::row::types;
 use crate::step::{Purpose, Values};
 use crate::sync::Lock;
 
+/// Stands for an option that must be null. No file can hold it, unlike `~`, which is a delimiter too.
+pub(super) const NULL: &str = "\0";
+
 /// What the names of [temporary](Lowering::temporary) fields start with.
 const TEMPORARY: &str = "#temporary ";
 
@@ -159,7 +162,7 @@ impl Lowering<'_> {
     }
 
     /// Adds a native step, with the options that it would have in a YAML file. An option that is
-    /// null or empty is left out; give `"~"` for one that must be null, and `"[]"` for an empty list.
+    /// null or empty is left out; give [`NULL`] for one that must be null, and `"[]"` for an empty list.
     ///
     /// A field that it passes on keeps its format. For new ones, see [`describe`](Self::describe).
     pub async fn add(&mut self, kind: &'static str, options: Json) -> Result<()> {
@@ -360,7 +363,7 @@ pub(super) fn tidied(options: Json) -> Json {
     options.retain(|_, value| !is_empty(value));
     for value in options.values_mut() {
         match value.as_str() {
-            Some("~") => *value = Json::Null,
+            Some(NULL) => *value = Json::Null,
             Some("[]") => *value = json!([]),
             _ => {}
         }
