@@ -2,8 +2,8 @@
 
 #![allow(dead_code)]
 
-pub mod java;
 pub(crate) mod entities;
+pub mod java;
 mod likeness;
 mod pattern;
 pub(crate) mod phonetic;

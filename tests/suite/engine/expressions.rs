@@ -57,6 +57,35 @@ async fn expressions_have_their_sql_values() {
 }
 
 #[tokio::test]
+async fn text_functions_give_what_java_gives() {
+    let cases = [
+        (r"java_matches('é', '\w')", Some("false")),
+        (r"java_matches('é', '(?i)É') or java_matches('b', '[a-c&&[^b]]')", Some("false")),
+        (r"java_find('a' || chr(13) || chr(10), 'a$')", Some("true")),
+        (r"java_matches('aaa', 'a++a')", Some("false")),
+        (r"java_group('x abab', '(?<=\s)(?<pair>\Qab\E)\k<pair>', n)", Some("ab")),
+        (r"java_replace_all('abc', '.*', 'x')", Some("xx")),
+        (r"java_replace_first('abab', '(a)(b)', '$21\$')", Some("b1$ab")),
+        (r"java_replace_all('a', 'a', '$' || n)", None),
+        (r"java_split_part('a1b22', '\d+', n + 1)", Some("b")),
+        (r"java_split_part('a1b22', '\d+', 3)", Some("null")),
+        (r"java_find('a', '\G' || n)", None),
+        (r"java_find('a', repeat('(', 1000 * n))", None),
+        ("osa_distance('ab', 'bda') - damerau_levenshtein('ab', 'bda')", Some("1")),
+        ("round(kettle_jaro_winkler('MARTHA', 'marhta'), 3)", Some("0.961")),
+        ("pair_similarity('France', 'french')", Some("0.4")),
+        (
+            "soundex('Müller') || metaphone('Thömas') || double_metaphone('Façade')",
+            Some("M4600MSFST"),
+        ),
+        ("encode(sha1('abc'), 'hex')", Some("a9993e364706816aba3e25717850c26c9cd0d89d")),
+        ("crc32('123456789') || ' ' || adler32('Wikipedia')", Some("3421780262 300286872")),
+        ("kettle_digest_hex(decode('41eda08042eda043', 'hex'))", Some("41FD42FD43")),
+    ];
+    assert_eq!(surprises(&cases).await, []);
+}
+
+#[tokio::test]
 async fn a_cast_means_by_a_type_what_a_field_does() {
     let cases = [
         ("cast('3000000000' as integer)", "3000000000"),

@@ -18,4 +18,5 @@ mod pruning;
 mod rejoin;
 mod row_steps;
 pub mod support;
+mod text;
 mod typed;

@@ -135,6 +135,21 @@ async fn a_sorted_merge_resumes() {
     .await;
 }
 
+#[tokio::test(start_paused = true)]
+async fn a_fuzzy_match_resumes_and_rescales() {
+    let build = |wire, copies| {
+        let rows = start(PLENTY)
+            .step("table", Filter::new("n % 1000 = 1"))
+            .step("left", Compute::new().field("text", "cast(n as string)"))
+            .from(["rows"]);
+        let step =
+            samovar::steps::FuzzyMatch::new("table", "text", "text").field_as("n", "nearest");
+        around(rows, step, copies, wire, false)
+    };
+    assert_resumes(2500, |wire| build(wire, 1)).await;
+    assert_rescales(2500, build).await;
+}
+
 /// Some keys of each side are not in the other.
 fn with_table(memory: usize) -> Transformation {
     keyed(start(memory), "all", ROWS / 3)

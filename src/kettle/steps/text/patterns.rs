@@ -85,6 +85,8 @@ async fn regex_eval(step: &mut Lowering<'_>, xml: Xml<'_>) -> Result<()> {
     let (result, replaces) = (xml.value("resultfieldname"), xml.flag("replacefields"));
     let text = step.field(xml.text("matcher"))?.to(Kind::String)?.nulled();
 
+    step.error_values =
+        vec![("fields", Value::null(Kind::String)), ("codes", Value::text("REGEX001"))];
     let mut values = Vec::new();
     let matched = if xml.flag("allowcapturegroups") {
         let (field, groups) = (as_field(step, text).await?, xml.all("fields/field"));
