@@ -160,7 +160,7 @@ async fn lower_step<'a>(step: &mut Lowering<'_>, xml: Xml<'a>) -> Result<Fields>
 
 fn error_options(xml: Xml) -> Json {
     let name = |path| Some(xml.value(path)).filter(|name| !name.is_empty());
-    let limit = |path| xml.number::<u64>(path).filter(|limit| *limit > 0);
+    let limit = |path| xml.number::<i64>(path).filter(|limit| *limit > 0);
     let mut options = json!({
         "count": name("nr_valuename"),
         "description": name("descriptions_valuename"),
