@@ -184,7 +184,7 @@ fn atom(left: &Value, test: Test, right: impl FnOnce() -> Result<Value>) -> Resu
     Ok(format!("(({test}) is true)"))
 }
 
-fn joined(conditions: &[String], word: &str) -> String {
+pub(super) fn joined(conditions: &[String], word: &str) -> String {
     match conditions {
         [] => "false".to_owned(),
         [only] => only.clone(),

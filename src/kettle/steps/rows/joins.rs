@@ -6,6 +6,7 @@ use super::keys::{listed, with_sorting};
 use super::sides::{Side, Sides, UNSORTED, beside};
 use crate::error::Result;
 use crate::kettle::assembly::Stream;
+use crate::kettle::condition::Conditions;
 use crate::kettle::field::{Field, Sorting};
 use crate::kettle::lowering::Lowering;
 use crate::kettle::steps::StepType;
@@ -18,8 +19,9 @@ pub const MERGE_JOIN: StepType =
 pub const MULTIWAY_MERGE_JOIN: StepType =
     step_type!(["MultiwayMergeJoin"], multiway_merge_join).side_inputs().notes(&[UNSORTED]);
 
-pub const JOIN_ROWS: StepType =
-    step_type!(["JoinRows"], join_rows).side_inputs().harmless("directory prefix cache_size");
+pub const JOIN_ROWS: StepType = step_type!(["JoinRows"], join_rows)
+    .side_inputs()
+    .harmless("directory prefix cache_size compare");
 
 async fn merge_join(step: &mut Lowering<'_>, xml: Xml<'_>) -> Result<()> {
     let kinds = [
@@ -97,6 +99,11 @@ async fn join_rows(step: &mut Lowering<'_>, xml: Xml<'_>) -> Result<()> {
         joined = step.stream().await?;
     }
     step.switch_to(joined).await?;
-    //CONDITION
-    Ok(())
+    match xml.all("compare/condition").first().filter(|it| !Conditions::is_empty(**it)) {
+        Some(&condition) => {
+            let sql = Conditions { fields: step.fields(), has_variables: false }.sql(condition)?;
+            step.add("filter", json!(sql)).await
+        }
+        None => Ok(()),
+    }
 }

@@ -5,6 +5,7 @@ use serde_json::json;
 use super::keys::{comparable, is_on, listed, names, with_sorting};
 use super::sides::{Side, Sides, UNSORTED};
 use crate::error::Result;
+use crate::kettle::condition::joined;
 use crate::kettle::field::{Field, Fields, Kind};
 use crate::kettle::lowering::Lowering;
 use crate::kettle::steps::StepType;
@@ -48,11 +49,11 @@ async fn merge_rows(step: &mut Lowering<'_>, xml: Xml<'_>) -> Result<()> {
         let [old, new] = versions.of(&field)?;
         let [a, b] = [&old, &new].map(|it| comparable(&with_sorting(it, field.format.sorting)).sql);
         let differs = format!("({a} is distinct from {b})");
-        let change = change(&field.name, &old, &new)?;
+        let change = change(&field.name, &old, &new);
         changes.push(format!("case when {differs} then {change} end"));
         differences.push(differs);
     }
-    let is_changed = any(&differences);
+    let is_changed = joined(&differences, "or");
 
     let mut added = Vec::new();
     if xml.given("diff-field").is_some() {
@@ -115,28 +116,8 @@ impl Versions {
     }
 }
 
-/// Joined in halves, so that the fields of a wide table do not nest too deep.
-fn any(conditions: &[String]) -> String {
-    match conditions {
-        [] => "false".into(),
-        [only] => only.clone(),
-        _ => {
-            let (first, second) = conditions.split_at(conditions.len() / 2);
-            format!("({} or {})", any(first), any(second))
-        }
-    }
-}
-
 /// The SQL for the JSON that says how a field has changed.
-fn change(name: &str, old: &Value, new: &Value) -> Result<String> {
-    let json = |value: &Value| -> Result<String> {
-        let text = match value.kind {
-            Kind::Boolean => format!("cast({} as string)", value.sql),
-            Kind::Integer | Kind::Number | Kind::BigNumber => value.to_plain_text()?.sql,
-            _ => format!("json_quote({})", value.to(Kind::String)?.sql),
-        };
-        Ok(format!("coalesce({text}, 'null')"))
-    };
-    let start = Value::text(&format!(r#"{{{}:{{"from":"#, json!(name)));
-    Ok(format!(r#"concat({}, {}, ',"to":', {}, '}}}}')"#, start.sql, json(old)?, json(new)?))
+fn change(name: &str, old: &Value, new: &Value) -> String {
+    let start = Value::text(&format!(r#"{{{}:{{"from":"#, json!(name))).sql;
+    format!(r#"concat({start}, java_json({}), ',"to":', java_json({}), '}}}}')"#, old.sql, new.sql)
 }
