@@ -61,7 +61,7 @@ pub use rust::{
 };
 pub(crate) use rust::{Delivery, batch_sink, record_sink};
 pub use rust::{Keyed, Process, Timer, process};
-pub use text::{Extract, FuzzyMatch, Measure, SplitRows};
+pub use text::{Extract, FuzzyMatch, Likeness, SplitRows};
 pub use time::{IntervalJoin, WindowJoin};
 pub use time::{TimeSpan, TimeUnit, Top, Watermark, Window};
 pub use watch::{Abort, Log};

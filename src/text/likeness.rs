@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, Copy, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
-pub enum Measure {
+pub enum Likeness {
     /// The distance in characters that are added, dropped or changed.
     #[default]
     Levenshtein,
@@ -38,7 +38,7 @@ pub(crate) struct Scorer {
     unused: Vec<char>,
 }
 
-impl Measure {
+impl Likeness {
     pub(crate) fn is_distance(self) -> bool {
         matches!(self, Self::Levenshtein | Self::DamerauLevenshtein | Self::Osa)
     }
@@ -62,20 +62,20 @@ impl Measure {
 impl Scorer {
     /// A distance above `enough` may come out as any that is above it. The pair similarity of texts
     /// with no pairs is NaN.
-    pub fn score(&mut self, measure: Measure, a: &str, b: &str, enough: f64) -> f64 {
+    pub fn score(&mut self, measure: Likeness, a: &str, b: &str, enough: f64) -> f64 {
         for (characters, text) in self.texts.iter_mut().zip([a, b]) {
             characters.clear();
             characters.extend(text.chars());
         }
         match measure {
-            Measure::Levenshtein => self.edits(false, enough as usize) as f64,
-            Measure::DamerauLevenshtein => strsim::damerau_levenshtein(a, b) as f64,
-            Measure::Osa => self.edits(true, enough as usize) as f64,
-            Measure::Jaro => strsim::jaro(a, b),
-            Measure::JaroWinkler => strsim::jaro_winkler(a, b),
-            Measure::PairSimilarity => self.shared_pairs(),
-            Measure::KettleJaro => self.kettle_jaro(),
-            Measure::KettleJaroWinkler => {
+            Likeness::Levenshtein => self.edits(false, enough as usize) as f64,
+            Likeness::DamerauLevenshtein => strsim::damerau_levenshtein(a, b) as f64,
+            Likeness::Osa => self.edits(true, enough as usize) as f64,
+            Likeness::Jaro => strsim::jaro(a, b),
+            Likeness::JaroWinkler => strsim::jaro_winkler(a, b),
+            Likeness::PairSimilarity => self.shared_pairs(),
+            Likeness::KettleJaro => self.kettle_jaro(),
+            Likeness::KettleJaroWinkler => {
                 let prefix = a.chars().zip(b.chars()).take(4).take_while(|(a, b)| a == b).count();
                 let jaro = self.kettle_jaro();
                 jaro + prefix as f64 * 0.1 * (1.0 - jaro)

@@ -9,6 +9,6 @@ mod pattern;
 pub(crate) mod phonetic;
 pub mod xml;
 
-pub use likeness::Measure;
+pub use likeness::Likeness;
 pub(crate) use likeness::Scorer;
 pub(crate) use pattern::{Matcher, Pattern};

@@ -2,25 +2,25 @@
 
 use super::{Call, Function, Kernel, Text};
 use crate::error::Result;
-use crate::text::{Measure, Scorer, phonetic};
+use crate::text::{Likeness, Scorer, phonetic};
 
 const TWO: &[&str] = &["first", "second"];
 
 pub(super) const FUNCTIONS: &[Function] = &[
-    Function::new("damerau_levenshtein", TWO, |call| compare(call, Measure::DamerauLevenshtein)),
-    Function::new("osa_distance", TWO, |call| compare(call, Measure::Osa)),
-    Function::new("jaro", TWO, |call| compare(call, Measure::Jaro)),
-    Function::new("jaro_winkler", TWO, |call| compare(call, Measure::JaroWinkler)),
-    Function::new("pair_similarity", TWO, |call| compare(call, Measure::PairSimilarity)),
-    Function::new("kettle_jaro", TWO, |call| compare(call, Measure::KettleJaro)),
-    Function::new("kettle_jaro_winkler", TWO, |call| compare(call, Measure::KettleJaroWinkler)),
+    Function::new("damerau_levenshtein", TWO, |call| compare(call, Likeness::DamerauLevenshtein)),
+    Function::new("osa_distance", TWO, |call| compare(call, Likeness::Osa)),
+    Function::new("jaro", TWO, |call| compare(call, Likeness::Jaro)),
+    Function::new("jaro_winkler", TWO, |call| compare(call, Likeness::JaroWinkler)),
+    Function::new("pair_similarity", TWO, |call| compare(call, Likeness::PairSimilarity)),
+    Function::new("kettle_jaro", TWO, |call| compare(call, Likeness::KettleJaro)),
+    Function::new("kettle_jaro_winkler", TWO, |call| compare(call, Likeness::KettleJaroWinkler)),
     Function::new("soundex", &["text"], |call| encode(call, phonetic::soundex)),
     Function::new("refined_soundex", &["text"], |call| encode(call, phonetic::refined_soundex)),
     Function::new("metaphone", &["text"], |call| encode(call, phonetic::metaphone)),
     Function::new("double_metaphone", &["text"], |call| encode(call, phonetic::double_metaphone)),
 ];
 
-fn compare(call: &Call, measure: Measure) -> Result<Kernel> {
+fn compare(call: &Call, measure: Likeness) -> Result<Kernel> {
     let texts = (Text("first"), Text("second"));
     let score = move |(a, b): (&str, &str), scorer: &mut Scorer| {
         scorer.score(measure, &measure.prepare(a), &measure.prepare(b), f64::INFINITY)

@@ -6,7 +6,7 @@ use async_trait::async_trait;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Measure, string_field};
+use super::{Likeness, string_field};
 use crate::error::{Error, Result, every};
 use crate::row::{Type, types};
 use crate::step::{Binder, Bound, Ports, Reads, Setting, Share, StepConfig};
@@ -20,10 +20,10 @@ use search::{Gathering, Search, Searching};
 /// row is compared with all of it.
 ///
 /// ```
-/// use samovar::steps::{FuzzyMatch, Measure};
+/// use samovar::steps::{FuzzyMatch, Likeness};
 ///
 /// let placed = FuzzyMatch::new("cities", "city", "name")
-///     .measure(Measure::JaroWinkler)
+///     .measure(Likeness::JaroWinkler)
 ///     .min(0.8)
 ///     .field_as("name", "known_city")
 ///     .score("likeness");
@@ -39,7 +39,7 @@ pub struct FuzzyMatch {
     with: String,
     /// How they are compared.
     #[serde(default)]
-    measure: Measure,
+    measure: Likeness,
     /// Compare them in lower case.
     #[serde(default)]
     ignore_case: bool,
@@ -67,7 +67,7 @@ impl FuzzyMatch {
 
     /// Sets how texts are compared.
     #[must_use]
-    pub fn measure(self, measure: Measure) -> Self {
+    pub fn measure(self, measure: Likeness) -> Self {
         Self { measure, ..self }
     }
 

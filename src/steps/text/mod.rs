@@ -8,7 +8,7 @@ pub use extract::Extract;
 pub use fuzzy_match::FuzzyMatch;
 pub use split_rows::SplitRows;
 
-pub use crate::text::Measure;
+pub use crate::text::Likeness;
 
 use crate::error::{Error, Result};
 use crate::row::Type;

@@ -2,7 +2,7 @@
 
 use proptest::prelude::*;
 use samovar::steps::{
-    Breaches, Compute, Extract, FuzzyMatch, Log, Measure, Rule, Select, SplitRows, Validate,
+    Breaches, Compute, Extract, FuzzyMatch, Likeness, Log, Rule, Select, SplitRows, Validate,
     from_iter,
 };
 use samovar::{ErrorKind, Transformation};
@@ -120,8 +120,8 @@ proptest! {
         swaps: bool,
     ) {
         let (measure, distance): (_, fn(&str, &str) -> usize) = match swaps {
-            true => (Measure::Osa, strsim::osa_distance),
-            false => (Measure::Levenshtein, strsim::levenshtein),
+            true => (Likeness::Osa, strsim::osa_distance),
+            false => (Likeness::Levenshtein, strsim::levenshtein),
         };
         let nearest = typed.iter().map(|text| {
             let scored = known.iter().map(|it| (it.clone(), distance(it, text) as i64));

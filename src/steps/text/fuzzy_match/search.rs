@@ -18,7 +18,7 @@ use crate::row::{Value, batch};
 use crate::state::{Reservation, Store};
 use crate::step::{Flow, Input, Output, Snapshot, Step};
 use crate::steps::join::{LEFT, RIGHT};
-use crate::text::{Measure, Scorer};
+use crate::text::{Likeness, Scorer};
 
 const COMPARISONS_A_TURN: usize = 20_000;
 
@@ -28,7 +28,7 @@ pub(super) struct Search {
     pub table: SchemaRef,
     /// The table's fields to add.
     pub fields: Vec<usize>,
-    pub measure: Measure,
+    pub measure: Likeness,
     pub ignores_case: bool,
     pub scores: RangeInclusive<f64>,
     pub most: usize,
