@@ -142,19 +142,17 @@ impl Conditions<'_> {
 }
 
 fn atom(left: &Value, test: Test, right: impl FnOnce() -> Result<Value>) -> Result<String> {
+    let ignores_case = left.format.sorting.ignores_case;
     let test = match test {
         Test::True => return Ok("true".to_owned()),
         Test::Null => return Ok(left.is_null()),
         Test::NotNull => return Ok(format!("({} is not null)", left.nulled().sql)),
-        Test::Compare(how) => {
-            let sql = left.compare(how, &right()?, left.format.sorting.ignores_case)?;
-            return Ok(match how {
-                Comparison::Less | Comparison::LessOrEqual => {
-                    format!("({sql} and {} is not null)", left.nulled().sql)
-                }
-                _ => sql,
-            });
+        // Here null is not less than anything.
+        Test::Compare(how @ (Comparison::Less | Comparison::LessOrEqual)) => {
+            let [left, right] = left.comparable(&right()?)?;
+            left.compare_known(how, &right, ignores_case)
         }
+        Test::Compare(how) => return left.compare(how, &right()?, ignores_case),
         Test::InList => {
             let (left, list) = (left.to_plain_text()?.sql, right()?.to(Kind::String)?);
             match list.as_text().filter(|it| !it.is_empty()) {

@@ -11,7 +11,6 @@ use super::field::{Format, Kind};
 use super::xml::verbatim;
 use crate::row::Type;
 pub(super) use compare::Comparison;
-#[allow(unused_imports)]
 pub(super) use convert::scale;
 pub(super) use rules::Rules;
 

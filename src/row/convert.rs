@@ -86,6 +86,13 @@ impl Conversion {
         Ok(reader.parse(text.len(), &cells(text.as_string_view()), failures))
     }
 
+    /// Fails at the first value that does not fit.
+    pub fn apply_to_all(&self, array: &ArrayRef) -> Result<ArrayRef> {
+        let mut failures = Vec::new();
+        let converted = self.apply(array, &mut failures)?;
+        failures.first().map_or(Ok(converted), |row| Err(self.misfit(array, *row)))
+    }
+
     /// The error for a row that [`apply`](Self::apply) did not convert.
     pub fn misfit(&self, array: &ArrayRef, row: usize) -> Error {
         let text = Value::at(array, row).to_string();

@@ -40,4 +40,12 @@ pub(super) const FUNCTIONS: &[Function] = &[
             Ok(true)
         })
     }),
+    Function::new("text_encoding", &["bytes"], |call| {
+        call.write(Bytes("bytes"), |bytes, out: &mut String| {
+            let marked = encoding_rs::Encoding::for_bom(bytes);
+            let unmarked = if bytes.is_ascii() { "US-ASCII" } else { "UTF-8" };
+            out.push_str(marked.map_or(unmarked, |(encoding, _)| encoding.name()));
+            Ok(true)
+        })
+    }),
 ];

@@ -27,6 +27,10 @@ pub(super) const FUNCTIONS: &[Function] = &[
             Ok(true)
         })
     }),
+    #[cfg(feature = "xml")]
+    Function::new("is_xml", &["text"], |call| {
+        call.map(super::Bytes("text"), |bytes| Ok(Some(crate::formats::xml::is_document(bytes))))
+    }),
     Function::new("java_json", &["value"], |call| {
         call.write(Nullable(Any("value")), |value, out: &mut String| {
             match value {

@@ -56,13 +56,9 @@ fn convert(call: &Call, to: Type) -> Result<Kernel> {
     }
     let conversion = Conversion::new(&value.field, &to.with_mask(mask))?;
     let or_null = call.name().starts_with("try_");
-    call.columns(to, move |columns| {
-        let (values, mut failures) = (columns.get("value")?, Vec::new());
-        let converted = conversion.apply(&values, &mut failures)?;
-        match failures.first() {
-            Some(&row) if !or_null => Err(conversion.misfit(&values, row)),
-            _ => Ok(converted),
-        }
+    call.columns(to, move |columns| match or_null {
+        true => conversion.apply(&columns.get("value")?, &mut Vec::new()),
+        false => conversion.apply_to_all(&columns.get("value")?),
     })
 }
 

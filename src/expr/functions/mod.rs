@@ -12,15 +12,16 @@
 //! ```
 //!
 //! Any argument can be given by name, as in `between => ', '`. One that is left out is null.
-#![allow(dead_code, unused_imports)]
 
 mod arguments;
 mod call;
 mod site;
 
 mod checksums;
+mod codes;
 mod collation;
 mod conversions;
+mod dates;
 mod documents;
 mod java_patterns;
 mod kettle_hash;
@@ -43,8 +44,10 @@ const TOPICS: &[&[Function]] = &[
     // One line for each file.
     checksums::FUNCTIONS,
     collation::FUNCTIONS,
+    codes::FUNCTIONS,
     conversions::FUNCTIONS,
     documents::FUNCTIONS,
+    dates::FUNCTIONS,
     java_patterns::FUNCTIONS,
     kettle_hash::FUNCTIONS,
     kettle_strings::FUNCTIONS,

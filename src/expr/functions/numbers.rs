@@ -86,9 +86,25 @@ fn round_by(call: &Call) -> Result<Kernel> {
         }
         _ => call.map(arguments, move |(value, digits, rounding)| match value {
             Value::Number(value) if !value.is_finite() => Ok(Some(value)),
+            Value::Number(value)
+                if let Some(rounded) = fixed.and_then(|it| quickly(value, digits, it)) =>
+            {
+                Ok(Some(rounded))
+            }
             _ => Ok(Some(round(&value, digits, rounding)?.nearest_float())),
         }),
     }
+}
+
+/// Rounds in floats, where their error cannot change the result.
+fn quickly(value: f64, digits: i64, rounding: Rounding) -> Option<f64> {
+    let power = f64::from(10_u32.checked_pow(digits.try_into().ok()?)?);
+    let size = value.abs() * power;
+    let (whole, rest) = (size.trunc(), size.fract());
+    let is_clear = size < 1e9 && [0.0, 0.5, 1.0].iter().all(|edge| (rest - edge).abs() > 1e-6);
+    let goes_up = rounding.goes_up(value < 0.0, false, rest.total_cmp(&0.5));
+    // Adding zero makes a negative zero positive.
+    is_clear.then(|| ((whole + f64::from(u8::from(goes_up))) / power).copysign(value) + 0.0)
 }
 
 fn arithmetic(call: &Call, apply: fn(Exact, Exact, i32) -> Result<Exact>) -> Result<Kernel> {

@@ -32,3 +32,8 @@ pub(crate) use sample::observe;
 pub(crate) use selection::Selection;
 pub(crate) use walk::Walker;
 pub(crate) use write::Writer;
+
+/// Whether `bytes` are one well-formed document in UTF-8.
+pub(crate) fn is_document(bytes: &[u8]) -> bool {
+    tree::Tree::of_document(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes)).is_ok()
+}

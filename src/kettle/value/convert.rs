@@ -201,9 +201,7 @@ impl Format {
         let (mask, texts): (_, ArrayRef) = (self.reading(kind)?, Arc::new(texts.clone()));
         let convert = |to: Type| {
             let conversion = Conversion::new(&Type::String.field(""), &to.with_mask(mask.clone()));
-            let mut failures = Vec::new();
-            let values = conversion.ok()?.apply(&texts, &mut failures).ok()?;
-            failures.is_empty().then_some((to, values))
+            Some((to, conversion.ok()?.apply_to_all(&texts).ok()?))
         };
         let mut scales = (0..=38).filter(|_| kind == Kind::BigNumber);
         convert(self.holder(kind))

@@ -86,6 +86,45 @@ async fn text_functions_give_what_java_gives() {
 }
 
 #[tokio::test]
+async fn arguments_can_be_named_and_left_out() {
+    let cases = [
+        ("parse_number('1.234,5', grouping => '.', decimal => ',')", Some("1234.5")),
+        ("parse_decimal(scale => 1, format => '0', value => n || '.5')", Some("1.5")),
+        ("round_by(null, 1, 'up')", Some("null")),
+        ("round_by(n, 1, mode => 'up')", None),
+        ("round_by(n, 1, 'up', digits => 2)", None),
+        ("round_by(n, 1, 'up', 2)", None),
+        ("round_by(n, 1)", None),
+        ("round_by('1', 1, 'up')", None),
+        ("add_time(now(), 1, 'da' || n)", None),
+    ];
+    assert_eq!(surprises(&cases).await, []);
+}
+
+#[tokio::test]
+async fn digits_are_dropped_only_by_the_rule_that_is_named() {
+    let cases = [
+        ("round_by(n * 1.005, 2, 'half_up')", Some("1.01")),
+        ("round_by(n * 1.005, 2, 'half_even')", Some("1.0")),
+        ("round_by(n * -2.5, 0, 'half_ceiling')", Some("-2.0")),
+        ("round_by(n * -0.01, 1, 'ceiling')", Some("0.0")),
+        ("round_by(n * 1e-300, 2, 'up')", Some("0.01")),
+        ("round_by(n * 1e300, 2, 'up') = 1e300", Some("true")),
+        ("round_by(n * 250, -2, 'half_down')", Some("200")),
+        ("round_by(9223372036854775807, -n, 'up')", None),
+        ("round_by(cast('-1.21' as decimal(3, 2)), n, 'floor')", Some("-1.30")),
+        ("decimal_divide(2, n + 2, 4)", Some("0.6667")),
+        ("decimal_divide(1, n - 1, 4)", None),
+        ("decimal_multiply(n * 0.25, 0.5, 2)", Some("0.12")),
+        ("to_decimal(n * 1e30, 10)", None),
+        ("java_round(n * 1e19)", None),
+        ("add_time(date '2024-01-31', n, 'month')", Some("2024-02-29 00:00:00")),
+        ("add_time(date '9999-12-31', n, 'day')", None),
+    ];
+    assert_eq!(surprises(&cases).await, []);
+}
+
+#[tokio::test]
 async fn a_cast_means_by_a_type_what_a_field_does() {
     let cases = [
         ("cast('3000000000' as integer)", "3000000000"),

@@ -155,3 +155,17 @@ proptest! {
         prop_assert_eq!(back, Vec::from_iter(times.into_iter().map(Some)));
     }
 }
+
+#[tokio::test]
+async fn a_tolerant_mask_takes_loose_spellings_of_days_that_exist() {
+    let mask = || Mask::new("dd/MM/yyyy").tolerant();
+    for (mask, text, expected) in [
+        (mask(), "31/01/2026 or so", Some("2026-01-31 00:00:00")),
+        (mask(), "31/01/26", Some("0026-01-31 00:00:00")),
+        (mask(), "31/02/2026", None),
+        (mask(), "2026-01-31 10:00:00", None),
+        (mask().or_iso(), "2026-01-31 10:00:00.123456789", Some("2026-01-31 10:00:00.123456")),
+    ] {
+        assert_eq!(timestamp(mask, text).await.as_deref(), expected, "{text}");
+    }
+}

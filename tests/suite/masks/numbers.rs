@@ -129,3 +129,25 @@ proptest! {
         prop_assert_eq!(Vec::from_iter(back.iter().flatten().map(|it| it.parse::<f64>().unwrap())), values);
     }
 }
+
+#[tokio::test]
+async fn a_tolerant_mask_takes_loose_digits_but_no_other_text() {
+    let declared = Type::Integer.with_mask(Mask::new("#,##0").tolerant());
+    let found = read(declared, &["1,5", "-2.9", "12 apples"]).await;
+    assert_eq!(found, [Some("15".into()), Some("-2".into()), None]);
+}
+
+#[tokio::test]
+async fn a_mask_rounds_by_its_rule() {
+    for (rule, expected) in [
+        ("half_up", ["0.3", "-0.3", "0.0", "10.0"]),
+        ("down", ["0.2", "-0.2", "0.0", "9.9"]),
+        ("ceiling", ["0.3", "-0.2", "0.1", "10.0"]),
+    ] {
+        for kind in [Type::Number, "decimal".parse().unwrap()] {
+            let (mask, values) =
+                (Mask::new("0.0").rounding(rule), ["0.25", "-0.25", "0.001", "9.99"]);
+            assert_eq!(write(kind, mask, &values).await, expected, "{rule}");
+        }
+    }
+}

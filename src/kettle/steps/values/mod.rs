@@ -1,5 +1,6 @@
 //! Steps that make, convert and test values.
 
+mod calculator;
 mod constants;
 mod mapping;
 mod replacing;
@@ -9,6 +10,7 @@ mod select_values;
 use super::StepType;
 
 pub(super) const TYPES: &[StepType] = &[
+    calculator::CALCULATOR,
     constants::CONSTANT,
     constants::DATA_GRID,
     constants::ROW_GENERATOR,

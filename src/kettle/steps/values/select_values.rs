@@ -12,6 +12,10 @@ pub const SELECT_VALUES: StepType =
         "A name that is given twice gets a number, as in `name_1`.",
         "Spaces around a number or a date are passed over, whatever the field's trim type.",
         "A number that does not fit an Integer is an error, where Kettle gives the nearest limit.",
+        "A BigNumber has 38 digits, 18 of them after the point unless its precision or length \
+         asks for others. Text with more is an error; a Number is rounded.",
+        "A Timestamp keeps microseconds. As a BigNumber it is a count of milliseconds.",
+        "A mask that has no place for the value, as one left from another type, is passed over.",
     ]);
 
 /// The output so far: its fields, and the field of the stream that each comes from.
