@@ -78,6 +78,11 @@ impl Default for Registry {
                 "{ path: events.jsonl, fields: { at: timestamp } }",
             )
             .with_spreadsheets()
+            .builtin::<crate::steps::ReadProperties>(
+                "read_properties",
+                "path",
+                "settings.properties",
+            )
             .builtin::<crate::steps::ListFiles>(
                 "list_files",
                 "path",
@@ -89,12 +94,12 @@ impl Default for Registry {
                 "path",
                 "{ path: accounts.txt, widths: { id: 8, name: 30 } }",
             )
-            .builtin::<WriteJson>("write_json", "path", "report.jsonl")
             .builtin::<crate::steps::WriteText>(
                 "write_text",
-                None,
-                "{ path: list.html, field: item, header: <ul>, footer: </ul> }",
+                "path",
+                "{ path: report.txt, separator: ' | ' }",
             )
+            .builtin::<WriteJson>("write_json", "path", "report.jsonl")
             .with_xml()
             .with_columnar_files()
             .builtin::<Generate>("generate", "rows", "{ rows: 1000, field: id }")

@@ -11,11 +11,13 @@ pub(crate) struct Charset {
     /// `encoding_rs` takes ASCII and Latin-1 for windows-1252, which has more characters.
     last: char,
     has_mark: bool,
+    /// Whether a character that it lacks is written as `?`.
+    pub is_lossy: bool,
 }
 
 impl Default for Charset {
     fn default() -> Self {
-        Self { encoding: UTF_8, last: char::MAX, has_mark: false }
+        Self { encoding: UTF_8, last: char::MAX, has_mark: false, is_lossy: false }
     }
 }
 
@@ -33,7 +35,7 @@ impl Charset {
         if has_mark == Some(true) && !is_utf16 && encoding != UTF_8 {
             return Err(Error::invalid(format!("{name} has no byte-order mark")).about("bom"));
         }
-        Ok(Self { encoding, last, has_mark: has_mark.unwrap_or(is_utf16) })
+        Ok(Self { encoding, last, has_mark: has_mark.unwrap_or(is_utf16), is_lossy: false })
     }
 
     /// What a file with this header starts with.
@@ -68,9 +70,11 @@ impl Charset {
             return Ok(());
         }
         let text = simdutf8::basic::from_utf8(bytes).map_err(|_| char::REPLACEMENT_CHARACTER)?;
-        if let Some(lacking) = text.chars().find(|it| *it > self.last) {
-            return Err(lacking);
-        }
+        let text = match text.chars().find(|it| *it > self.last) {
+            Some(_) if self.is_lossy => &text.replace(|it| it > self.last, "?"),
+            Some(lacking) => return Err(lacking),
+            None => text,
+        };
         let mut to = Vec::new();
         if self.encoding == UTF_16LE {
             to.extend(text.encode_utf16().flat_map(u16::to_le_bytes));
@@ -80,10 +84,15 @@ impl Charset {
             let mut encoder = self.encoding.new_encoder();
             let most = encoder.max_buffer_length_from_utf8_without_replacement(text.len());
             to.reserve(most.expect("a text in memory is far from overflowing"));
-            let (result, _) =
-                encoder.encode_from_utf8_to_vec_without_replacement(text, &mut to, true);
-            if let EncoderResult::Unmappable(lacking) = result {
-                return Err(lacking);
+            let mut rest = text;
+            while let (EncoderResult::Unmappable(lacking), read) =
+                encoder.encode_from_utf8_to_vec_without_replacement(rest, &mut to, true)
+            {
+                if !self.is_lossy {
+                    return Err(lacking);
+                }
+                to.push(b'?');
+                rest = &rest[read..];
             }
         }
         *bytes = to;
@@ -92,7 +101,7 @@ impl Charset {
 
     /// What a checkpoint stores of it, after the other options.
     pub fn describe(&self) -> String {
-        if *self == Self::default() {
+        if (Self { is_lossy: false, ..*self }) == Self::default() {
             return String::new();
         }
         format!(", encoding: {}, bom: {}", self.encoding.name(), self.has_mark)

@@ -362,6 +362,7 @@ impl Destination {
             return Ok(());
         }
         let file_type = Arc::clone(&self.target.file_type);
+        self.target.note_complete(part.as_deref());
         let trailer = file_type.encoder.trailer(&draft.written)?;
         let (mut file, mut scratch) = (draft.end(&trailer)?, None);
         if let Some(conversion) = file_type.encoder.conversion() {

@@ -13,6 +13,7 @@ use super::compression::{Entry, Filling};
 use super::path::{check_packing, split_archive};
 use super::pattern::{WILDCARDS, matching_files};
 use super::s3::{Address, Buckets, Object};
+use super::sieve::{Sieve, Sieved};
 use super::{Compression, Ranges, Seekable, check_format, is_standard_stream};
 use crate::error::{Error, Result};
 use crate::sync::Lock;
@@ -25,6 +26,8 @@ pub(crate) struct Source {
     /// What messages and checkpoints call it.
     pub name: Arc<str>,
     compression: Option<Compression>,
+    /// What its text is passed through.
+    pub(super) sieve: Option<Arc<Sieve>>,
     /// What a pipe gave, once that has been asked for out of order.
     spooled: Arc<Mutex<Option<Ranges>>>,
 }
@@ -43,7 +46,13 @@ pub(super) type Stamp = (u64, Option<SystemTime>);
 impl Source {
     fn new(origin: Origin, name: impl Into<Arc<str>>) -> Self {
         let name = name.into();
-        Self { origin, compression: Compression::split(&name).1, name, spooled: Arc::default() }
+        Self {
+            origin,
+            compression: Compression::split(&name).1,
+            name,
+            sieve: None,
+            spooled: Arc::default(),
+        }
     }
 
     fn file(path: impl Into<PathBuf>) -> Self {
@@ -165,7 +174,11 @@ impl Source {
     /// Its text, [`decoded`].
     pub(super) fn open(&self, encoding: Option<&'static Encoding>) -> Result<Box<dyn Read + Send>> {
         check_format(&self.name, "read", "")?;
-        Ok(Box::new(decoded(self.bytes()?, encoding)))
+        let text = Box::new(decoded(self.bytes()?, encoding));
+        Ok(match &self.sieve {
+            Some(sieve) => Box::new(Sieved::new(sieve, text, &self.name)),
+            None => text,
+        })
     }
 
     /// Its text without the first `offset` bytes. Only plain UTF-8 has them where a seek finds them.
@@ -175,6 +188,7 @@ impl Source {
         encoding: Option<&'static Encoding>,
     ) -> Result<Box<dyn Read + Send>> {
         if self.is_stored_plain()
+            && self.sieve.is_none()
             && let Some(start) = self.start_of_utf8(encoding)?
         {
             return self.stored(start + offset);

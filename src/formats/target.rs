@@ -38,7 +38,11 @@ pub(crate) struct Manner {
     pub appends: bool,
     pub if_empty: IfEmpty,
     pub zipped_extension: Option<String>,
+    pub on_complete: Option<OnComplete>,
 }
+
+/// It is given the path of each file.
+type OnComplete = Arc<dyn Fn(&str) + Send + Sync>;
 
 /// What a step writes if no row comes.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
@@ -113,6 +117,16 @@ impl Target {
             }
             Layout::Parts { .. } => Box::new(Folder::of_parts(Path::new(path), is_durable)?),
         })
+    }
+
+    pub(super) fn note_complete(&self, part: Option<&str>) {
+        match (&self.manner.on_complete, self.layout, part) {
+            (None, ..) | (_, Layout::Stream, _) => {}
+            (Some(note), Layout::Parts { .. }, Some(part)) => {
+                note(&format!("{}/{part}", self.path))
+            }
+            (Some(note), _, named) => note(named.unwrap_or(&self.path)),
+        }
     }
 
     /// Whether a file that starts now gets the header.

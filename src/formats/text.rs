@@ -6,7 +6,7 @@ use encoding_rs::Encoding;
 
 use super::chunks::{Chunk, Chunker, FileChunk, Framing};
 use super::position::Position;
-use super::{Format, Reader, Source, Visit};
+use super::{Format, Reader, Sieve, Source, Visit};
 use crate::error::{Error, Result};
 
 /// A [`Format`] that can resume at an offset, and follow a file as it grows.
@@ -15,6 +15,10 @@ pub(crate) trait TextFormat: Clone + Send + Sync + 'static {
     type File: Send + Sync + 'static;
 
     fn encoding(&self) -> Option<&'static Encoding> {
+        None
+    }
+
+    fn sieve(&self) -> Option<Arc<Sieve>> {
         None
     }
 
@@ -37,6 +41,8 @@ impl<F: TextFormat> Format for F {
     type Reader = TextReader<F>;
 
     fn open(&mut self, source: &Source, from: Position, visit: &Visit) -> Result<Self::Reader> {
+        let source = &mut source.clone();
+        source.sieve = self.sieve();
         let start = Chunker::open(source, self.encoding(), visit)?;
         TextReader::new(self, start, source, from, visit)
     }

@@ -58,6 +58,9 @@ pub(super) struct Format {
     pub encoding: Option<String>,
     /// Of a number as text, as in `half_up`.
     pub rounding: Option<String>,
+    /// The type and the mask that a reader with lazy conversion gave it.
+    pub read_lazily_as: Option<(Kind, Option<String>)>,
+
     pub sorting: Sorting,
 }
 

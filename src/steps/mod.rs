@@ -32,10 +32,11 @@ pub use fields::JavaScript;
 pub use fields::ParseXml;
 pub use fields::Unpivot;
 pub use fields::{Compute, ParseJson, Select, Sequence};
-pub use files::{ArrowCompression, ReadArrow, WriteArrow, WriteText};
+pub use files::{ArrowCompression, ReadArrow, WriteArrow};
 #[cfg(feature = "excel")]
 pub use files::{CellColumn, ReadExcel, WriteCells, WriteExcel};
 pub use files::{Compression, FileFact, FileKind, FileOptions, IfEmpty, IfNone, ListFiles};
+pub use files::{LineRules, LineText, Quoting, ReadProperties, WriteText};
 #[cfg(feature = "parquet")]
 pub use files::{ParquetCompression, ReadParquet, WriteParquet};
 pub use files::{Parts, ReadCsv, ReadFixedWidth, ReadJson, WriteCsv, WriteFixedWidth, WriteJson};

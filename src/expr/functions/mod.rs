@@ -24,6 +24,7 @@ mod conversions;
 mod dates;
 mod documents;
 mod java_patterns;
+mod kettle_files;
 mod kettle_hash;
 mod kettle_strings;
 mod kettle_values;
@@ -49,6 +50,7 @@ const TOPICS: &[&[Function]] = &[
     documents::FUNCTIONS,
     dates::FUNCTIONS,
     java_patterns::FUNCTIONS,
+    kettle_files::FUNCTIONS,
     kettle_hash::FUNCTIONS,
     kettle_strings::FUNCTIONS,
     kettle_values::FUNCTIONS,

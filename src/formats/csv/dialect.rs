@@ -22,6 +22,8 @@ pub(crate) struct Dialect {
     pub trim: Trim,
     /// Whether a quoted value may hold line ends. With `None`, unless its lines look like records.
     pub multiline: Option<bool>,
+    /// How many of a record's first cells only a delimiter ends, and no line end.
+    pub open_cells: usize,
 }
 
 /// Which spaces are no part of a value that is not quoted.
@@ -49,6 +51,7 @@ impl Default for Dialect {
             nulls: Vec::new(),
             trim: Trim::None,
             multiline: None,
+            open_cells: 0,
         }
     }
 }
@@ -83,7 +86,9 @@ impl Dialect {
     pub(super) fn simple(&self) -> Option<Simple> {
         let is_plain = self.escape.is_empty() && self.comment.is_empty() && self.nulls.is_empty();
         match (self.delimiter.as_bytes(), self.quote.as_bytes()) {
-            (&[delimiter], quote @ ([] | [_])) if is_plain && self.trim == Trim::None => {
+            (&[delimiter], quote @ ([] | [_]))
+                if is_plain && self.trim == Trim::None && self.open_cells == 0 =>
+            {
                 Some(Simple { delimiter, quote: quote.first().copied() })
             }
             _ => None,

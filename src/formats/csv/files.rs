@@ -6,6 +6,8 @@ use encoding_rs::Encoding;
 
 use super::chunks::Records;
 use super::dialect::Dialect;
+use super::layout::Lenient;
+use super::lex::Lexer;
 use super::report::Report;
 use super::sniff::{Reading, Window};
 use super::{Layout, parse};
@@ -13,7 +15,7 @@ use crate::error::{Error, Result};
 use crate::formats::chunks::{CTRL_Z, Chunk, Chunker, Framing};
 use crate::formats::header::{Headers, LOOKAHEAD};
 use crate::formats::title::most;
-use crate::formats::{TextFormat, lines};
+use crate::formats::{Sieve, TextFormat, lines};
 
 /// The header is looked for in fewer lines if they are longer than this together.
 const WINDOW_SIZE: usize = 1 << 20;
@@ -26,6 +28,10 @@ pub(crate) struct Options {
     /// Whether a file may show that it has a space after each delimiter.
     pub finds_spaces: bool,
     pub keeps_blank_rows: bool,
+    /// The number of columns, if they go by position and nothing is found out or refused.
+    pub lenient: Option<usize>,
+    pub sieve: Option<Arc<Sieve>>,
+
     pub encoding: Option<&'static Encoding>,
 }
 
@@ -82,6 +88,32 @@ impl Csv {
         }
     }
 
+    fn start_leniently(
+        &self,
+        chunker: &mut Chunker,
+        width: usize,
+    ) -> Result<Option<(File, Chunk)>> {
+        let Options { dialect, keeps_blank_rows, .. } = self.options.clone();
+        let (mut skipped, has_header) =
+            (0..self.headers.skip.unwrap_or(0), self.headers.has_header);
+        let is_dropped =
+            |line: &[u8]| line.is_empty() && !keeps_blank_rows || skipped.next().is_some();
+        if !chunker.skip_lines(is_dropped)? {
+            return Ok(None);
+        }
+        // A header with fewer names than there are columns does not go on in the next line.
+        let header = Dialect { open_cells: 0, ..dialect.clone() };
+        let Some(mut chunk) = chunker.next(Records::new(&dialect))? else { return Ok(None) };
+        if has_header {
+            let mut lexer = Lexer::new(&header);
+            while lexer.next(chunk.text(), true).is_some_and(|cell| !cell.ends_record) {}
+            chunk.skip(lexer.at, lines::count(&chunk.text()[..lexer.at]));
+        }
+        let lenient = Some(Lenient::new(&chunker.name));
+        let layout = Layout { dialect, width, widest: width, keeps_blank_rows, lenient };
+        Ok(Some((File { layout, cells: (0..width).collect(), report: None }, chunk)))
+    }
+
     /// Whether all its columns are known, and one row has shown how they are written.
     fn is_settled(&self, reading: &Reading) -> bool {
         let (known, mut rows) = (self.headers.known(), reading.table());
@@ -98,7 +130,14 @@ impl TextFormat for Csv {
         self.options.encoding
     }
 
+    fn sieve(&self) -> Option<Arc<Sieve>> {
+        self.options.sieve.clone()
+    }
+
     fn start(&mut self, chunker: &mut Chunker) -> Result<Option<(File, Chunk)>> {
+        if let Some(width) = self.options.lenient {
+            return self.start_leniently(chunker, width);
+        }
         let Some(dialect) = self.skip(chunker)? else { return Ok(None) };
         let (name, has_header) = (Arc::clone(&chunker.name), self.headers.has_header);
         if has_header && lines::split(chunker.peek_lines(0)?.0).take(1).any(|it| it.0.contains(&0))
@@ -141,7 +180,8 @@ impl TextFormat for Csv {
         });
         let widest = row.cells.len().max(usual.unwrap_or(0));
         let keeps_blank_rows = self.options.keeps_blank_rows;
-        let layout = Layout { dialect: reading.dialect, width, widest, keeps_blank_rows };
+        let layout =
+            Layout { dialect: reading.dialect, width, widest, keeps_blank_rows, lenient: None };
         Ok(Some((File { layout, cells: header.cells, report: Some(Report::new(name)) }, chunk)))
     }
 

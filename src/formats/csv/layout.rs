@@ -1,5 +1,7 @@
 //! What the records of one file look like.
 
+use std::sync::{Arc, Once};
+
 use memchr::memmem;
 
 use super::dialect::{Dialect, Trim};
@@ -16,6 +18,29 @@ pub(super) struct Layout {
     pub widest: usize,
     /// Whether a record of only delimiters is a row of nulls.
     pub keeps_blank_rows: bool,
+    pub lenient: Option<Lenient>,
+}
+
+/// For a file in which every record is a row, whatever it lacks or has besides. Only an empty line
+/// is blank there, and `""` is null.
+pub(super) struct Lenient {
+    file: Arc<str>,
+    warning: Once,
+}
+
+impl Lenient {
+    pub fn new(file: &Arc<str>) -> Self {
+        Self { file: Arc::clone(file), warning: Once::new() }
+    }
+
+    pub fn warn_of_bytes(&self) {
+        self.warning.call_once(|| {
+            tracing::warn!(
+                "{}: bytes that are not UTF-8 are read as \u{fffd}; set the encoding",
+                self.file
+            );
+        });
+    }
 }
 
 impl Layout {

@@ -45,7 +45,8 @@ pub(super) struct Lexer<'a> {
     pub at: usize,
     /// How far the end of that cell has been looked for in vain.
     searched: usize,
-    starts_record: bool,
+    /// How many cells of its record come before that one.
+    cell: usize,
     /// Whether the rest of this line follows an unclosed quote, and is taken as it stands.
     is_literal: bool,
     pub is_multiline: bool,
@@ -58,15 +59,7 @@ impl<'a> Lexer<'a> {
             symbol.bytes().take(1).for_each(|first| stops[usize::from(first)] = true);
         }
         let is_multiline = dialect.multiline != Some(false);
-        Self {
-            dialect,
-            stops,
-            at: 0,
-            searched: 0,
-            starts_record: true,
-            is_literal: false,
-            is_multiline,
-        }
+        Self { dialect, stops, at: 0, searched: 0, cell: 0, is_literal: false, is_multiline }
     }
 
     /// The next cell of a text that ends with a line end. Unless `is_all`, it gives `None` for a
@@ -74,7 +67,7 @@ impl<'a> Lexer<'a> {
     #[inline]
     pub fn next(&mut self, text: &[u8], is_all: bool) -> Option<Span> {
         let rest = text.get(self.at..).filter(|rest| !rest.is_empty())?;
-        if self.starts_record && self.dialect.is_comment(rest) {
+        if self.cell == 0 && self.dialect.is_comment(rest) {
             let end = self.at + memchr::memchr2(b'\r', b'\n', rest).unwrap_or(rest.len());
             return Some(self.finish(text, self.at..end, end, Kind::Comment));
         }
@@ -94,7 +87,20 @@ impl<'a> Lexer<'a> {
             }
             self.searched = 0;
         }
-        let (stop, kind) = self.plain(text, from, flaw.is_none() && !self.is_literal);
+        let has_escapes = flaw.is_none() && !self.is_literal;
+        let (mut stop, kind) = self.plain(text, from, has_escapes);
+        // An empty line is still a record of its own.
+        if self.cell < self.dialect.open_cells
+            && has_escapes
+            && (self.cell > 0 || line_end(rest) == 0)
+        {
+            while let length @ 1.. = line_end(&text[stop..]) {
+                if is_all && stop + length == text.len() {
+                    break;
+                }
+                stop = self.plain(text, stop + length, true).0;
+            }
+        }
         if stop == text.len() && !is_all {
             self.searched = stop;
             return None;
@@ -168,7 +174,7 @@ impl<'a> Lexer<'a> {
         let line_end = line_end(&text[stop..]);
         let ends_record = line_end > 0 || stop == text.len();
         self.at = stop + if ends_record { line_end } else { self.dialect.delimiter.len() };
-        (self.searched, self.starts_record) = (0, ends_record);
+        (self.searched, self.cell) = (0, if ends_record { 0 } else { self.cell + 1 });
         self.is_literal &= !ends_record;
         Span { bytes, kind, ends_record }
     }

@@ -21,7 +21,8 @@ pub(crate) struct Messages {
 impl Messages {
     pub fn new(dialect: &Dialect, plans: &Arc<[ColumnPlan]>, schema: &SchemaRef) -> Self {
         let (dialect, width) = (Dialect { multiline: Some(true), ..dialect.clone() }, plans.len());
-        let layout = Layout { dialect, width, widest: width, keeps_blank_rows: true };
+        let layout =
+            Layout { dialect, width, widest: width, keeps_blank_rows: true, lenient: None };
         let file = File { layout, cells: (0..width).collect(), report: None };
         Self { parser: Parser::new(plans, schema), file: Arc::new(file) }
     }

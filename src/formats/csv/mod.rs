@@ -29,3 +29,4 @@ pub(crate) use messages::Messages;
 pub(crate) use parse::Parser;
 pub(crate) use sample::observe;
 pub(crate) use write::Writer;
+pub(super) use write::append_if_plain;

@@ -16,6 +16,7 @@ use crate::error::{Error, Result};
 use crate::formats::charset::not_utf8;
 use crate::formats::chunks::Lines;
 use crate::formats::{self, ColumnPlan, Reject, strings};
+use crate::row::parse::Text;
 use crate::row::{Type, Value, batch};
 
 pub(crate) struct Parser {
@@ -23,6 +24,8 @@ pub(crate) struct Parser {
     /// The needed columns.
     schema: SchemaRef,
     splitter: Splitter,
+    /// For some columns, the word for null.
+    pub null_words: Vec<Option<String>>,
 }
 
 impl Parser {
@@ -31,6 +34,7 @@ impl Parser {
             columns: Arc::clone(columns),
             schema: Arc::clone(schema),
             splitter: Splitter::default(),
+            null_words: Vec::new(),
         }
     }
 }
@@ -53,7 +57,11 @@ impl formats::Parser<FileChunk> for Parser {
         for (position, (column, &offset)) in self.columns.iter().zip(&chunk.file.cells).enumerate()
         {
             let mut failures = Vec::new();
-            let array = parse_column(column, &table, offset, offset + 1 == width, &mut failures);
+            let (cells, rows) = (table.column(offset, offset + 1 == width), table.rows.len());
+            let array = column.is_parsed().then(|| match self.null_words.get(position) {
+                Some(Some(word)) => parse_but(word, column, cells, rows, &mut failures),
+                _ => parse_column(column, cells, rows, &mut failures),
+            });
             arrays.extend(array.filter(|_| column.is_needed));
             failures.into_iter().for_each(|row| misfits.entry(row).or_default().push(position));
         }
@@ -97,21 +105,35 @@ impl formats::Parser<FileChunk> for Parser {
 
 fn parse_column(
     plan: &ColumnPlan,
-    table: &Table,
-    offset: usize,
-    is_last: bool,
+    cells: Cells,
+    rows: usize,
     failures: &mut Vec<usize>,
-) -> Option<ArrayRef> {
-    let (cells, rows) = (table.column(offset, is_last), table.rows.len());
-    plan.is_parsed().then(|| match plan.kind {
-        Type::String => strings(cells, rows),
+) -> ArrayRef {
+    match plan.kind {
+        Type::String => strings(cells, rows, |_| false),
         _ => plan.parse(
             rows,
             #[inline(always)]
             move |row| cells.bare(row),
             failures,
         ),
-    })
+    }
+}
+
+/// Like [`parse_column`], where `word` is null, in any letter case and with any spaces after it.
+fn parse_but(
+    word: &str,
+    plan: &ColumnPlan,
+    cells: Cells,
+    rows: usize,
+    failures: &mut Vec<usize>,
+) -> ArrayRef {
+    let word = word.as_bytes().trim_ascii_end();
+    let is_null = |row| cells.bare(row).bytes().trim_ascii_end().eq_ignore_ascii_case(word);
+    if plan.kind == Type::String {
+        return strings(cells, rows, is_null);
+    }
+    plan.parse(rows, |row| if is_null(row) { Text::new(b"") } else { cells.bare(row) }, failures)
 }
 
 /// A cell of a rejected record. If it has too many, the last column holds all that are left.
@@ -150,14 +172,14 @@ pub(super) fn explain(flaw: Flaw, count: usize, width: usize) -> Error {
     Error::new(what).with_code("layout").help(advice)
 }
 
-fn strings(cells: Cells, rows: usize) -> ArrayRef {
+fn strings(cells: Cells, rows: usize, is_null: impl Fn(usize) -> bool) -> ArrayRef {
     // SAFETY: the records of `rows` are UTF-8, and cells are cut and unquoted only between characters.
     #[expect(unsafe_code)]
     unsafe {
         strings::column(
             rows,
             #[inline(always)]
-            move |row| cells.string(row),
+            move |row| if is_null(row) { strings::Cell::Null } else { cells.string(row) },
         )
     }
 }

@@ -1,5 +1,6 @@
 //! Rewrites a chunk of any dialect into the one form that a table reads.
 
+use std::borrow::Cow;
 use std::ops::Range;
 
 use super::Layout;
@@ -62,7 +63,15 @@ impl Rewritten {
         while let Some(span) = lexer.next(source, true) {
             self.starts.push(self.text.len() as u32);
             self.origins.push(std::mem::replace(&mut origin, lexer.at) as u32);
-            let cell = &source[span.bytes];
+            let mut cell = Cow::Borrowed(&source[span.bytes]);
+            if let Some(lenient) = &layout.lenient
+                && !cell.is_ascii()
+                && let Cow::Owned(mended) = String::from_utf8_lossy(&cell)
+            {
+                lenient.warn_of_bytes();
+                cell = mended.into_bytes().into();
+            }
+            let cell = &*cell;
             match span.kind {
                 Kind::Plain | Kind::Escaped if dialect.is_null(cell) => {}
                 Kind::Quoted | Kind::Escaped => {
@@ -77,6 +86,11 @@ impl Rewritten {
             if span.ends_record {
                 break;
             }
+        }
+        while layout.lenient.is_some() && self.starts.len() < first + layout.width {
+            self.starts.push(self.text.len() as u32);
+            self.origins.push(lexer.at as u32);
+            self.text.push(b',');
         }
         (first..self.starts.len(), kind)
     }

@@ -38,35 +38,40 @@ impl Splitter {
         let Self { starts, rows, rewritten } = self;
         rows.clear();
         let table = |text, quote, starts, origins| {
-            let (broken, blank) = Default::default();
-            Table { text, quote, starts, source, origins, rows: &[], broken, blank }
+            let (broken, blank, has_empty) = (Vec::new(), Vec::new(), layout.lenient.is_none());
+            Table { text, quote, starts, source, origins, rows: &[], broken, blank, has_empty }
         };
-        let Some((simple, counts)) = scanned else {
-            rewritten.fill(source, layout);
-            let Rewritten { text, starts, origins, records } = &*rewritten;
-            let mut table = table(text, MARK, starts, origins);
-            for (record, kind) in records {
-                sort(&mut table, rows, record.clone(), *kind, layout, is_utf8);
+        if let Some((simple, counts)) = scanned {
+            let (starts, width) = (&starts[..=counts.cells], layout.width);
+            let mut table = table(chunk.padded(), simple.quote.unwrap_or(MARK), starts, starts);
+            let is_row = |first: usize| {
+                let record = &source[starts[first] as usize..starts[first + width] as usize];
+                let may_be_blank = record[0] <= b' ' || record[0] == simple.delimiter;
+                record.ends_with(b"\n") && !(may_be_blank && layout.dialect.is_blank(record))
+            };
+            if is_utf8
+                && counts.cells == counts.records * width
+                && (0..counts.cells).step_by(width).all(is_row)
+            {
+                rows.extend((0..counts.records as u32).map(|record| record * width as u32));
+                return Table { rows, ..table };
             }
-            return Table { rows, ..table };
-        };
-
-        let (starts, width) = (&starts[..=counts.cells], layout.width);
-        let mut table = table(chunk.padded(), simple.quote.unwrap_or(MARK), starts, starts);
-        let is_row = |first: usize| {
-            let record = &source[starts[first] as usize..starts[first + width] as usize];
-            let may_be_blank = record[0] <= b' ' || record[0] == simple.delimiter;
-            record.ends_with(b"\n") && !(may_be_blank && layout.dialect.is_blank(record))
-        };
-        if is_utf8
-            && counts.cells == counts.records * width
-            && (0..counts.cells).step_by(width).all(is_row)
-        {
-            rows.extend((0..counts.records as u32).map(|record| record * width as u32));
-        } else {
-            for record in records(source, starts) {
-                sort(&mut table, rows, record, Kind::Plain, layout, is_utf8);
+            // Only rewriting can add cells, or mend them.
+            let is_whole = |record: Range<usize>| {
+                record.len() >= width || !layout.keeps_blank_rows && table.raw(record).is_empty()
+            };
+            if layout.lenient.is_none() || is_utf8 && records(source, starts).all(is_whole) {
+                for record in records(source, starts) {
+                    sort(&mut table, rows, record, Kind::Plain, layout, is_utf8);
+                }
+                return Table { rows, ..table };
             }
+        }
+        rewritten.fill(source, layout);
+        let Rewritten { text, starts, origins, records } = &*rewritten;
+        let mut table = table(text, MARK, starts, origins);
+        for (record, kind) in records {
+            sort(&mut table, rows, record.clone(), *kind, layout, is_utf8);
         }
         Table { rows, ..table }
     }
@@ -161,6 +166,10 @@ fn sort(
     is_utf8: bool,
 ) {
     let text = table.raw(record.clone());
+    if layout.lenient.is_some() {
+        let is_row = kind != Kind::Comment && (layout.keeps_blank_rows || !text.is_empty());
+        return rows.extend(is_row.then_some(record.start as u32));
+    }
     let is_empty = |cell| table.value(cell).is_none_or(|text| text.trim_ascii().is_empty());
     let fits = layout.fits(record.len()) && (record.start + layout.width..record.end).all(is_empty);
     let is_kept = fits && (layout.width == 1 || layout.keeps_blank_rows);

@@ -23,6 +23,8 @@ pub(super) struct Table<'a> {
     pub broken: Vec<(Range<usize>, Flaw)>,
     /// The first cell of each record that was passed over for having only delimiters.
     pub blank: Vec<usize>,
+    /// Whether `""` is an empty string, and not null.
+    pub has_empty: bool,
 }
 
 impl<'a> Table<'a> {
@@ -34,7 +36,14 @@ impl<'a> Table<'a> {
     /// The cells at `offset` in each sound record. `is_last` says whether they may end it.
     pub fn column(&self, offset: usize, is_last: bool) -> Cells<'a> {
         let starts = self.starts.get(offset..).unwrap_or_default();
-        Cells { text: self.text, starts, rows: self.rows, quote: self.quote, is_last }
+        Cells {
+            text: self.text,
+            starts,
+            rows: self.rows,
+            quote: self.quote,
+            is_last,
+            has_empty: self.has_empty,
+        }
     }
 
     /// What a cell says; `None` if it is empty and not quoted.
@@ -64,6 +73,7 @@ pub(super) struct Cells<'a> {
     rows: &'a [u32],
     quote: u8,
     is_last: bool,
+    has_empty: bool,
 }
 
 impl<'a> Cells<'a> {
@@ -84,6 +94,7 @@ impl<'a> Cells<'a> {
         match self.raw_at(self.rows[row] as usize) {
             raw if raw.len == 0 => Cell::Null,
             raw if raw.rest[0] != self.quote => Cell::InChunk(raw),
+            raw if raw.len == 2 && !self.has_empty => Cell::Null,
             _ => match undoubled(self.bare(row).bytes(), self.quote) {
                 Cow::Owned(text) => Cell::Rewritten(text),
                 Cow::Borrowed(_) => Cell::InChunk(self.bare(row)),

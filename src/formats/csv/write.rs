@@ -213,7 +213,7 @@ fn has_delimiter(text: &[u8]) -> bool {
 
 /// Checks and copies a short string a whole vector at a time, if it needs no quotes.
 #[inline(always)]
-fn append_if_plain(
+pub(in crate::formats) fn append_if_plain(
     strings: &StringViewArray,
     row: usize,
     symbols: [u8; 2],

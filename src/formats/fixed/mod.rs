@@ -23,7 +23,7 @@ pub(crate) struct FixedWidth {
     pub encoding: Option<&'static Encoding>,
 }
 
-struct WholeLines;
+pub(super) struct WholeLines;
 
 /// The widths of the option `widths`, if they are within the limits.
 pub(crate) fn widths(named: &IndexMap<String, u32>) -> Result<Vec<usize>> {

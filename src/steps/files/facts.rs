@@ -42,7 +42,9 @@ pub enum FileFact {
     Readable,
     /// Whether its permissions let anyone write it.
     Writable,
-    /// All that it holds, up to 512 MiB.
+    /// How many files and folders a folder holds.
+    Children,
+    /// All that a file holds, up to 512 MiB.
     Bytes,
     /// The same as text.
     Text,
@@ -65,7 +67,7 @@ impl FileFact {
             Self::Path | Self::Name | Self::Folder | Self::Extension | Self::Type | Self::Text => {
                 Type::String
             }
-            Self::Size | Self::Lines => Type::Integer,
+            Self::Size | Self::Children | Self::Lines => Type::Integer,
             Self::Modified => Type::Timestamp,
             Self::Hidden | Self::Readable | Self::Writable | Self::Unterminated => Type::Boolean,
             Self::Bytes => Type::Binary,
@@ -95,6 +97,7 @@ impl FileFact {
             // Opening a pipe would wait for its writer.
             Self::Readable => (!metadata.is_file() || File::open(path).is_ok()).into(),
             Self::Writable => (!metadata.permissions().readonly()).into(),
+            Self::Children => fs::read_dir(path).ok().map(|it| it.count() as i64).into(),
             _ if !metadata.is_file() => Value::Null,
             Self::Size => Value::Integer(metadata.len() as i64),
             Self::Bytes => Value::Binary(bytes(path).map_err(failure)?.into()),

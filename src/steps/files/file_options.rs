@@ -1,5 +1,7 @@
 //! The `file` option of the steps that write files.
 
+use std::sync::Arc;
+
 use arrow::array::TimestampMicrosecondArray;
 use indexmap::IndexMap;
 use schemars::JsonSchema;
@@ -9,7 +11,8 @@ use crate::error::{Error, Result, every};
 use crate::formats::{IfEmpty, Manner};
 use crate::row::format::Column;
 use crate::row::{Mask, Type, types};
-use crate::step::{Binder, Setting};
+use crate::step::{Binder, FileKind, ResultFile, Setting};
+use crate::sync::Lock;
 
 /// How a step names its files, what it puts in them, and when they appear.
 ///
@@ -42,6 +45,8 @@ pub struct FileOptions {
     columns: IndexMap<String, String>,
     /// The extension of the file inside a zip archive. By default, that of the format.
     zipped_extension: Option<String>,
+    /// Whether each file is added to the results of the job.
+    result: bool,
 }
 
 /// How rows are divided between files that they name, or that are numbered.
@@ -120,6 +125,11 @@ impl FileOptions {
         Self { zipped_extension: Some(extension.into()), ..self }
     }
 
+    /// Adds each file to the [results](crate::job::Results) of the job.
+    pub fn result(self) -> Self {
+        Self { result: true, ..self }
+    }
+
     pub(super) fn names_files(&self) -> bool {
         self.suffix.is_some() || self.rows.is_some() || self.path_field.is_some()
     }
@@ -141,7 +151,14 @@ impl FileOptions {
     }
 
     pub(super) fn manner(&self, binder: &Binder) -> Result<Manner> {
+        let link = binder.link();
+        let origin = binder.part_of.as_ref().map_or(&binder.name, |(name, _)| name).to_string();
+        let is_wanted = self.result && link.frame.caller.is_some();
+        let note = move |path: &str| {
+            link.made.locked().files.add(ResultFile::new(path, FileKind::General, &origin));
+        };
         Ok(Manner {
+            on_complete: is_wanted.then(|| Arc::new(note) as _),
             is_early: self.early,
             appends: self.append,
             if_empty: if self.path_field.is_some() { IfEmpty::Nothing } else { self.if_empty },

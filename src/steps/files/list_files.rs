@@ -28,7 +28,7 @@ use crate::step::{Binder, Bound, Ports, Reads, StepConfig};
 pub struct ListFiles {
     /// A folder or a file. It is never a pattern.
     path: Option<String>,
-    /// A regular expression that a whole name must match, such as `.*\.csv`.
+    /// A regular expression, in Java's syntax, that a whole name must match, such as `.*\.csv`.
     include: Option<String>,
     /// One that it must not match.
     exclude: Option<String>,
@@ -46,7 +46,7 @@ pub struct ListFiles {
     if_none: Option<IfNone>,
     /// The fields to give, each with what it tells, as in `{ file: path, bytes: size }`. By default
     /// `path`, `name`, `folder`, `type`, `size` and `modified`. The others are `extension`,
-    /// `hidden`, `readable` and `writable`, and of the content `bytes`, `text`, `lines` and
+    /// `hidden`, `readable`, `writable` and `children`, and of the content `bytes`, `text`, `lines` and
     /// `unterminated`.
     fields: IndexMap<String, FileFact>,
     /// That of `text`, such as `windows-1252`. By default UTF-8, or what a byte-order mark says.

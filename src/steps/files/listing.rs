@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex};
 use arrow::array::{RecordBatch, UInt32Array};
 use arrow::compute::take;
 use arrow::datatypes::{Schema, SchemaRef};
-use regex::Regex;
+
 use tokio::task::spawn_blocking;
 
 use super::facts::{Content, FileFact};
@@ -18,6 +18,7 @@ use crate::formats::{Listed, Listing};
 use crate::row::{BatchBuilder, Value, batch};
 use crate::step::{Flow, Input, Output, Step};
 use crate::sync::Lock;
+use crate::text::Pattern;
 
 /// An option's text, or the position of the field that has it.
 pub(super) enum Given {
@@ -29,7 +30,7 @@ pub(super) enum Given {
 pub(super) struct Names {
     given: Given,
     /// The last one that was compiled.
-    compiled: Mutex<Option<(String, Arc<Regex>)>>,
+    compiled: Mutex<Option<(String, Arc<Pattern>)>>,
 }
 
 pub(super) struct Search {
@@ -90,13 +91,13 @@ impl Names {
         Ok(names)
     }
 
-    fn compile(&self, text: String) -> Result<Option<Arc<Regex>>> {
+    fn compile(&self, text: String) -> Result<Option<Arc<Pattern>>> {
         let mut last = self.compiled.locked();
         if text.is_empty() {
             return Ok(None);
         }
         if last.as_ref().is_none_or(|(last, _)| *last != text) {
-            let pattern = Regex::new(&format!("^(?:{text})$")).map_err(Error::invalid)?;
+            let pattern = Pattern::whole(&text)?;
             *last = Some((text, Arc::new(pattern)));
         }
         Ok(last.as_ref().map(|(_, pattern)| Arc::clone(pattern)))
@@ -116,8 +117,8 @@ impl Search {
             [&self.include, &self.exclude].map(|names| names.compile(names.given.at(rows, row)));
         let (include, exclude) = (include?, exclude?);
         let picks = |name: &str| {
-            let is_included = include.as_ref().is_none_or(|it| it.is_match(name));
-            Ok(is_included && !exclude.as_ref().is_some_and(|it| it.is_match(name)))
+            let is_included = include.as_ref().map_or(Ok(true), |it| it.is_match(name))?;
+            Ok(is_included && !exclude.as_ref().map_or(Ok(false), |it| it.is_match(name))?)
         };
         let has_pattern = include.is_some() || exclude.is_some();
         let own = if path.is_empty() { None } else { Listed::at(Path::new(&path))? };

@@ -7,6 +7,7 @@ mod facts;
 mod file_options;
 mod finding;
 mod gathering;
+mod line_rules;
 mod list_files;
 mod listed;
 mod listing;
@@ -22,6 +23,7 @@ mod read_fixed_width;
 mod read_json;
 #[cfg(feature = "parquet")]
 mod read_parquet;
+mod read_properties;
 #[cfg(feature = "xml")]
 mod read_xml;
 mod reading;
@@ -46,10 +48,12 @@ mod writing;
 pub use crate::formats::columnar::ipc::ArrowCompression;
 #[cfg(feature = "parquet")]
 pub use crate::formats::columnar::parquet::ParquetCompression;
+pub use crate::formats::plain::Quoting;
 pub use crate::formats::{Compression, FileKind, IfEmpty};
 pub use facts::FileFact;
 pub use file_options::FileOptions;
 pub(super) use finding::Finder;
+pub use line_rules::{LineRules, LineText};
 pub use list_files::{IfNone, ListFiles};
 pub(super) use listed::sources;
 pub(crate) use masks::DeclaredMasks;
@@ -62,6 +66,7 @@ pub use read_fixed_width::ReadFixedWidth;
 pub use read_json::ReadJson;
 #[cfg(feature = "parquet")]
 pub use read_parquet::ReadParquet;
+pub use read_properties::ReadProperties;
 #[cfg(feature = "xml")]
 pub use read_xml::ReadXml;
 pub use write_arrow::WriteArrow;

@@ -1,14 +1,16 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use indexmap::IndexMap;
 
-use super::expanded;
 use super::opening::table_columns;
 use super::settings::reader;
-use crate::error::{Result, every};
+use super::{LineRules, expanded};
+use crate::error::{Error, Result, every};
 use crate::formats::csv::{self, Csv, Dialect, Options, Parser, Trim};
 use crate::formats::header::Headers;
 use crate::formats::{self, Evidence, Sample};
+use crate::row::types;
 use crate::step::{Binder, Bound, Ports, Setting, StepConfig};
 
 reader! {
@@ -58,6 +60,22 @@ reader! {
         /// Whether a line of only delimiters is a row of nulls. By default it is skipped and reported.
         #[serde(default)]
         keep_blank_rows: bool,
+                /// For some fields, a word that means null, in any letter case and with any spaces after it.
+        /// `""` stands for only spaces.
+        #[serde(default)]
+        null_words: IndexMap<String, String>,
+        /// Whether to take every record as it comes. The columns are then those under `fields`, by
+        /// position, and nothing is found out: values that a record lacks are null, those that it has
+        /// besides are dropped, and `""` is null too. With `delimiter: none`, a line is one value.
+        #[serde(default)]
+        lenient: bool,
+        /// With `lenient`: whether a record goes on over line ends until it has reached its last
+        /// column, also outside quotes.
+        #[serde(default)]
+        bare_line_ends: bool,
+        /// With `lenient`: which lines are records, as in
+        /// `{ header: 2, footer: 1, drop: [{ text: Page }] }`.
+        lines: Option<LineRules>,
         /// Such as `windows-1252`. By default UTF-8, or what a byte-order mark says.
         encoding: Option<String>,
     }
@@ -125,6 +143,31 @@ impl ReadCsv {
         Self { keep_blank_rows: true, ..self }
     }
 
+    /// Sets the word that means null in one field.
+    #[must_use]
+    pub fn null_word(mut self, field: impl Into<String>, word: impl Into<String>) -> Self {
+        self.null_words.insert(field.into(), word.into());
+        self
+    }
+
+    /// Takes the declared columns by position, and every record as it comes.
+    #[must_use]
+    pub fn lenient(self) -> Self {
+        Self { lenient: true, ..self }
+    }
+
+    /// Lets a record of a [lenient](Self::lenient) reader go on until it has reached its last column.
+    #[must_use]
+    pub fn bare_line_ends(self) -> Self {
+        Self { bare_line_ends: true, ..self }
+    }
+
+    /// Says which lines are the records of a [lenient](Self::lenient) reader.
+    #[must_use]
+    pub fn lines(self, rules: LineRules) -> Self {
+        Self { lines: Some(rules), ..self }
+    }
+
     /// Sets the encoding, such as `windows-1252`.
     #[must_use]
     pub fn encoding(self, name: impl Into<String>) -> Self {
@@ -136,22 +179,51 @@ impl ReadCsv {
             binder,
             [&self.delimiter, &self.quote, &self.escape, &self.comment, &self.encoding],
         )?;
-        let dialect = Dialect {
+        let mut dialect = Dialect {
             comment: comment.map_or(Ok(String::new()), |it| csv::symbol("comment", &it))?,
             nulls: every(self.nulls.iter().map(|null| binder.expand(null)))?,
             trim: if self.trim == Some(true) { Trim::Both } else { Trim::None },
             multiline: self.multiline,
             ..Dialect::new([delimiter, quote, escape])?
         };
+        let mut skip = self.skip.as_ref().map(|skip| binder.setting(skip)).transpose()?;
+        let mut sieve = None;
+        if self.lenient {
+            self.make_lenient(&mut dialect)?;
+            if let Some(rules) = &self.lines {
+                let skip = skip.take().unwrap_or(0);
+                sieve = Some(Arc::new(rules.bind(binder, skip, self.keep_blank_rows)?));
+            }
+        } else if self.bare_line_ends || self.lines.is_some() {
+            return Err(Error::invalid("`lines` and `bare_line_ends` need `lenient: true`"));
+        }
         let options = Options {
             dialect,
             finds_spaces: self.trim.is_none(),
             keeps_blank_rows: self.keep_blank_rows,
+            lenient: self.lenient.then_some(self.fields.len()),
+            sieve,
             encoding: encoding.map_or(Ok(None), |name| formats::encoding(&name))?,
         };
-        let skip = self.skip.as_ref().map(|skip| binder.setting(skip)).transpose()?;
         let headers = Headers::new(self.header, skip, self.fields.keys().cloned().collect());
         Ok(Csv { options, headers })
+    }
+
+    fn make_lenient(&self, dialect: &mut Dialect) -> Result<()> {
+        if self.fields.is_empty() {
+            return Err(Error::invalid("`lenient` needs `fields`").about("lenient"));
+        }
+        if self.follow && self.lines.is_some() {
+            return Err(Error::invalid("with `lines`, files cannot be followed").about("follow"));
+        }
+        match &*dialect.delimiter {
+            "" => dialect.delimiter = ",".into(),
+            "none" => dialect.delimiter = "\n".into(),
+            _ => {}
+        }
+        dialect.multiline.get_or_insert(true);
+        dialect.open_cells = if self.bare_line_ends { self.fields.len() - 1 } else { 0 };
+        Ok(())
     }
 
     /// Blocks.
@@ -181,8 +253,24 @@ impl StepConfig for ReadCsv {
     async fn bind(&self, binder: &mut Binder) -> Result<Bound> {
         let (config, format) = (self.clone(), self.format(binder)?);
         let observe = move |path: &str, sample: &mut Sample<Csv>| config.observe(path, sample);
-        let opened = self.settings().open(binder, format, observe).await?;
+        let mut opened = self.settings().open(binder, format, observe).await?;
+        if self.lenient && !binder.has_error_hop {
+            // Nothing would come of a value that does not fit, in a column that is not used.
+            Arc::make_mut(&mut opened.plans)
+                .iter_mut()
+                .for_each(|it| it.is_declared = it.is_needed);
+        }
+        let mut null_words = vec![None; opened.plans.len()];
+        let columns = types::schema_of(opened.plans.iter().map(|it| Arc::clone(&it.field)))?;
+        let position = types::positions(&columns);
+        for (name, word) in binder.expand_each(&self.null_words)? {
+            null_words[position(&name)?] = Some(word);
+        }
         let (plans, schema) = (Arc::clone(&opened.plans), Arc::clone(&opened.schema));
-        opened.bind(move || Parser::new(&plans, &schema))
+        opened.bind(move || {
+            let mut parser = Parser::new(&plans, &schema);
+            parser.null_words.clone_from(&null_words);
+            parser
+        })
     }
 }

@@ -72,7 +72,7 @@ fn bind(
     if let Some(parts) = parts {
         let is_plain = !manner.is_early && !manner.appends && manner.if_empty == IfEmpty::Header;
         if file.names_files() || !is_plain {
-            let error = Error::invalid("with `parts`, `file` can have only `columns`");
+            let error = Error::invalid("with `parts`, `file` can have only `columns` and `result`");
             return Err(error.about("file"));
         }
         (layout, by, file_type.compression) = parts.bind(binder)?;

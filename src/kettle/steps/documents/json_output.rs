@@ -33,12 +33,11 @@ async fn json_output(step: &mut Lowering<'_>, xml: Xml<'_>) -> Result<()> {
     let mut options = json!({ "encoding": xml.given("encoding").map(|it| xml.template_of(it)) });
     let (start, end) = (format!("{{{}[", key(&xml.value("jsonBloc"))), "]}");
     let (input, objects) = (step.fields().list.clone(), objects(step, xml)?);
-    options["field"] = "json".into();
-    options["separator"] = "".into();
+    options["line_end"] = "".into();
     if !has_field && !files.appends {
         let columns = [("json".to_owned(), step.temporary(objects).await?.name)].into();
-        (options["header"], options["footer"]) = (verbatim(&start).into(), end.into());
-        options["separator"] = ",".into();
+        (options["header"], options["end"]) = (verbatim(&start).into(), end.into());
+        options["between"] = ",".into();
         // A file without rows cannot be left blank.
         files.if_empty = if files.if_empty == "blank" { "header" } else { files.if_empty };
         return files.write(step, "write_text", options, columns).await;

@@ -126,9 +126,9 @@ async fn xml_output(step: &mut Lowering<'_>, xml: Xml<'_>) -> Result<()> {
         header += "\"";
     }
     let options = json!({
-        "field": "xml",
+
         "header": verbatim(&(header + ">\n")),
-        "footer": verbatim(&format!("</{root}>\n")),
+        "end": verbatim(&format!("</{root}>\n")),
         "encoding": Some(encoding).filter(|it| *it != "UTF-8"),
     });
     files.write(step, "write_text", options, columns).await

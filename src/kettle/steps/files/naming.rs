@@ -3,7 +3,7 @@
 use indexmap::IndexMap;
 use serde_json::{Value as Json, json};
 
-use super::selection::{local_path, merged};
+use super::selection::{expanded, local_path, merged, set};
 use crate::error::{Error, Result};
 use crate::kettle::lowering::Lowering;
 use crate::kettle::xml::{Xml, verbatim};
@@ -94,7 +94,8 @@ impl<'a> OutputFiles<'a> {
             if columns.is_empty() {
                 columns.extend(step.fields().names().into_iter().map(|it| (it.clone(), it)));
             }
-            field = Some(step.temporary(local_path(self.xml, &step.field(name)?)?).await?.name);
+            let named = expanded(step, self.xml, &step.field(name)?.value, false)?;
+            field = Some(step.temporary(local_path(self.xml, &named)?).await?.name);
         } else if self.name.is_empty() {
             self.xml.report("file/name", Error::not_known_yet("the step names no file"));
         } else {
@@ -103,8 +104,9 @@ impl<'a> OutputFiles<'a> {
                 path += &std::mem::take(&mut suffix);
             }
         }
-        let mut file = json!({
+        let file = json!({
             "early": true,
+        "result": self.xml.flag("file/add_to_result_filenames|add_to_result_filenames|file/addtoresult|addtoresult").then_some(true),
             "append": self.appends.then_some(true),
             "if_empty": Some(self.if_empty).filter(|it| *it != "header"),
             "suffix": Some(suffix).filter(|it| !it.is_empty()),
@@ -113,8 +115,11 @@ impl<'a> OutputFiles<'a> {
             "columns": Some(columns).filter(|it| !it.is_empty()),
             "zipped_extension": is_zip.then(|| verbatim(&self.extension)),
         });
-        file.as_object_mut().into_iter().for_each(|it| it.retain(|_, value| !value.is_null()));
-        step.add(kind, merged(merged(json!({ "path": path }), options), json!({ "file": file })))
-            .await
+
+        step.add(
+            kind,
+            merged(merged(json!({ "path": path }), options), json!({ "file": set(file) })),
+        )
+        .await
     }
 }

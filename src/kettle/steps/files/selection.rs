@@ -3,11 +3,12 @@
 use indexmap::IndexMap;
 use serde_json::{Value as Json, json};
 
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::kettle::field::{Field, Format, Kind};
 use crate::kettle::lowering::Lowering;
+use crate::kettle::scope::declared_parameters;
 use crate::kettle::value::Value;
-use crate::kettle::xml::Xml;
+use crate::kettle::xml::{Xml, verbatim};
 use crate::steps::FileFact;
 
 /// The tags that name a field for something about each row's file, in the order of those fields.
@@ -45,6 +46,8 @@ pub struct InputFiles<'a> {
     pub ignores_missing: bool,
     /// What else will be asked of [`Chosen::value`]. It gives the path for a row number by file.
     pub facts: &'a [FileFact],
+    /// More options of `list_files`, for those.
+    pub listing: Option<Json>,
 }
 
 /// The files of a step. Until it has [read](Self::read) them, the current stream has a row for each,
@@ -149,8 +152,14 @@ pub fn merged(mut options: Json, more: Json) -> Json {
     options
 }
 
+/// Without the options that are null.
+pub fn set(mut options: Json) -> Json {
+    options.as_object_mut().into_iter().for_each(|it| it.retain(|_, value| !value.is_null()));
+    options
+}
+
 /// The path on this machine that a field names, as `Project::local_path` gives it for a text.
-pub fn local_path(xml: Xml, field: &Field) -> Result<Value> {
+pub fn local_path(xml: Xml, field: &Value) -> Result<Value> {
     let mut sql = format!("replace(trim({}), '\\', '/')", field.to(Kind::String)?.sql);
     let mut replace = |pattern: &str, by: &str| {
         let [pattern, by] = [pattern, by].map(|it| Value::text(it).sql);
@@ -165,6 +174,39 @@ pub fn local_path(xml: Xml, field: &Field) -> Result<Value> {
     Ok(Value::new(sql, Kind::String))
 }
 
+/// The input field `name`. It is null in a step that no hop feeds, which has no rows.
+pub fn input(step: &Lowering, name: &str) -> Result<Value> {
+    Ok(if step.has_input { step.field(name)?.value } else { Value::null(Kind::String) })
+}
+
+/// A field's text with the variables in it replaced.
+///
+/// A conversion must not hold them all, since any may be a password. It has the parameters and the
+/// internal ones if the text `is_meant` to name variables, and otherwise none.
+pub fn expanded(step: &mut Lowering, xml: Xml, field: &Value, is_meant: bool) -> Result<Value> {
+    let (text, scope) = (field.to(Kind::String)?, xml.scope());
+    let parameters = declared_parameters(&scope.document);
+    let is_open = |name: &&String| name.starts_with("Internal.") || parameters.contains_key(*name);
+    let named = |name: &String| format!("${{{name}}}");
+    let variables = if step.is_for_run() {
+        let values = scope
+            .variables
+            .keys()
+            .filter_map(|it| Some((it, scope.substitute(&named(it)).ok()?.text)));
+        step.secret("variables", &json!(IndexMap::<_, _>::from_iter(values)).to_string())
+    } else if is_meant {
+        let values =
+            scope.variables.keys().filter(is_open).map(|it| (it, xml.substitute(&named(it))));
+        verbatim(&json!(IndexMap::<_, _>::from_iter(values)).to_string())
+    } else {
+        return Ok(text);
+    };
+    Ok(Value::new(
+        format!("kettle_expand({}, {})", text.sql, Value::template(&variables).sql),
+        Kind::String,
+    ))
+}
+
 impl InputFiles<'_> {
     /// Adds what finds the files. The native reader's columns must then get
     /// [free names](crate::kettle::field::Fields::free_name).
@@ -175,11 +217,12 @@ impl InputFiles<'_> {
         facts.extend(wanted.map(|(_, detail)| detail.fact()));
         let errors = step.errors.take();
         let chosen = match self.field {
-            Some(field) => self.named(step, xml, field, facts).await,
-            None => self.listed(step, xml, facts).await,
+            Some(field) => self.named(step, xml, field, facts).await?,
+            None => self.listed(step, xml, facts).await?,
         };
+        chosen.add_to_result(step, xml).await?;
         step.errors = errors;
-        chosen
+        Ok(chosen)
     }
 
     async fn listed(
@@ -208,7 +251,8 @@ impl InputFiles<'_> {
             return Ok(Chosen { options, facts: Vec::new() });
         }
         let chosen = Chosen::of(step, facts);
-        list(step, xml, &places, &chosen.fields(), chosen.name_of(FileFact::Path)).await?;
+        let options = merged(chosen.fields(), self.listing.clone().into());
+        list(step, xml, &places, &options, chosen.name_of(FileFact::Path)).await?;
         Ok(chosen)
     }
 
@@ -223,11 +267,7 @@ impl InputFiles<'_> {
         if !step.inputs.is_empty() {
             step.merge_inputs().await?;
         }
-        let path = match step.has_input {
-            true => local_path(xml, &step.field(name)?)?,
-            false => Value::null(Kind::String),
-        };
-        let path = step.temporary(path).await?;
+        let path = step.temporary(local_path(xml, &input(step, name)?)?).await?;
         if !self.passes_fields {
             step.select(vec![(path.clone(), path.name.clone())]).await?;
         }
@@ -242,7 +282,11 @@ impl InputFiles<'_> {
         let chosen = Chosen::of(step, facts);
         let if_none = self.ignores_missing.then_some("skip");
         let options = json!({ "path_field": path.name, "itself": true, "if_none": if_none });
-        step.add("list_files", merged(options, chosen.fields())).await?;
+        step.add(
+            "list_files",
+            merged(merged(options, self.listing.clone().into()), chosen.fields()),
+        )
+        .await?;
         Ok(chosen)
     }
 }
@@ -277,6 +321,27 @@ impl Chosen {
     /// The field that has each path, if a field names the files or facts were asked for.
     pub fn path_field(&self) -> &str {
         self.options["path_field"].as_str().unwrap_or_default()
+    }
+
+    /// The one file that `path` names, which must exist.
+    pub fn file(xml: Xml, path: &str) -> Self {
+        if xml.given(path).is_none() {
+            xml.report(path, Error::not_known_yet("the step names no file"));
+        }
+        Self { options: json!({ "path": xml.path(path), "literal": true }), facts: Vec::new() }
+    }
+
+    /// Adds the files to the result of the job, if the step says so. None has been read yet.
+    pub async fn add_to_result(&self, step: &mut Lowering<'_>, xml: Xml<'_>) -> Result<()> {
+        let tags = "add_to_result_filenames|add_filename_result|isaddresult|addresultfile";
+        match (xml.flag(tags), self.options["path"].as_str()) {
+            (false, _) => Ok(()),
+            (true, Some(path)) => {
+                step.result_file(path);
+                Ok(())
+            }
+            (true, None) => step.add("put_files", json!({ "field": self.path_field() })).await,
+        }
     }
 
     /// The option of `list_files` that gives its facts.
@@ -331,7 +396,7 @@ impl Chosen {
         step: &mut Lowering<'_>,
         name: &str,
         is_by_file: bool,
-    ) -> Result<()> {
+    ) -> Result<Field> {
         let (name, errors) = (step.fields().free_name(name), step.errors.take());
         if is_by_file && !self.facts.is_empty() {
             let keys = [self.name_of(FileFact::Path)];
@@ -341,8 +406,9 @@ impl Chosen {
             step.add("sequence", json!({ "field": name })).await?;
         }
         step.errors = errors;
-        step.describe([Field::new(name, sized(Value::new("", Kind::Integer), 10))]);
-        Ok(())
+        let field = Field::new(name, sized(Value::new("", Kind::Integer), 10));
+        step.describe([field.clone()]);
+        Ok(field)
     }
 
     /// Adds the fields that `<shortFileFieldName>` and its like name. The size is of `size_kind`.

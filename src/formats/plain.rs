@@ -1,0 +1,126 @@
+//! Batches as lines of text, in which nothing is quoted or escaped unless that is asked for.
+
+use arrow::array::RecordBatch;
+use memchr::memmem;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::csv::append_if_plain;
+use crate::error::Result;
+use crate::row::format::{Cells, Column};
+
+/// When a value is put in quotes. An empty one never is.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Quoting {
+    /// If it holds the separator or the quote.
+    #[default]
+    Needed,
+    /// Whatever it holds.
+    Always,
+    /// Not at all.
+    Never,
+}
+
+#[derive(Debug)]
+pub(crate) struct Writer {
+    pub separator: String,
+    pub quote: String,
+    pub line_end: String,
+    pub between: String,
+
+    pub styles: Vec<Style>,
+}
+
+/// How one column is written.
+#[derive(Debug)]
+pub(crate) struct Style {
+    pub quoting: Quoting,
+    pub null: String,
+    /// In characters.
+    pub width: Option<usize>,
+}
+
+impl Writer {
+    pub fn rows(&self, batch: &RecordBatch, to: &mut Vec<u8>) -> Result<()> {
+        let columns = batch.schema_ref().fields().iter().zip(batch.columns());
+        let columns = columns.map(|(field, array)| Column::new(field, array));
+        let columns = columns.collect::<Result<Vec<_>>>()?;
+        columns.iter().for_each(Column::warm);
+        // A value without these bytes needs no closer look.
+        let starts = [&self.separator, &self.quote].map(|it| it.bytes().next().unwrap_or(b'\n'));
+        for row in 0..batch.num_rows() {
+            if row > 0 {
+                append(&self.between, to);
+            }
+            for (position, (column, style)) in columns.iter().zip(&self.styles).enumerate() {
+                if position > 0 {
+                    append(&self.separator, to);
+                }
+                let (start, is_bare) =
+                    (to.len(), style.width.is_none() && style.quoting != Quoting::Always);
+                match column.cells {
+                    _ if column.is_null(row) => append(&style.null, to),
+                    Cells::String(strings)
+                        if is_bare && append_if_plain(strings, row, starts, to) =>
+                    {
+                        continue;
+                    }
+                    Cells::Binary(bytes) => to.extend_from_slice(bytes.value(row)),
+                    _ => {
+                        column.write(row, to);
+                        style.width.inspect(|width| fit(to, start, *width));
+                    }
+                }
+                let may_need = || to[start..].iter().any(|byte| starts.contains(byte));
+                if style.quoting == Quoting::Always
+                    || style.quoting == Quoting::Needed && may_need()
+                {
+                    self.enclose(to, start, style.quoting);
+                }
+            }
+            append(&self.line_end, to);
+        }
+        Ok(())
+    }
+
+    /// Quotes the value that starts at `start`, if it is to be.
+    fn enclose(&self, to: &mut Vec<u8>, start: usize, quoting: Quoting) {
+        let (value, quote) = (&to[start..], self.quote.as_bytes());
+        let has = |symbol: &[u8]| !symbol.is_empty() && memmem::find(value, symbol).is_some();
+        if quote.is_empty() || value.is_empty() {
+            return;
+        }
+        if has(quote) {
+            let value = to.split_off(start);
+            let mut from = 0;
+            for at in memmem::find_iter(&value, quote) {
+                to.extend_from_slice(&value[std::mem::replace(&mut from, at)..at]);
+                to.extend_from_slice(quote);
+            }
+            to.extend_from_slice(&value[from..]);
+        } else if quoting == Quoting::Needed && !has(self.separator.as_bytes()) {
+            return;
+        }
+        to.splice(start..start, quote.iter().copied());
+        to.extend_from_slice(quote);
+    }
+}
+
+#[inline(always)]
+fn append(text: &str, to: &mut Vec<u8>) {
+    match text.as_bytes() {
+        [] => {}
+        [only] => to.push(*only),
+        bytes => to.extend_from_slice(bytes),
+    }
+}
+
+/// Cuts the text that starts at `start` to `width` characters, or adds spaces to it.
+fn fit(to: &mut Vec<u8>, start: usize, width: usize) {
+    let mut starts = (start..to.len()).filter(|at| to[*at] as i8 >= -0x40);
+    let count = starts.by_ref().take(width).count();
+    let end = starts.next().unwrap_or(to.len() + width - count);
+    to.resize(end, b' ');
+}
