@@ -25,16 +25,10 @@ async fn extract_gives_the_groups_of_the_first_match() {
     let values = ["a12 3x", "4x", "none", "null"];
     assert_eq!(
         table(&start(&values).step("extract", extract.clone())).await,
-        [
-            "value,digits,x,found",
-            "a12 3x,12,null,true",
-            "4x,4,x,true",
-            "none,null,null,false",
-            "null,null,null,null"
-        ]
+        ["value,digits,x,found", "a12 3x,12,,true", "4x,4,x,true", "none,,,false", ",,,"]
     );
     let whole = start(&values).step("extract", extract.whole()).step("x", Select::keep(["x"]));
-    assert_eq!(table(&whole).await, ["x", "null", "x", "null", "null"]);
+    assert_eq!(table(&whole).await, ["x", "", "x", "", ""]);
 }
 
 #[tokio::test]
@@ -56,8 +50,7 @@ async fn each_kind_of_report_names_the_broken_rules() {
         .rule(Rule::new("n % 2 = 1"));
     let checked = |report| numbers(4).step("check", rules.clone().report(report).separator("|"));
     let errors = |report| checked(report).step("errors", Log::new()).from(["check.errors"]);
-    let (small, even) =
-        ("2,1,too small,n,SMALL", "2,1,`n % 2 = 1` is false for n = 2,null,invalid");
+    let (small, even) = ("2,1,too small,n,SMALL", "2,1,`n % 2 = 1` is false for n = 2,,invalid");
     let both = "2,2,too small|`n % 2 = 1` is false for n = 2,n,SMALL|invalid";
     assert_eq!(table(&errors(Breaches::All)).await[1], both);
     assert_eq!(table(&errors(Breaches::Each)).await[1..3], [small, even]);
@@ -86,11 +79,11 @@ async fn several_matches_are_rows_or_a_list() {
     let near = || fuzzy().ignore_case().max(3.0).matches(2);
     assert_eq!(
         table(&matched(&known, &typed, near())).await[1..],
-        ["BERLN,Bern,1", "BERLN,Berlin,1", "Oslo,null,null", "null,null,null"]
+        ["BERLN,Bern,1", "BERLN,Berlin,1", "Oslo,,", ",,"]
     );
     assert_eq!(
         table(&matched(&known, &typed, near().separator("/"))).await[1..3],
-        ["BERLN,Bern/Berlin,1/1", "Oslo,null,null"]
+        ["BERLN,Bern/Berlin,1/1", "Oslo,,"]
     );
 }
 
