@@ -10,7 +10,7 @@ use serde::Deserialize;
 use twox_hash::XxHash3_64;
 
 use super::dialect::Staging;
-use super::{Connection, Fitted, Statement, Table, TableName, fetch, once};
+use super::{Connection, Fitted, Parameter, Statement, Table, TableName, fetch, once};
 use crate::error::Result;
 use crate::row::{Type, batch};
 use crate::state::KeyTable;
@@ -37,6 +37,11 @@ pub enum Action {
 pub(crate) enum Change {
     Table(TableChange),
     Statements(Vec<Statement>),
+    /// A change to rows that are found by more than their keys.
+    Matching {
+        change: Option<Statement>,
+        insert: Option<Statement>,
+    },
 }
 
 pub(crate) struct TableChange {
@@ -46,6 +51,8 @@ pub(crate) struct TableChange {
     pub keys: usize,
     /// The columns that an update sets.
     pub updated: Vec<usize>,
+    /// Whether an update leaves alone the rows that have its values already.
+    pub skips_unchanged: bool,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -64,13 +71,25 @@ impl std::ops::AddAssign for Counts {
 
 impl Change {
     pub fn insert(table: Table) -> Self {
-        Self::Table(TableChange { action: Action::Insert, table, keys: 0, updated: Vec::new() })
+        Self::Table(TableChange {
+            action: Action::Insert,
+            table,
+            keys: 0,
+            updated: Vec::new(),
+            skips_unchanged: false,
+        })
     }
 
     /// Sets the other columns of the rows that match in the first `keys`.
     pub fn update(table: Table, keys: usize) -> Self {
         let updated = (keys..table.columns.len()).collect();
-        Self::Table(TableChange { action: Action::Update, table, keys, updated })
+        Self::Table(TableChange {
+            action: Action::Update,
+            table,
+            keys,
+            updated,
+            skips_unchanged: false,
+        })
     }
 
     /// Does the part of the work that needs no connection.
@@ -93,6 +112,11 @@ impl Change {
                     counts.updated += to.execute(statements, &part.rows).await?.iter().sum::<u64>();
                 }
             }
+            Self::Matching { change, insert } => {
+                for part in parts {
+                    counts += execute(to, change.clone(), insert.clone(), &part.rows).await?;
+                }
+            }
         }
         Ok(counts)
     }
@@ -100,12 +124,15 @@ impl Change {
     /// What saved rows mean. Checkpoints store a hash of it, so its wording must not change.
     pub(super) fn shape(&self) -> String {
         match self {
-            Self::Table(TableChange { action, table, keys, updated }) => {
+            Self::Table(TableChange { action, table, keys, updated, .. }) => {
                 let columns = table.name.dialect.list(&table.columns);
                 format!("{action:?} {} ({columns}) {keys} {updated:?}", table.name)
             }
             Self::Statements(all) => {
                 Vec::from_iter(all.iter().map(|it| it.text.as_str())).join(";")
+            }
+            Self::Matching { change, insert } => {
+                Vec::from_iter(change.iter().chain(insert).map(|it| it.text.as_str())).join(";")
             }
         }
     }
@@ -211,7 +238,10 @@ impl TableChange {
         let change = match self.action {
             Action::Delete => Some((staging.delete)(&table, stage, &matches)),
             _ if updated.is_empty() => None,
-            _ => Some((staging.update)(&table, stage, &updated, &matches)),
+            _ => {
+                let differs = self.differs(&mut |at| format!("{stage}.{}", name(at)));
+                Some((staging.update)(&table, stage, &updated, &format!("{matches}{differs}")))
+            }
         };
         let mut counts = execute(to, change.map(Into::into), None, &once()?).await?;
         if self.action == Action::Upsert {
@@ -224,14 +254,46 @@ impl TableChange {
     }
 
     async fn one_by_one(&self, to: &mut dyn Connection, rows: &RecordBatch) -> Result<Counts> {
+        let matches = |it: &mut Statement| self.table.equations(0..self.keys, it).join(" AND ");
+        let (change, insert) = self.statements(&matches);
+        execute(to, change, insert, rows).await
+    }
+
+    /// What is added to an update's condition, so that it skips the rows that it would not change.
+    fn differs(&self, value: &mut dyn FnMut(usize) -> String) -> String {
+        let Table { name, columns, .. } = &self.table;
+        let Some(differs) = name.dialect.differs.filter(|_| self.skips_unchanged) else {
+            return String::new();
+        };
+        let column = |at: usize| format!("{name}.{}", name.dialect.quote(&columns[at].name));
+        let tests = self.updated.iter().map(|at| differs(&column(*at), &value(*at)));
+        format!(" AND ({})", Vec::from_iter(tests).join(" OR "))
+    }
+
+    /// The same change, a row at a time, for the rows that meet the condition that `matches` writes.
+    pub fn matching(&self, matches: &dyn Fn(&mut Statement) -> String) -> Change {
+        let (change, insert) = self.statements(matches);
+        Change::Matching { change, insert }
+    }
+
+    /// The one that changes rows, and the one that adds one.
+    fn statements(
+        &self,
+        matches: &dyn Fn(&mut Statement) -> String,
+    ) -> (Option<Statement>, Option<Statement>) {
         let (table, name) = (&self.table, &self.table.name);
-        let matches = |it: &mut Statement| table.equations(0..self.keys, it).join(" AND ");
+
         let change = (self.action == Action::Delete || !self.updated.is_empty()).then(|| {
             let mut it = Statement::default();
             let values = table.equations(self.updated.iter().copied(), &mut it).join(", ");
             it.text = match self.action {
                 Action::Delete => format!("DELETE FROM {name} WHERE {}", matches(&mut it)),
-                _ => format!("UPDATE {name} SET {values} WHERE {}", matches(&mut it)),
+                _ => {
+                    let matches = matches(&mut it);
+                    let differs =
+                        self.differs(&mut |at| it.bind(name.dialect, Parameter::Field(at)));
+                    format!("UPDATE {name} SET {values} WHERE {matches}{differs}")
+                }
             };
             it
         });
@@ -250,7 +312,7 @@ impl TableChange {
             }
             Action::Update | Action::Delete => None,
         };
-        execute(to, change, insert, rows).await
+        (change, insert)
     }
 }
 

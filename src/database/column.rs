@@ -8,6 +8,7 @@ use arrow::datatypes::{Field, Schema};
 use bytes::Bytes;
 
 use super::connection::widened;
+use super::lenient::convert_leniently;
 use crate::error::{Error, Result};
 use crate::row::convert::{convert, misfit};
 use crate::row::format::{self, Cells};
@@ -22,6 +23,8 @@ pub(crate) struct Column {
     pub limit: Limit,
     /// Whether it is MySQL's `AUTO_INCREMENT`.
     pub is_automatic: bool,
+    /// Whether it takes the nearest value that it can hold, and an empty string for null.
+    pub(super) is_lenient: bool,
     /// The driver's own number for its type.
     pub(super) native: u32,
 }
@@ -65,7 +68,12 @@ impl From<RecordBatch> for Fitted {
 
 impl Column {
     pub(super) fn new(name: &str, kind: Type, limit: Limit) -> Self {
-        Self { name: name.to_owned(), kind: Some(kind), limit, is_automatic: false, native: 0 }
+        let (is_automatic, is_lenient) = (false, false);
+        Self { name: name.to_owned(), kind: Some(kind), limit, is_automatic, is_lenient, native: 0 }
+    }
+
+    pub fn lenient(self, is_lenient: bool) -> Self {
+        Self { is_lenient, ..self }
     }
 
     /// One that takes every value as it is.
@@ -98,9 +106,9 @@ impl Column {
 
     /// Whether whatever fits the other fits this one, and is sent in the same way.
     pub(super) fn takes_all_of(&self, other: &Self) -> bool {
-        self == other
-            || matches!(other.limit, Limit::Characters(_))
-                && *self == other.clone().without_length()
+        let other = other.clone().lenient(self.is_lenient);
+        *self == other
+            || matches!(other.limit, Limit::Characters(_)) && *self == other.without_length()
     }
 
     /// The type in which a field's values are sent to it.
@@ -108,6 +116,12 @@ impl Column {
         match (self.limit, from) {
             (Limit::Wide(_), Type::Integer | Type::Decimal { .. }) => from,
             (Limit::Wide(_) | Limit::Spelled, _) => Type::String,
+            // Except in PostgreSQL, a boolean column is one of small numbers.
+            (_, Type::Integer)
+                if self.is_lenient && self.native == 0 && self.kind == Some(Type::Boolean) =>
+            {
+                from
+            }
             (_, Type::Null) => self.kind.unwrap_or(Type::String),
             _ => self.kind.unwrap_or(from),
         }
@@ -123,9 +137,19 @@ impl Column {
         let from = Type::of(values.data_type())?;
         let to = self.kind.filter(|_| self.limit == Limit::Spelled).unwrap_or(self.carrier(from));
         let mut failures = Vec::new();
-        let mut fitted = convert(field, values, to, &mut failures)?;
+        let mut fitted = match (from, self.limit) {
+            _ if !self.is_lenient => convert(field, values, to, &mut failures)?,
+            (Type::Boolean, Limit::Characters(..5) | Limit::Padded(..5)) => {
+                let digits = convert(field, values, Type::Integer, &mut failures)?;
+                convert(&Type::Integer.field(""), &digits, to, &mut failures)?
+            }
+            _ => convert_leniently(field, values, to, &mut failures)?,
+        };
         let plain = to.field("");
-        if to == Type::Number && matches!(from, Type::Integer | Type::Decimal { .. }) {
+        if !self.is_lenient
+            && to == Type::Number
+            && matches!(from, Type::Integer | Type::Decimal { .. })
+        {
             let back = convert(&plain, &fitted, from, &mut Vec::new())?;
             failures.extend(
                 (0..values.len()).filter(|it| Value::at(&back, *it) != Value::at(values, *it)),
@@ -135,7 +159,9 @@ impl Column {
         misfits.extend(failures.into_iter().map(|it| (it, misfit(&shown(it).to_string(), to))));
         if self.limit == Limit::Spelled {
             fitted = convert(&plain, &fitted, Type::String, &mut Vec::new())?;
-        } else if self.limit != Limit::None {
+        } else if self.limit != Limit::None
+            && (!self.is_lenient || matches!(self.limit, Limit::Bits(_)))
+        {
             let cells = format::Column::new(&plain, &fitted)?;
             for row in (0..fitted.len()).filter(|it| !cells.is_null(*it)) {
                 if !self.limit.admits(&cells.cells, row) {

@@ -10,14 +10,14 @@ use arrow::datatypes::{Schema, SchemaRef};
 use async_trait::async_trait;
 use tokio::sync::mpsc;
 
+use super::lenient::nearest;
 use super::{Column, Fitted, Statement, Table, TableName};
 use crate::error::{Error, Result};
 use crate::row::{BatchBuilder, Type, Value, batch};
+pub(super) use crate::step::NO_TABLE;
 
 /// The code of an error that the database has with one row's values.
 const REFUSED: &str = "database";
-/// The code of an error that says that there is no such table.
-pub(super) const NO_TABLE: &str = "no table";
 
 /// One session with a database. After a call has been dropped halfway, only `close` may follow.
 #[async_trait]
@@ -141,14 +141,20 @@ pub(super) struct Collector {
     schema: SchemaRef,
     builder: BatchBuilder,
     origins: Vec<u32>,
+    pub is_lenient: bool,
 }
 
 impl Collector {
     const ROWS: usize = 8192;
 
-    pub fn new(schema: &SchemaRef) -> Result<Self> {
+    pub fn new(query: &Statement, schema: &SchemaRef) -> Result<Self> {
         let builder = BatchBuilder::new(Arc::clone(schema), 0)?;
-        Ok(Self { schema: Arc::clone(schema), builder, origins: Vec::new() })
+        Ok(Self {
+            schema: Arc::clone(schema),
+            builder,
+            origins: Vec::new(),
+            is_lenient: query.is_lenient,
+        })
     }
 
     pub fn expect_columns(&self, columns: usize) -> Result<()> {
@@ -162,8 +168,18 @@ impl Collector {
 
     #[inline]
     pub fn push(&mut self, position: usize, value: &Value) -> Result<()> {
-        let pushed = self.builder.push(position, value);
-        pushed.map_err(|it| it.help("declare another type for the field, or convert it in SQL"))
+        self.builder
+            .push(position, value)
+            .or_else(|error| self.push_nearest(position, value, error))
+    }
+
+    #[cold]
+    fn push_nearest(&mut self, position: usize, value: &Value, error: Error) -> Result<()> {
+        let to = Type::of(self.schema.field(position).data_type())?;
+        match self.is_lenient.then(|| nearest(value, to)).flatten() {
+            Some(value) if self.builder.push(position, &value).is_ok() => Ok(()),
+            _ => Err(error.help("declare another type for the field, or convert it in SQL")),
+        }
     }
 
     /// For a value that no field can hold.

@@ -4,7 +4,7 @@ use arrow::array::RecordBatch;
 use bytes::Bytes;
 use futures::future::BoxFuture;
 
-use super::{Access, Address, Column, Connection};
+use super::{Access, Address, Column, Connection, Statement};
 use crate::error::Result;
 use crate::row::Type;
 
@@ -32,6 +32,8 @@ pub(crate) struct Dialect {
     pub(super) empty: fn(&[&str]) -> Vec<String>,
     /// The expression for a sequence's next value.
     pub next_value: Option<fn(&str) -> String>,
+    /// The condition that a column is not exactly a value, nulls included.
+    pub(super) differs: Option<fn(column: &str, value: &str) -> String>,
     /// Prepares rows for [`Connection::load`], on any core.
     pub(super) encode: Option<Encode>,
     /// Without it, rows are matched to a table's one at a time.
@@ -81,6 +83,16 @@ impl Dialect {
     /// The end of a query of which only so many rows are wanted, if that can be said.
     pub fn limit(&self, rows: usize) -> String {
         if self.place == Place::Source { String::new() } else { format!(" LIMIT {rows}") }
+    }
+
+    /// The query for the next value of the sequence behind an automatic key, where a key that is
+    /// given leaves that sequence as it is.
+    pub fn next_automatic(&self, table: &str, column: &str) -> Result<Option<Statement>> {
+        let query = || {
+            let names = [table, column].map(|it| it.to_owned().into());
+            Statement::with_values("SELECT nextval(pg_get_serial_sequence(?, ?))", self, names)
+        };
+        (self.syntax == Syntax::Postgres).then(query).transpose()
     }
 
     /// `"a", "b"`

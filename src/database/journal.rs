@@ -255,8 +255,7 @@ impl Turn {
                 let values = [(checkpoint.0 as i64).into(), last_write.into()];
                 self.mark(&run, r#""checkpoint_id" = ?, "writes" = ?"#, values).await?;
             }
-            self.control(Control::Commit).await.map_err(|error| error.prefixed("cannot commit"))?;
-            self.link.is_in_transaction = false;
+            self.commit_now().await?;
         }
         let mut ledger = self.session.ledger.locked();
         ledger.forget();
@@ -296,7 +295,7 @@ impl Turn {
             // The table may have been altered since.
             let rows = [match change {
                 Change::Table(change) => change.table.fit(&rows.load().await?)?,
-                Change::Statements(_) => rows.load().await?.into(),
+                Change::Statements(_) | Change::Matching { .. } => rows.load().await?.into(),
             }];
             let applied = change.apply(self.connection().await?, &rows).await;
             applied.map_err(|it| {

@@ -9,9 +9,11 @@
 
 mod change;
 mod column;
+mod commits;
 mod connection;
 mod dialect;
 mod journal;
+mod lenient;
 #[cfg(feature = "mysql")]
 mod mysql;
 #[cfg(feature = "odbc")]
@@ -32,8 +34,8 @@ pub(crate) use column::{Column, Fitted, Limit, fit};
 pub(crate) use connection::{Connection, Control, Found, fetch, is_about_a_row, once, refusal};
 pub(crate) use dialect::{Dialect, Syntax};
 pub(crate) use journal::{Journal, Plan};
-pub(crate) use script::{run_alone, split};
+pub(crate) use script::{run_alone, statements};
 pub(crate) use session::{Session, Turn};
-pub(crate) use statement::{Parameter, Statement};
+pub(crate) use statement::{Parameter, Statement, Token, tokens};
 pub(crate) use table::{NewTable, Table, TableName};
 pub(crate) use url::{Access, Address, Url};

@@ -2,11 +2,11 @@
 
 use super::dialect::Syntax;
 use super::statement::{Token, tokens};
-use super::{Access, Address};
+use super::{Access, Address, Dialect};
 use crate::error::Result;
 
 /// The statements of a script, without the comments and semicolons between them.
-pub(crate) fn split(script: &str, syntax: Syntax) -> Vec<&str> {
+fn split(script: &str, syntax: Syntax) -> Vec<&str> {
     let (mut statements, mut current) = (Vec::new(), None);
     for (token, at) in tokens(script, syntax) {
         if &script[at.clone()] == ";" {
@@ -16,6 +16,23 @@ pub(crate) fn split(script: &str, syntax: Syntax) -> Vec<&str> {
         }
     }
     statements.into_iter().chain(current).map(|at| &script[at]).collect()
+}
+
+/// Like [`split`]. A script that `is_whole` is one statement, except to PostgreSQL, in which no
+/// statement has a semicolon outside quotes.
+pub(crate) fn statements(script: &str, syntax: Syntax, is_whole: bool) -> Vec<&str> {
+    match split(script, syntax) {
+        several if several.len() > 1 && is_whole && syntax != Syntax::Postgres => {
+            vec![script.trim()]
+        }
+        statements => statements,
+    }
+}
+
+impl Dialect {
+    pub fn statements<'a>(&self, script: &'a str, is_whole: bool) -> Vec<&'a str> {
+        statements(script, self.syntax, is_whole)
+    }
 }
 
 /// Runs statements on a connection of their own and in no transaction, so that each commits.

@@ -3,6 +3,7 @@
 //! Steps take turns, and none waits for rows or for another step during its turn. As they also
 //! share one transaction, they cannot wait for each other's locks, and they commit together.
 
+use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
 use arrow::array::RecordBatch;
@@ -21,8 +22,10 @@ use crate::sync::Lock;
 pub(crate) struct Session {
     pub address: Address,
     pub store: Store,
-    pub(super) is_checkpointed: bool,
+    pub is_checkpointed: bool,
     pub(super) ledger: Mutex<Ledger>,
+    /// By table, the statements that are to empty it before its first row.
+    pub(super) to_empty: Mutex<HashMap<String, Vec<String>>>,
     /// How many running steps use it.
     users: Mutex<usize>,
     closing: CancellationToken,
@@ -50,9 +53,9 @@ pub(crate) struct Turn {
 impl Session {
     /// It connects when it is first used.
     pub fn new(address: Address, store: Store, is_checkpointed: bool) -> Self {
-        let (users, closing, link) = Default::default();
+        let (to_empty, users, closing, link) = Default::default();
         let ledger = Mutex::new(Ledger::new());
-        Self { address, store, is_checkpointed, ledger, users, closing, link }
+        Self { address, store, is_checkpointed, ledger, to_empty, users, closing, link }
     }
 
     /// Whether a query on another connection could wait for the session, or make it wait.

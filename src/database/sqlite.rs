@@ -37,6 +37,7 @@ pub(super) const DIALECT: Dialect = Dialect {
     automatic_key: "INTEGER PRIMARY KEY",
     empty: delete_all,
     next_value: None,
+    differs: Some(|column, value| format!("{column} IS NOT {value} COLLATE BINARY")),
     encode: None,
     staging: None,
 };
@@ -155,7 +156,8 @@ impl Connection for Sqlite {
         schema: &SchemaRef,
         to: mpsc::Sender<Found>,
     ) -> Result<()> {
-        let (query, rows, collector) = (query.clone(), rows.clone(), Collector::new(schema)?);
+        let (query, rows, collector) =
+            (query.clone(), rows.clone(), Collector::new(query, schema)?);
         self.with(move |file| {
             // Otherwise the file would be locked and unlocked for each row.
             let _lock = file.is_autocommit().then(|| file.unchecked_transaction()).transpose()?;

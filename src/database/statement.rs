@@ -17,6 +17,8 @@ pub(crate) struct Statement {
     /// Whether it is a plain `SELECT` whose rows may come in any order, so that a driver can make
     /// one query of several runs of it.
     pub may_be_united: bool,
+    /// Whether a value that does not fit, on its way in or out, becomes the nearest that does.
+    pub is_lenient: bool,
 }
 
 #[derive(Clone)]
@@ -25,6 +27,8 @@ pub(crate) enum Parameter {
     Field(usize),
     Value(Value<'static>),
 }
+
+type Expand<'a> = &'a dyn Fn(&str) -> Result<String>;
 
 impl From<String> for Statement {
     fn from(text: String) -> Self {
@@ -48,7 +52,7 @@ impl Statement {
         dialect: &Dialect,
         values: impl IntoIterator<Item = Value<'static>>,
     ) -> Result<Self> {
-        let Self { text, .. } = Self::parse(sql, dialect, Some(&mut 0), &|it| Ok(it.to_owned()))?;
+        let Self { text, .. } = Self::parse(sql, dialect, Some(&mut 0), None)?;
         Ok(Self { parameters: values.into_iter().map(Parameter::Value).collect(), ..text.into() })
     }
 
@@ -73,13 +77,14 @@ impl Statement {
             .help("write `?` for each field under `parameters`, and `${name}` for a variable"))
     }
 
-    /// Reads what a user wrote. A `${name}` becomes a bound value, and so does a quoted text that
-    /// has one. With `fields`, each `?` stands for the next field, and `??` for a question mark.
+    /// Reads what a user wrote. With `expand`, a `${name}` becomes a bound value, and so does a
+    /// quoted text that has one. With `fields`, each `?` stands for the next field, and `??` for a
+    /// question mark.
     pub fn parse(
         sql: &str,
         dialect: &Dialect,
         mut fields: Option<&mut usize>,
-        expand: &dyn Fn(&str) -> Result<String>,
+        expand: Option<Expand>,
     ) -> Result<Self> {
         let (mut statement, mut rest) = (Self::default(), sql);
         // Where the text ends without its last comments and semicolons.
@@ -89,15 +94,22 @@ impl Statement {
             let mut text = &rest[..len];
             rest = &rest[len..];
             let parameter = match (token, &mut fields) {
-                (Token::Variable, _) if !statement.text.ends_with(is_in_name) => {
+                (Token::Variable, _)
+                    if let Some(expand) = expand
+                        && !statement.text.ends_with(is_in_name) =>
+                {
                     Some(Parameter::Value(typed(expand(text)?)))
                 }
                 (Token::Text, _)
-                    if text.contains("${") && !statement.text.ends_with(is_in_name) =>
+                    if let Some(expand) = expand
+                        && text.contains("${")
+                        && !statement.text.ends_with(is_in_name) =>
                 {
                     Some(Parameter::Value(expand(&unquoted(text, dialect.syntax)?)?.into()))
                 }
-                (Token::Variable | Token::Text | Token::Opaque, _) if has_variable(text, token) => {
+                (Token::Variable | Token::Text | Token::Opaque, _)
+                    if expand.is_some() && has_variable(text, token) =>
+                {
                     return Err(Error::invalid(
                         "in SQL a `${name}` is a value, and cannot be here",
                     )
@@ -114,7 +126,16 @@ impl Statement {
                 }
                 _ => None,
             };
-            let placeholder = parameter.map(|it| statement.bind(dialect, it));
+            let mut placeholder = parameter.map(|it| statement.bind(dialect, it));
+            // Nothing else would tell the server the type of a value that is only tested for null.
+            if let Some(it) = &mut placeholder
+                && dialect.syntax == Syntax::Postgres
+                && rest.trim_start().get(..3).is_some_and(|it| it.eq_ignore_ascii_case("is "))
+                && rest.trim_start()[3..].trim_start().starts_with(['n', 'N'])
+                && is_whole_operand(&statement.text)
+            {
+                *it += "::text";
+            }
             statement.text += placeholder.as_deref().unwrap_or(text);
             match token {
                 Token::Blank if end == 0 => statement.text.clear(),
@@ -123,19 +144,34 @@ impl Statement {
             }
         }
         statement.text.truncate(end);
-        statement.check()?;
-        Ok(statement)
+        if end == 0 { Err(Error::invalid("the SQL is empty")) } else { Ok(statement) }
     }
 
-    fn check(&self) -> Result<()> {
+    /// Its first word, in lower case.
+    pub fn verb(&self) -> String {
+        self.first_word().to_lowercase()
+    }
+
+    fn first_word(&self) -> &str {
+        self.text.split(|it| !is_in_name(it)).next().unwrap_or_default()
+    }
+
+    /// Whether it only reads or changes rows, so that it can be prepared and rolled back.
+    pub fn is_plain(&self) -> bool {
+        ["delete", "insert", "merge", "replace", "select", "update", "with"]
+            .contains(&&*self.verb())
+    }
+
+    /// Fails unless it can run in a transaction.
+    pub fn check(&self) -> Result<()> {
         const TRANSACTION: [&str; 8] =
             ["abort", "begin", "commit", "end", "release", "rollback", "savepoint", "start"];
-        let first = self.text.split(|it| !is_in_name(it)).next().unwrap_or_default();
-        if TRANSACTION.contains(&first.to_lowercase().as_str()) {
+        let first = self.first_word();
+        if TRANSACTION.contains(&&*self.verb()) {
             return Err(Error::invalid(format!("`{first}` would break the run's transaction"))
                 .help("leave it out: the run commits when it has succeeded"));
         }
-        if self.text.is_empty() { Err(Error::invalid("the SQL is empty")) } else { Ok(()) }
+        Ok(())
     }
 }
 
@@ -164,6 +200,11 @@ pub(crate) fn tokens(sql: &str, syntax: Syntax) -> impl Iterator<Item = (Token, 
 
 fn is_in_name(char: char) -> bool {
     char.is_alphanumeric() || char == '_'
+}
+
+/// Whether no operator comes before what follows this text.
+fn is_whole_operand(before: &str) -> bool {
+    before.trim_end().ends_with(|it| is_in_name(it) || "(,".contains(it))
 }
 
 fn has_variable(text: &str, token: Token) -> bool {

@@ -6,7 +6,7 @@ use arrow::array::RecordBatch;
 use arrow::datatypes::Schema;
 
 use super::connection::NO_TABLE;
-use super::dialect::Place;
+use super::dialect::{Place, Syntax};
 use super::{Column, Connection, Dialect, Fitted, Parameter, Statement, fit};
 use crate::error::{Error, Result};
 use crate::row::{Type, types};
@@ -15,20 +15,34 @@ use crate::row::{Type, types};
 #[derive(Clone)]
 pub(crate) struct TableName {
     pub(super) parts: Vec<String>,
+    /// Which of them are written without quotes, for the database to fold.
+    bare: Vec<bool>,
     pub dialect: &'static Dialect,
 }
 
 impl TableName {
     /// Dots part the names, except between double quotes.
-    pub fn parse(text: &str, dialect: &'static Dialect) -> Result<Self> {
+    ///
+    /// If it `is_lenient`, any database's quotes do, and a word without them has the letter case
+    /// that it would have in SQL.
+    pub fn read(text: &str, dialect: &'static Dialect, is_lenient: bool) -> Result<Self> {
         let (mut parts, mut part, mut is_quoted) = (Vec::new(), String::new(), false);
-        let mut chars = text.chars().peekable();
+        let mut bare = vec![is_lenient];
+        let is_quote = |it: char| is_lenient && "`[]".contains(it);
+        let mut chars = text.chars().map(|it| if is_quote(it) { '"' } else { it }).peekable();
         while let Some(char) = chars.next() {
             match char {
                 '"' if is_quoted && chars.next_if_eq(&'"').is_some() => part.push('"'),
                 '"' => is_quoted = !is_quoted,
-                '.' if !is_quoted => parts.push(std::mem::take(&mut part)),
-                _ => part.push(char),
+                '.' if !is_quoted => {
+                    parts.push(std::mem::take(&mut part));
+                    bare.push(is_lenient);
+                }
+                _ => {
+                    bare[parts.len()] &=
+                        !is_quoted && (char.is_alphanumeric() || "_$#".contains(char));
+                    part.push(char);
+                }
             }
         }
         parts.push(part);
@@ -36,11 +50,18 @@ impl TableName {
             return Err(Error::invalid(format!("`{text}` is not a name"))
                 .help("write it like `orders` or `sales.orders`"));
         }
-        Ok(Self { parts, dialect })
+        // Where it is known how a name folds, it is quoted, since it may be a keyword.
+        for (part, is_bare) in parts.iter_mut().zip(&mut bare) {
+            if *is_bare && dialect.syntax == Syntax::Postgres {
+                part.make_ascii_lowercase();
+            }
+            *is_bare &= dialect.place == Place::Source;
+        }
+        Ok(Self { parts, bare, dialect })
     }
 
     pub(super) fn plain(name: &str, dialect: &'static Dialect) -> Self {
-        Self { parts: vec![name.to_owned()], dialect }
+        Self { parts: vec![name.to_owned()], bare: vec![false], dialect }
     }
 
     /// Its columns; `None` if there is no such table. In PostgreSQL that ends a transaction.
@@ -51,14 +72,26 @@ impl TableName {
         }
     }
 
+    /// The table to write to, if there is one.
+    pub async fn table(&self, connection: &mut dyn Connection) -> Result<Option<Table>> {
+        let Some(columns) = self.columns(connection).await? else { return Ok(None) };
+        let can_load = connection.can_load(self).await?;
+        Ok(Some(Table { name: self.clone(), columns, can_load }))
+    }
+
     pub fn missing(&self) -> Error {
-        Error::new(format!("there is no table `{}`", self.parts.join("."))).about("table")
+        Error::new(format!("there is no table `{}`", self.parts.join(".")))
+            .about("table")
+            .with_code(NO_TABLE)
     }
 }
 
 impl fmt::Display for TableName {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let parts: Vec<String> = self.parts.iter().map(|it| self.dialect.quote(it)).collect();
+        let written = |(part, is_bare): (&String, &bool)| {
+            if *is_bare { part.clone() } else { self.dialect.quote(part) }
+        };
+        let parts: Vec<String> = self.parts.iter().zip(&self.bare).map(written).collect();
         f.write_str(&parts.join("."))
     }
 }

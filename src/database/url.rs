@@ -9,6 +9,7 @@ use percent_encoding::percent_decode_str;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::connection::NO_TABLE;
 use super::dialect::Place;
 use super::{Connection, Dialect};
 use crate::error::{Error, Result};
@@ -25,7 +26,7 @@ const DIALECTS: &[&Dialect] = &[
 ];
 
 /// A URL as the user wrote it.
-#[derive(Clone, Deserialize, JsonSchema)]
+#[derive(Clone, Default, Deserialize, JsonSchema)]
 #[serde(transparent)]
 #[schemars(inline, description = "")]
 pub(crate) struct Url(pub String);
@@ -234,7 +235,10 @@ impl Address {
         } else {
             connecting.await
         };
-        connected.map_err(|error| error.prefixed(format_args!("cannot open {self}")).about("url"))
+        connected.map_err(|error| {
+            let error = if self.is_missing() { error.with_code(NO_TABLE) } else { error };
+            error.prefixed(format_args!("cannot open {self}")).about("url")
+        })
     }
 }
 

@@ -354,7 +354,7 @@ impl Registry {
     fn with_databases(self) -> Self {
         use crate::steps::{
             Combination, Dimension, ExecuteSql, JoinQuery, LookupTable, NextValue, ReadTable,
-            WriteTable,
+            TableExists, WriteTable,
         };
         self.builtin::<ReadTable>("read_table", None, "{ url: sqlite:shop.db, table: orders }")
             .builtin::<WriteTable>(
@@ -371,6 +371,11 @@ impl Registry {
                 "join_query",
                 None,
                 "{ url: sqlite:a.db, query: 'SELECT * FROM t WHERE a > ?', parameters: [a] }",
+            )
+            .builtin::<TableExists>(
+                "table_exists",
+                None,
+                "{ url: sqlite:shop.db, table_field: name, field: is_known }",
             )
             .builtin::<ExecuteSql>(
                 "execute_sql",

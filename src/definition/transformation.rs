@@ -49,6 +49,11 @@ pub struct Transformation {
     pub(crate) result_files: Vec<String>,
     /// Set if it is for one run only.
     pub(crate) link: Option<Arc<Link>>,
+    /// The steps that have [set up](StepConfig::set_up) for the run that this is for.
+    pub(crate) have_set_up: Vec<Arc<str>>,
+    /// Those of its file, whose texts may have variables.
+    #[cfg(feature = "database")]
+    pub(crate) log_tables: Option<crate::LogTables>,
 }
 
 /// A definition in another language, whose steps depend on variables and on the fields of its data.
@@ -114,6 +119,10 @@ impl Declaration {
         }
     }
 
+    pub fn sets_up(&self) -> bool {
+        self.config.as_ref().is_some_and(|it| it.sets_up())
+    }
+
     /// What counters, logs and errors call it.
     pub fn shown_name(&self) -> &Arc<str> {
         self.part_of.as_ref().map_or(&self.name, |whole| &whole.name)
@@ -140,6 +149,9 @@ impl Transformation {
             file: None,
             result_files: Vec::new(),
             link: None,
+            have_set_up: Vec::new(),
+            #[cfg(feature = "database")]
+            log_tables: None,
         }
     }
 

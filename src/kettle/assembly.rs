@@ -6,6 +6,7 @@ use std::sync::{Arc, LazyLock};
 use serde_json::{Value as Json, json};
 
 use super::field::Fields;
+use super::lowering::environment_name;
 use super::scope::{Scope, Values};
 use super::xml::unsupported;
 use crate::definition::{Declaration, Registry, Transformation, Whole};
@@ -33,6 +34,10 @@ pub(super) struct Assembly {
     pub kept: Arc<Values>,
     pub passed: Values,
     pub fixed: HashSet<String>,
+    /// Whether a step runs SQL before the run, so that a table which is missing is no mistake.
+    pub may_make_tables: bool,
+    /// The native `log_tables`, or null.
+    pub log_tables: Json,
     probe: Probe,
 }
 
@@ -80,6 +85,8 @@ impl Assembly {
             kept: Arc::default(),
             passed: Values::new(),
             fixed: HashSet::new(),
+            may_make_tables: false,
+            log_tables: Json::Null,
         }
     }
 
@@ -87,6 +94,13 @@ impl Assembly {
     pub fn pass(&mut self, name: &str, value: &str) {
         self.probe.set_variable(name, value);
         self.passed.insert(name.to_owned(), value.to_owned());
+    }
+
+    /// See [`Lowering::secret`](super::lowering::Lowering::secret).
+    pub fn secret(&mut self, name: &str, value: &str) -> String {
+        let name = environment_name(name, value, &self.passed);
+        self.pass(&name, value);
+        format!("${{{name}}}")
     }
 
     /// Loads `part`, and says whether it has a main input.

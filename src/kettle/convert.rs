@@ -53,6 +53,9 @@ pub(crate) async fn to_yaml(file: &File, declared: &Transformation) -> Result<St
     if !assembly.transformation.result_files.is_empty() {
         root["result_files"] = json!(assembly.transformation.result_files);
     }
+    if !assembly.log_tables.is_null() {
+        root["log_tables"] = assembly.log_tables.clone();
+    }
     root.as_object_mut().into_iter().for_each(|it| it.retain(|_, value| *value != json!({})));
     Ok(notes + &serde_saphyr::to_string(&root).map_err(Error::caused_by)?)
 }

@@ -218,7 +218,8 @@ impl Fields {
             let held_as = Type::of(native.data_type())?;
             let value = match known.get(&**native.name()) {
                 Some(it) if Kind::of(it.held_as) == Kind::of(held_as) => it.value.clone(),
-                _ => Value::new("", Kind::of(held_as)),
+                _ => Value::new("", Kind::of(held_as))
+                    .with_format(&Format { length: types::length(native), ..Format::default() }),
             };
             Ok(Field::new(native.name(), Value { held_as, ..value }))
         };

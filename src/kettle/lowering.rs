@@ -258,9 +258,7 @@ impl Lowering<'_> {
     /// A [template](super::xml::Xml::template) for a password. A conversion names an environment
     /// variable in its place, which is made of `name`.
     pub fn secret(&mut self, name: &str, value: &str) -> String {
-        let name = environment_name(name, value, &self.assembly.passed);
-        self.assembly.pass(&name, value);
-        format!("${{{name}}}")
+        self.assembly.secret(name, value)
     }
 
     /// Has the files that match a [path](super::xml::Xml::path) or a pattern when the run has ended
@@ -338,6 +336,9 @@ impl Lowering<'_> {
         part.name = format!("{} #{}", self.name, self.assembly.parts.len() - self.first_part + 1);
         match self.assembly.bind(&part, &self.current.fields).await {
             Err(error) if !self.is_for_run() && error.problems().all(Error::is_unknown) => {}
+            Err(error)
+                if !self.is_for_run() && self.assembly.may_make_tables && error.is_for_set_up() => {
+            }
             result => result?,
         }
         self.rejected.extend(part.errors.is_some().then(|| format!("{}.errors", part.name)));

@@ -9,7 +9,8 @@ use super::assembly::Assembly;
 use super::document::Document;
 use super::scope::Scope;
 use super::walk::Walk;
-use crate::definition::{Expanded, Origin, Transformation};
+use super::xml::is_unsupported;
+use crate::definition::{Declaration, Expanded, Origin, Transformation};
 use crate::error::{Error, Result};
 use crate::step::Purpose;
 
@@ -50,6 +51,25 @@ impl Assembly {
         walk.lower(self, wanted).await?;
         Ok(walk.outputs.pop().and_then(|(.., mut stream)| stream.ports.pop()))
     }
+
+    fn has_to_set_up(&self) -> bool {
+        let is_due = |name: &str| !self.transformation.have_set_up.iter().any(|it| **it == *name);
+        self.parts.iter().any(|part| {
+            part.declaration.as_ref().is_some_and(Declaration::sets_up) && is_due(&part.name)
+        })
+    }
+
+    /// Runs the SQL that comes before a run, unless something is wrong that it could not mend.
+    /// Returns the steps that have done so. What has been lowered may not hold afterwards.
+    async fn set_up(mut self, declared: &Transformation, scope: &Scope) -> Result<Vec<Arc<str>>> {
+        let mut offline = Self::new(declared, scope, Purpose::OfflineCheck);
+        offline.lower(scope, None).await?;
+        let is_final = |it: &Error| it.is_unknown() || is_unsupported(it);
+        Error::all(offline.problems)?;
+        Error::all(self.problems.drain(..).filter(is_final))?;
+        let mut transformation = self.into_transformation(None);
+        transformation.set_up().await.map(|()| transformation.have_set_up)
+    }
 }
 
 #[async_trait]
@@ -62,7 +82,18 @@ impl Origin for File {
     ) -> Result<Expanded> {
         let scope = self.scope(declared)?;
         let mut assembly = Assembly::new(declared, &scope, purpose);
-        let last = assembly.lower(&scope, wanted).await?;
+        let mut last = assembly.lower(&scope, wanted).await?;
+        // With checkpoints, such a step is refused later.
+        while purpose == Purpose::Run
+            && declared.settings.checkpoints.is_none()
+            && assembly.has_to_set_up()
+        {
+            let have_set_up = assembly.set_up(declared, &scope).await?;
+            assembly = Assembly::new(declared, &scope, purpose);
+            assembly.transformation.have_set_up = have_set_up;
+            last = assembly.lower(&scope, wanted).await?;
+        }
+
         Error::all(assembly.problems.drain(..)).map_err(Error::before_start)?;
         let unchecked = std::mem::take(&mut assembly.unchecked);
         let needs = std::mem::take(&mut assembly.needs);

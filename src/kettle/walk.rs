@@ -39,7 +39,7 @@ impl<'a> Walk<'a> {
     pub fn new(assembly: &mut Assembly, scope: &'a Scope, prefix: String) -> Result<Self> {
         let graph = Graph::new(&scope.document)?;
         let reading = Reading::new(scope.clone(), "a transformation");
-        options::read(assembly, reading.of(&scope.document.root));
+        options::read(assembly, reading.of(&scope.document.root), !prefix.is_empty());
         let mut spreads = vec![Spread::default(); graph.steps.len()];
         for &at in &graph.order {
             spreads[at] = Spread::read(reading.of(graph.steps[at].element));

@@ -160,6 +160,10 @@ impl<'a> Binding<'a> {
             match binding.bind_step(position).await {
                 Ok(step) => binding.steps[position] = step,
                 Err(error) if purpose.is_check() && error.problems().all(Error::is_unknown) => {}
+                Err(error)
+                    if purpose.is_check()
+                        && error.is_for_set_up()
+                        && steps.iter().any(Declaration::sets_up) => {}
                 Err(error) => problems.push(steps[position].blame(error)),
             }
         }

@@ -40,7 +40,8 @@ impl Transformation {
         purpose: Purpose,
         look: impl FnOnce(&Plan) + Send,
     ) -> Result<Prepared> {
-        self.native(purpose, None).await?.prepare_native(purpose, look).await
+        let native = self.native(purpose, None).await?;
+        native.after_set_up(purpose).await?.prepare_native(purpose, look).await
     }
 
     async fn prepare_native(
@@ -65,6 +66,16 @@ impl Transformation {
         let now = checkpointer.as_ref().map_or_else(Utc::now, |it| it.started_at);
         let plan = self.plan(purpose, &store, now, &cancel).await?;
         look(&plan);
+        #[cfg_attr(not(feature = "database"), allow(unused_mut))]
+        let (mut listeners, mut snapshot_every) =
+            (self.listeners.clone(), self.settings.snapshot_every);
+        #[cfg(feature = "database")]
+        if let Some(tables) = self.log_tables.as_ref().filter(|_| purpose == Purpose::Run) {
+            snapshot_every = snapshot_every.or(tables.snapshot_interval());
+            listeners
+                .transformation
+                .push(std::sync::Arc::new(tables.expanded(&plan.surroundings.variables)?));
+        }
         let restoration =
             Restoration::new(&plan, restored.as_ref()).await.map_err(Error::before_start)?;
 
@@ -75,7 +86,7 @@ impl Transformation {
         let execution = Execution::new(
             self.name.clone(),
             span.clone(),
-            self.listeners.clone(),
+            listeners,
             cancel.clone(),
             &launch.attempt,
         );
@@ -83,7 +94,7 @@ impl Transformation {
             checkpointer,
             planner: Box::new(Planner { transformation: self.clone(), store, cancel, span }),
         });
-        runtime::prepare(execution, launch, recovery, self.settings.snapshot_every).await
+        runtime::prepare(execution, launch, recovery, snapshot_every).await
     }
 }
 

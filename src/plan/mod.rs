@@ -14,6 +14,7 @@ mod preview;
 #[cfg(feature = "kettle")]
 mod probe;
 mod restore;
+mod set_up;
 mod stream;
 mod wiring;
 

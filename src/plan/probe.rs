@@ -24,8 +24,16 @@ pub(crate) struct Probed {
 
 impl Probe {
     pub fn new(transformation: &Transformation, purpose: Purpose) -> Self {
+        Self::with_variables(transformation, purpose, Variables::default())
+    }
+
+    pub fn with_variables(
+        transformation: &Transformation,
+        purpose: Purpose,
+        variables: Variables,
+    ) -> Self {
         Self(Arc::new(Surroundings {
-            variables: Arc::default(),
+            variables: Arc::new(variables),
             now: Utc::now(),
             purpose,
             store: transformation.settings.store(),
@@ -52,6 +60,11 @@ impl Probe {
             link: Arc::clone(&self.0.link),
             ..*self.0
         });
+    }
+
+    /// For a step without input.
+    pub fn binder(&self, step: &Declaration) -> Binder {
+        Binder::new(&self.0, &step.name, Vec::new())
     }
 
     /// `inputs` has, for each input port, the name and the fields of each step that feeds it.

@@ -24,6 +24,8 @@ const NAMES: [(&str, Type); 8] = [
 /// The metadata key for the fewest decimals that a number is written with.
 const DECIMALS: &str = "samovar.decimals";
 const DOUBT: &str = "samovar.doubt";
+#[cfg(feature = "database")]
+const LENGTH: &str = "length";
 
 /// The type of a field. Any field may hold nulls.
 ///
@@ -210,6 +212,17 @@ pub(crate) fn with_decimals(field: &Field, decimals: usize) -> FieldRef {
 /// The fewest decimals that a number is written with.
 pub(crate) fn decimals(field: &Field) -> usize {
     field.metadata().get(DECIMALS).and_then(|text| text.parse().ok()).unwrap_or(1)
+}
+
+/// Notes how many characters or digits a column has room for.
+#[cfg(feature = "database")]
+pub(crate) fn with_length(field: &Field, length: usize) -> FieldRef {
+    Arc::new(field.clone().with_metadata(HashMap::from([(LENGTH.to_owned(), length.to_string())])))
+}
+
+#[cfg(feature = "kettle")]
+pub(crate) fn length(field: &Field) -> Option<u32> {
+    field.metadata().get(LENGTH)?.parse().ok()
 }
 
 /// Notes why a field that may be meant as a number was taken to be a string.

@@ -57,6 +57,17 @@ pub trait StepConfig: Send + Sync + 'static {
         Ports::default()
     }
 
+    /// Whether it has something to [set up](Self::set_up).
+    fn sets_up(&self) -> bool {
+        false
+    }
+
+    /// Makes what other steps look at while they are bound, such as a table. It is called once for
+    /// a run, when an offline check has passed, and never for a check or a preview.
+    async fn set_up(&self, _: &Binder) -> Result<()> {
+        Ok(())
+    }
+
     /// Checks the settings against the input and says what runs. It may read files or ask
     /// servers, but never writes.
     ///

@@ -60,6 +60,8 @@ pub(crate) use results::{TEXT_OF, without_texts};
 pub use setting::Setting;
 pub use share::{KeyHasher, Share};
 pub use snapshot::{Restored, Snapshot};
+#[cfg(feature = "database")]
+pub(crate) use variables::NO_TABLE;
 pub(crate) use variables::{Variables, expand};
 pub(crate) use watermarks::{Progress, Watermarks};
 

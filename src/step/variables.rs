@@ -8,6 +8,8 @@ use crate::error::{Error, Result};
 
 /// The code of an error that only says that something is not known before the run.
 const UNKNOWN: &str = "unknown until the run";
+/// The code of an error that says that there is no such table.
+pub(crate) const NO_TABLE: &str = "no table";
 const LONGEST_VALUE: usize = 1 << 20;
 
 /// A run's parameters and variables.
@@ -89,6 +91,11 @@ pub(crate) fn expand(text: &str, get: &dyn Fn(&str) -> Result<String>) -> Result
 impl Error {
     pub(crate) fn not_known_yet(message: impl std::fmt::Display) -> Self {
         Self::invalid(message).with_code(UNKNOWN)
+    }
+
+    /// Whether this says that something is missing which a step may [set up](super::StepConfig::set_up).
+    pub(crate) fn is_for_set_up(&self) -> bool {
+        self.code() == Some(NO_TABLE)
     }
 
     /// Whether this only says that something is not known before the run, which `check` allows.

@@ -37,6 +37,8 @@ pub(super) const DIALECT: Dialect = Dialect {
     // TRUNCATE would commit.
     empty: delete_all,
     next_value: Some(|name| format!("NEXT VALUE FOR {name}")),
+    // The usual collations take `a` and `A` for the same.
+    differs: Some(|column, value| format!("NOT (BINARY {column} <=> BINARY {value})")),
     encode: None,
     staging: Some(Staging {
         create: |stage, query| {
@@ -184,7 +186,7 @@ impl Connection for MySql {
         to: mpsc::Sender<Found>,
     ) -> Result<()> {
         self.is_busy = true;
-        let (mut collector, mut first) = (Collector::new(schema)?, 0);
+        let (mut collector, mut first) = (Collector::new(query, schema)?, 0);
         while first < rows.num_rows() {
             let most = if query.may_be_united { UNITED } else { 1 };
             let count = 1 << (rows.num_rows() - first).min(most).ilog2();

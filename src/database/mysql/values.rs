@@ -59,6 +59,7 @@ pub(super) fn decode(
             match time {
                 Some(time) if kind == Some(ColumnType::MYSQL_TYPE_DATE) => time.date().into(),
                 Some(time) => time.into(),
+                None if to.is_lenient && (year, month, day) == (0, 0, 0) => return Ok(()),
                 None => {
                     return Err(
                         to.unreadable(at, format_args!("the date {year:04}-{month:02}-{day:02}"))

@@ -45,6 +45,12 @@ pub(super) const DIALECT: Dialect = Dialect {
     next_value: Some(|name| {
         format!("nextval(E'{}')", name.replace('\\', "\\\\").replace('\'', "''"))
     }),
+    // Not every type can be compared, and the column tells the server the type of the value.
+    differs: Some(|column, value| {
+        format!(
+            "{column}::text IS DISTINCT FROM (CASE WHEN true THEN {value} ELSE {column} END)::text"
+        )
+    }),
     encode: Some(copy::encode),
     staging: Some(Staging {
         // A table that is dropped keeps its lock until the commit, so one is used again. Its space
@@ -65,6 +71,8 @@ pub(super) const DIALECT: Dialect = Dialect {
 
 /// How many statements are sent ahead of their answers.
 const PIPELINED: usize = 512;
+/// Rows may bring SQL of their own.
+const MOST_PREPARED: usize = 1024;
 
 struct Postgres {
     client: Client,
@@ -135,6 +143,9 @@ impl Postgres {
             return Ok(prepared.clone());
         }
         let prepared = self.client.prepare(sql).await?;
+        if self.prepared.len() == MOST_PREPARED {
+            self.prepared.clear();
+        }
         self.prepared.insert(sql.to_owned(), prepared.clone());
         Ok(prepared)
     }
@@ -222,7 +233,8 @@ impl Connection for Postgres {
         to: mpsc::Sender<Found>,
     ) -> Result<()> {
         self.is_busy = true;
-        let (prepared, mut collector) = (self.prepare_query(query).await?, Collector::new(schema)?);
+        let (prepared, mut collector) =
+            (self.prepare_query(query).await?, Collector::new(query, schema)?);
         collector.expect_columns(prepared.columns().len())?;
         let types: Vec<u32> = prepared.columns().iter().map(|it| it.type_().oid()).collect();
         let (mut sent, mut unsent) = (FuturesOrdered::new(), 0..rows.num_rows());
@@ -315,7 +327,7 @@ fn parameters<'a>(
     rows: &'a RecordBatch,
     row: usize,
 ) -> Vec<Parameter<'a>> {
-    statement.values(rows, row).map(Parameter).collect()
+    statement.values(rows, row).map(|value| Parameter(value, statement.is_lenient)).collect()
 }
 
 impl From<tokio_postgres::Error> for Error {

@@ -85,15 +85,16 @@ pub(super) fn declare(name: &str, kind: Type, _: bool) -> (String, Column) {
 }
 
 /// A value that is sent as text, for the server to read as the type that the statement needs.
+/// The flag is for a lenient statement.
 #[derive(Debug)]
-pub(super) struct Parameter<'a>(pub Value<'a>);
+pub(super) struct Parameter<'a>(pub Value<'a>, pub bool);
 
 impl ToSql for Parameter<'_> {
     fn to_sql(&self, kind: &types::Type, to: &mut BytesMut) -> Result<IsNull, Failure> {
         match (&self.0, kind.oid()) {
             (Value::Null, _) => return Ok(IsNull::Yes),
             // The server would drop the time of day.
-            (Value::Timestamp(time), DATE) if time.time() != NaiveTime::MIN => {
+            (Value::Timestamp(time), DATE) if !self.1 && time.time() != NaiveTime::MIN => {
                 return Err(misfit(&self.0.to_string(), Type::Date).into());
             }
             (Value::Binary(_), BYTEA) => write!(to, "\\x{}", self.0)?,

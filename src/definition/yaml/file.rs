@@ -42,6 +42,9 @@ pub(crate) struct FileOptions {
     batch_size: Option<usize>,
     /// The most batches in a channel. By default, 4.
     channel_capacity: Option<usize>,
+    /// Database tables in which each run is recorded.
+    #[cfg(feature = "database")]
+    log_tables: Option<crate::LogTables>,
 }
 
 /// A step: one type of step with its options, and any of these.
@@ -90,6 +93,10 @@ pub(super) fn transformation(
     let located = |error: Error| error.located(|error| root.find(error.subject()?));
 
     let mut transformation = Transformation::new(options.name.unwrap_or_else(|| name.to_owned()));
+    #[cfg(feature = "database")]
+    {
+        transformation.log_tables = options.log_tables;
+    }
     let settings = &mut transformation.settings;
     settings.chaining = options.chaining.unwrap_or(settings.chaining);
     settings.batch_size = options.batch_size.unwrap_or(settings.batch_size);

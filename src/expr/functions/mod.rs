@@ -27,6 +27,7 @@ mod java_patterns;
 mod kettle_files;
 mod kettle_hash;
 mod kettle_strings;
+mod kettle_sql;
 mod kettle_values;
 mod likeness;
 mod masks;
@@ -53,6 +54,7 @@ const TOPICS: &[&[Function]] = &[
     kettle_files::FUNCTIONS,
     kettle_hash::FUNCTIONS,
     kettle_strings::FUNCTIONS,
+    kettle_sql::FUNCTIONS,
     kettle_values::FUNCTIONS,
     likeness::FUNCTIONS,
     masks::FUNCTIONS,

@@ -94,8 +94,30 @@ impl Connection {
         }
     }
 
-    /// Whether one of Kettle's flags is set, such as `SUPPORTS_BOOLEAN_DATA_TYPE`.
-    pub fn is(&self, attribute: &str) -> bool {
+    /// A name as Kettle writes it in SQL: in quotes only if it is not a word.
+    pub fn in_sql(&self, name: &str) -> String {
+        let quote = if self.system == System::MySql { "`" } else { "\"" };
+        let is_plain = |part: &str| part.chars().all(|it| it.is_alphanumeric() || it == '_');
+        let part = |part: &str| match part.trim_matches(['"', '`']) {
+            // MySQL minds no letter case in quotes, and there a keyword needs them.
+            inside if inside == part && is_plain(part) && self.system != System::MySql => {
+                part.to_owned()
+            }
+            inside => format!("{quote}{inside}{quote}"),
+        };
+        if name.contains("${") {
+            name.replace('"', quote)
+        } else {
+            Vec::from_iter(name.split('.').map(part)).join(".")
+        }
+    }
+
+    /// Whether Kettle uses the database's `BOOLEAN` or `TIMESTAMP`. Without a definition, it does.
+    pub fn supports(&self, kind: &str) -> bool {
+        self.definition.kind.is_empty() || self.is(&format!("SUPPORTS_{kind}_DATA_TYPE"))
+    }
+
+    fn is(&self, attribute: &str) -> bool {
         self.definition.attribute(attribute).eq_ignore_ascii_case("Y")
     }
 
@@ -107,14 +129,9 @@ impl Connection {
         }
     }
 
-    /// The statements of a script. `is_single` is Kettle's option to send it whole, after which only
-    /// PostgreSQL's driver still parts it.
+    /// The statements of a script. `is_single` is Kettle's option to send it whole.
     pub fn statements<'a>(&self, script: &'a str, is_single: bool) -> Vec<&'a str> {
-        let statements = database::split(script, self.syntax());
-        match is_single && self.system != System::Postgres && statements.len() > 1 {
-            true => vec![script.trim()],
-            false => statements,
-        }
+        database::statements(script, self.syntax(), is_single)
     }
 
     /// The statements of a script, as templates for a native step with `splice`.

@@ -1,16 +1,17 @@
 //! What database steps ask while they are being bound.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use arrow::datatypes::{FieldRef, Schema, SchemaRef};
 use indexmap::IndexMap;
 
 use crate::database::{
-    Access, Address, Column, Dialect, NewTable, Session, Statement, Table, TableName, Url,
+    Access, Address, Column, Dialect, Limit, NewTable, Session, Statement, Table, TableName, Url,
 };
 use crate::error::{Error, Result, every};
 use crate::row::{Type, types};
-use crate::step::Binder;
+use crate::step::{Binder, Setting};
 
 /// The run's one session with this database.
 pub(super) fn session(binder: &Binder, url: &Url) -> Result<Arc<Session>> {
@@ -19,26 +20,75 @@ pub(super) fn session(binder: &Binder, url: &Url) -> Result<Arc<Session>> {
     Ok(binder.common(&identity, || Session::new(address, binder.store(), is_checkpointed)))
 }
 
-pub(super) fn name(binder: &Binder, text: &str, session: &Session) -> Result<TableName> {
-    TableName::parse(&binder.expand(text)?, session.address.dialect).map_err(|it| it.about(text))
+pub(super) fn name(
+    binder: &Binder,
+    text: &str,
+    session: &Session,
+    is_lenient: bool,
+) -> Result<TableName> {
+    TableName::read(&binder.expand(text)?, session.address.dialect, is_lenient)
+        .map_err(|it| it.about(text))
 }
 
-/// A user's statements, whose `?`s stand for these fields in turn.
-pub(super) fn statements(
-    binder: &Binder,
-    sql: &[String],
-    dialect: &Dialect,
-    fields: usize,
-) -> Result<Vec<Statement>> {
-    let mut found = 0;
-    let statements = every(sql.iter().map(|sql| {
-        Statement::parse(sql, dialect, (fields > 0).then_some(&mut found), &|it| binder.expand(it))
-    }))?;
-    if found != fields {
-        let error = Error::invalid(format!("the SQL has {found} `?` for {fields} parameters"));
-        return Err(error.about("parameters").help("list a field once for each `?` that it fills"));
+/// The position of a field that must be a string.
+pub(super) fn text_field(binder: &mut Binder, name: &str) -> Result<usize> {
+    let position = binder.field(name)?;
+    match kind(binder, position)? {
+        Type::String => Ok(position),
+        _ => Err(Error::invalid(format!("`{name}` must be a string")).about(name)),
     }
-    Ok(statements)
+}
+
+/// How a user's SQL is read.
+#[derive(Clone, Copy)]
+pub(super) struct Reader {
+    pub dialect: &'static Dialect,
+    pub splices: bool,
+    pub is_lenient: bool,
+}
+
+impl Reader {
+    /// Statements, and how many `?`s they have if they can have any.
+    pub fn read(
+        self,
+        binder: &Binder,
+        sql: &[String],
+        has_fields: bool,
+    ) -> Result<(Vec<Statement>, usize)> {
+        let (mut found, expand) = (0, |text: &str| binder.expand(text));
+        let statements = every(sql.iter().map(|sql| {
+            let fields = has_fields.then_some(&mut found);
+            let statement = match self.splices {
+                true => Statement::parse(&expand(sql)?, self.dialect, fields, None),
+                false => Statement::parse(sql, self.dialect, fields, Some(&expand)),
+            };
+            Ok(Statement { is_lenient: self.is_lenient, ..statement? })
+        }))?;
+        Ok((statements, found))
+    }
+
+    /// A query, whose `?`s stand for so many fields in turn.
+    pub fn query(self, binder: &Binder, sql: &str, fields: usize) -> Result<Statement> {
+        let query = self.statements(binder, &[sql.to_owned()], fields)?.remove(0);
+        query.check().map(|()| query)
+    }
+
+    /// Statements, whose `?`s stand for so many fields in turn.
+    pub fn statements(
+        self,
+        binder: &Binder,
+        sql: &[String],
+        fields: usize,
+    ) -> Result<Vec<Statement>> {
+        let (statements, found) = self.read(binder, sql, fields > 0)?;
+        if found != fields {
+            let error = Error::invalid(format!("the SQL has {found} `?` for {fields} parameters"));
+            return Err(error
+                .about("parameters")
+                .help("list a field once for each `?` that it fills"));
+        }
+        Ok(statements)
+    }
 }
 
 /// The columns of a query's result.
@@ -83,12 +133,7 @@ pub(super) async fn writable(
             return Ok(None);
         }
         let mut connection = session.address.connect(Access::Read).await?;
-        let table = async {
-            let Some(columns) = name.columns(&mut *connection).await? else { return Ok(None) };
-            let can_load = connection.can_load(&name).await?;
-            Ok(Some(Table { name: name.clone(), columns, can_load }))
-        };
-        let table = table.await;
+        let table = name.table(&mut *connection).await;
         connection.close().await;
         table
     };
@@ -106,21 +151,60 @@ pub(super) async fn writable(
 pub(super) fn fields(
     columns: &[Column],
     declared: &IndexMap<String, Type>,
+    is_lenient: bool,
 ) -> Result<Vec<FieldRef>> {
-    let field = |it: &Column| it.kind.unwrap_or(Type::String).field(&it.name);
-    let mut fields: Vec<FieldRef> = columns.iter().map(field).collect();
+    let mut fields: Vec<FieldRef> = match is_lenient {
+        true => numbered(&[], columns.iter().map(lenient_field)),
+        false => columns.iter().map(|it| it.kind.unwrap_or(Type::String).field(&it.name)).collect(),
+    };
     let schema = Schema::new(fields.clone());
     every(declared.iter().map(|(name, kind)| {
         let at = types::position(&schema, name)?;
-        fields[at] = kind.field(&columns[at].name);
+        fields[at] = kind.field(schema.field(at).name());
         Ok(())
     }))?;
     Ok(fields)
 }
 
-/// The input's fields and then these. As in a join, one whose name is taken gets `_right`.
-pub(super) fn extended(binder: &mut Binder, added: &[FieldRef]) -> Result<SchemaRef> {
+/// A field with the length that Kettle gives the column.
+fn lenient_field(column: &Column) -> FieldRef {
+    let (kind, length) = match (column.kind.unwrap_or(Type::String), column.limit) {
+        (Type::Decimal { .. }, Limit::Wide(None)) => {
+            (Type::Decimal { precision: 38, scale: 16 }, None)
+        }
+        (kind @ Type::Decimal { precision, .. }, _) => (kind, Some(precision.into())),
+        (kind, Limit::Characters(length) | Limit::Padded(length)) => (kind, Some(length)),
+        (kind, Limit::Bits(16)) => (kind, Some(4)),
+        (kind, Limit::Bits(_)) => (kind, Some(9)),
+        (kind, _) => (kind, (kind == Type::Integer).then_some(15)),
+    };
+    let field = kind.field(&column.name);
+    length.map_or_else(|| Arc::clone(&field), |length| types::with_length(&field, length))
+}
+
+/// Each field whose name is taken, in any letter case, gets `_1`, or else `_2` and so on.
+fn numbered(before: &[FieldRef], fields: impl Iterator<Item = FieldRef>) -> Vec<FieldRef> {
+    let mut taken: HashSet<String> = before.iter().map(|it| it.name().to_lowercase()).collect();
+    let renamed = fields.map(|field| {
+        let others = (1..).map(|number| format!("{}_{number}", field.name()));
+        let mut names = std::iter::once(field.name().clone()).chain(others);
+        types::renamed(&field, names.find(|it| taken.insert(it.to_lowercase())).unwrap_or_default())
+    });
+    renamed.collect()
+}
+
+/// The input's fields and then these. As in a join, one whose name is taken gets `_right`, unless
+/// the step is lenient.
+pub(super) fn extended(
+    binder: &mut Binder,
+    added: &[FieldRef],
+    is_lenient: bool,
+) -> Result<SchemaRef> {
     let input = binder.input();
+    if is_lenient {
+        let added = numbered(binder.full_inputs[0].fields(), added.iter().cloned());
+        return types::schema_of(input.fields().iter().cloned().chain(added));
+    }
     let added = added.iter().map(|field| match input.index_of(field.name()) {
         Ok(taken) => {
             binder.note_uses(0, [taken]);
@@ -155,6 +239,55 @@ macro_rules! parameter_and_type_builders {
     };
 }
 pub(super) use parameter_and_type_builders;
+
+/// After how many rows a step commits, if it does. With checkpoints, only those commit.
+pub(super) fn commit_every(binder: &Binder, rows: Option<&Setting<u64>>) -> Result<Option<usize>> {
+    let rows = rows.map(|it| binder.setting(it)).transpose()?;
+    let rows = rows.map(|it| usize::try_from(it).ok().filter(|it| *it > 0).unwrap_or(usize::MAX));
+    Ok(rows.filter(|_| binder.checkpoint_mode().is_none()))
+}
+
+/// Builder methods: for the options that several steps share, for a flag (`name = "doc"`), and for
+/// an optional name (`name: "doc"`).
+macro_rules! option_builders {
+    () => {};
+    (lenient $(, $($rest:tt)*)?) => {
+        option_builders!(@flag lenient "Takes values and names as Kettle does.");
+        option_builders!($($($rest)*)?);
+    };
+    (splice $(, $($rest:tt)*)?) => {
+        option_builders!(@flag splice "Pastes each `${name}` into the SQL as text.");
+        option_builders!($($($rest)*)?);
+    };
+    (commit_every $(, $($rest:tt)*)?) => {
+        /// Commits after so many rows, and when the step ends; with 0, only then.
+        #[must_use]
+        pub fn commit_every(self, rows: u64) -> Self {
+            Self { commit_every: Some(rows.into()), ..self }
+        }
+        option_builders!($($($rest)*)?);
+    };
+    ($name:ident = $doc:literal $(, $($rest:tt)*)?) => {
+        option_builders!(@flag $name $doc);
+        option_builders!($($($rest)*)?);
+    };
+    ($name:ident: $doc:literal $(, $($rest:tt)*)?) => {
+        #[doc = $doc]
+        #[must_use]
+        pub fn $name(self, name: impl Into<String>) -> Self {
+            Self { $name: Some(name.into()), ..self }
+        }
+        option_builders!($($($rest)*)?);
+    };
+    (@flag $name:ident $doc:literal) => {
+        #[doc = $doc]
+        #[must_use]
+        pub fn $name(self) -> Self {
+            Self { $name: true, ..self }
+        }
+    };
+}
+pub(super) use option_builders;
 
 /// Fails for each option that is flagged, with the words that follow its name.
 pub(super) fn refuse(

@@ -1,22 +1,13 @@
-use std::sync::Arc;
+mod bind;
 
-use arrow::datatypes::Schema;
-use async_trait::async_trait;
-use chrono::Timelike;
+use chrono::NaiveDateTime;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::binding;
-use super::versions::{Layout, Versions};
-use super::working::Frame;
-use crate::database::{Change, NewTable, Plan, Url};
-use crate::error::{Error, Result, every};
-use crate::row::{Type, Value, types};
-use crate::step::{Binder, Bound, StepConfig};
+use super::binding::option_builders;
+use crate::database::Url;
+use crate::step::Setting;
 use crate::steps::join::Pairs;
-
-/// A name and a type.
-type NewColumn = (String, Type);
 
 /// Keeps a slowly changing dimension up to date, and adds each row's surrogate key.
 ///
@@ -33,35 +24,71 @@ type NewColumn = (String, Type);
 ///     .history("country")
 ///     .overwrite("name");
 /// ```
-#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Dimension {
     /// The database, as in `read_table`.
-    url: Url,
+    pub(super) url: Url,
     /// The table, as `name` or `schema.name`.
-    table: String,
+    pub(super) table: String,
     /// The integer column that numbers the table's rows, and the name of the added field. A new
     /// row gets the largest so far, plus one.
-    surrogate: String,
+    pub(super) surrogate: String,
     /// The fields that identify a member: a list, or a map of `field: column`. Nulls are equal.
-    keys: Pairs,
+    pub(super) keys: Pairs,
     /// The fields whose changes make a new version.
     #[serde(default)]
-    history: Pairs,
+    pub(super) history: Pairs,
     /// The fields of which only the latest value is kept.
     #[serde(default)]
-    overwrite: Pairs,
+    pub(super) overwrite: Pairs,
     /// The field with the date or time from which a row holds. By default, the run's start.
-    at: Option<String>,
+    pub(super) at: Option<String>,
     /// With `history`, the column for a version's start; `valid_from` by default.
-    valid_from: Option<String>,
+    pub(super) valid_from: Option<String>,
     /// The column for its end, which is null while it is current; `valid_to` by default.
-    valid_to: Option<String>,
+    pub(super) valid_to: Option<String>,
     /// A column that counts a member's versions from 1.
-    version: Option<String>,
+    pub(super) version: Option<String>,
     /// Makes the table if there is none.
     #[serde(default)]
-    create: bool,
+    pub(super) create: bool,
+    /// The fields that are changed only in the version that a row belongs to.
+    #[serde(default)]
+    pub(super) update: Pairs,
+    /// When a member's first version starts, such as `1900-01-01T00:00:00`. By default, at `at`.
+    #[schemars(with = "Option<String>")]
+    pub(super) first_from: Option<NaiveDateTime>,
+    /// When a current version ends, in place of null.
+    #[schemars(with = "Option<String>")]
+    pub(super) current_to: Option<NaiveDateTime>,
+    /// A field with the start of each new version, in place of `at` and `first_from`.
+    pub(super) starts: Option<String>,
+    /// The key of a row that stands for unknown members. It is added if it is missing, with nulls.
+    pub(super) unknown: Option<i64>,
+    /// A database sequence that gives the keys of new rows.
+    pub(super) sequence: Option<String>,
+    /// Says that the database counts the key up, so that in PostgreSQL its sequence is used.
+    #[serde(default)]
+    pub(super) automatic: bool,
+    /// The name of the added field, if it is not that of `surrogate`.
+    pub(super) field: Option<String>,
+    /// Fields that are written only to a new row, such as the time.
+    #[serde(default)]
+    pub(super) on_insert: Pairs,
+    /// Fields that are written to a version when it is changed or closed.
+    #[serde(default)]
+    pub(super) on_update: Pairs,
+    /// Fields that are written to a version when it is closed.
+    #[serde(default)]
+    pub(super) on_close: Pairs,
+    /// Commits after so many rows, and when the step ends; with 0, only then. That includes what
+    /// other steps have written to the database. With checkpoints, only those commit.
+    pub(super) commit_every: Option<Setting<u64>>,
+    /// Takes values and names as Kettle does: a value that does not fit is rounded, and an empty
+    /// string is sent as null.
+    #[serde(default)]
+    pub(super) lenient: bool,
 }
 
 impl Dimension {
@@ -71,22 +98,50 @@ impl Dimension {
         table: impl Into<String>,
         surrogate: impl Into<String>,
     ) -> Self {
-        let (keys, history, overwrite, at, valid_from, valid_to, version, create) =
-            Default::default();
         let (url, table, surrogate) = (Url(url.into()), table.into(), surrogate.into());
-        Self {
-            url,
-            table,
-            surrogate,
-            keys,
-            history,
-            overwrite,
-            at,
-            valid_from,
-            valid_to,
-            version,
-            create,
-        }
+        Self { url, table, surrogate, ..Self::default() }
+    }
+
+    option_builders!(lenient, commit_every, automatic = "Says that the database counts the key up.", sequence: "Takes the keys of new rows from this sequence.", field: "Names the added field.", starts: "Names the field with the start of each new version.");
+
+    /// Adds a field that is changed only in the version that a row belongs to.
+    #[must_use]
+    pub fn update(mut self, field: &str) -> Self {
+        self.update.push(field, field);
+        self
+    }
+
+    /// Sets when a member's first version starts, and when a current one ends.
+    #[must_use]
+    pub fn range(self, first_from: NaiveDateTime, current_to: NaiveDateTime) -> Self {
+        Self { first_from: Some(first_from), current_to: Some(current_to), ..self }
+    }
+
+    /// Adds a row with this key for unknown members, if it is missing.
+    #[must_use]
+    pub fn unknown(self, key: i64) -> Self {
+        Self { unknown: Some(key), ..self }
+    }
+
+    /// Writes a field to this column of new versions.
+    #[must_use]
+    pub fn on_insert(mut self, field: &str, column: &str) -> Self {
+        self.on_insert.push(field, column);
+        self
+    }
+
+    /// Writes a field to this column of versions that are changed or closed.
+    #[must_use]
+    pub fn on_update(mut self, field: &str, column: &str) -> Self {
+        self.on_update.push(field, column);
+        self
+    }
+
+    /// Writes a field to this column of versions that are closed.
+    #[must_use]
+    pub fn on_close(mut self, field: &str, column: &str) -> Self {
+        self.on_close.push(field, column);
+        self
     }
 
     /// Adds a field that identifies a member.
@@ -132,171 +187,5 @@ impl Dimension {
     #[must_use]
     pub fn create(self) -> Self {
         Self { create: true, ..self }
-    }
-
-    fn check(&self) -> Result<()> {
-        let dated = [
-            ("at", &self.at),
-            ("valid_from", &self.valid_from),
-            ("valid_to", &self.valid_to),
-            ("version", &self.version),
-        ];
-        let dated = dated
-            .map(|(name, it)| (it.is_some() && self.history.0.is_empty(), name, "needs `history`"));
-        binding::refuse(dated.into_iter().chain([(self.keys.0.is_empty(), "keys", "is empty")]))
-    }
-
-    /// The table's columns in the order of a [`Layout`], with the types that they would be made
-    /// with, and the positions of the fields for the first of them.
-    fn columns(&self, binder: &mut Binder) -> Result<(Vec<NewColumn>, Vec<usize>)> {
-        let pairs =
-            || [&self.keys, &self.history, &self.overwrite].into_iter().flat_map(|it| &it.0);
-        let positions = every(pairs().map(|it| &it.0).chain(&self.at).map(|it| binder.field(it)))?;
-        let kinds = every(positions.iter().map(|at| binding::kind(binder, *at)))?;
-        let mut columns: Vec<_> =
-            pairs().map(|it| it.1.clone()).zip(kinds.iter().copied()).collect();
-        if !self.history.0.is_empty() {
-            let time = kinds.get(columns.len()).copied().filter(|it| *it == Type::Date);
-            for (name, default) in [(&self.valid_from, "valid_from"), (&self.valid_to, "valid_to")]
-            {
-                columns.push((
-                    name.clone().unwrap_or(default.into()),
-                    time.unwrap_or(Type::Timestamp),
-                ));
-            }
-        }
-        columns.extend(self.version.clone().map(|name| (name, Type::Integer)));
-        columns.push((self.surrogate.clone(), Type::Integer));
-        Ok((columns, positions))
-    }
-
-    fn new_table(&self, columns: &[(String, Type)]) -> NewTable {
-        let mut columns = columns.to_vec();
-        columns.rotate_right(1);
-        // That also gives the index by which members are found.
-        let mut unique: Vec<String> = self.keys.0.iter().map(|it| it.1.clone()).collect();
-        unique.extend((!self.history.0.is_empty()).then(|| self.surrogate.clone()));
-        NewTable { automatic_key: None, columns, primary_key: vec![self.surrogate.clone()], unique }
-    }
-}
-
-#[async_trait]
-impl StepConfig for Dimension {
-    async fn bind(&self, binder: &mut Binder) -> Result<Bound> {
-        self.check()?;
-        let (columns, positions) = self.columns(binder)?;
-        let added = Type::Integer.field(&self.surrogate);
-        let output = types::schema_of(binder.input().fields().iter().chain([&added]).cloned())?;
-        let session = binding::session(binder, &self.url)?;
-        let name = binding::name(binder, &self.table, &session)?;
-        let new = self.create.then(|| self.new_table(&columns));
-        let (table, create) = binding::writable(binder, &session, name, new).await?;
-        let table = table.with(columns.iter().map(|(name, _)| name.as_str()))?;
-
-        let [keys, history, overwrite] =
-            [&self.keys, &self.history, &self.overwrite].map(|it| it.0.len());
-        let layout = Layout::new(keys, history, overwrite, self.version.is_some());
-        let kinds: Vec<Type> =
-            table.columns.iter().zip(&columns).map(|(it, (_, kind))| it.carrier(*kind)).collect();
-        for at in layout.overwrite.end..kinds.len() {
-            let (is_right, wanted) = match layout.start {
-                Some(start) if at <= start + 1 => {
-                    let is_time = matches!(kinds[at], Type::Date | Type::Timestamp);
-                    (
-                        is_time && kinds[at] == kinds[start],
-                        "dates or timestamps, like the other end",
-                    )
-                }
-                _ => (
-                    matches!(kinds[at], Type::Integer | Type::Decimal { scale: 0, .. }),
-                    "integers",
-                ),
-            };
-            if !is_right {
-                let name = &table.columns[at].name;
-                return Err(
-                    Error::invalid(format!("the column `{name}` must hold {wanted}")).about(name)
-                );
-            }
-        }
-        let now = binder.surroundings.now.naive_utc();
-        let now = match layout.start.map(|at| kinds[at]) {
-            Some(Type::Date) => Value::from(now.date()),
-            _ => now.with_nanosecond(0).into(),
-        };
-        let fields = table.columns.iter().zip(kinds).map(|(column, kind)| kind.field(&column.name));
-        let schema = Arc::new(Schema::new(Vec::from_iter(fields)));
-
-        let changing = layout.changing().into_iter().map(|at| table.columns[at].name.as_str());
-        let changes = vec![Change::insert(table.clone()), Change::update(table.with(changing)?, 1)];
-        let plan = Arc::new(Plan { create, changes, ..Plan::default() });
-        let sent = table.columns[..positions.len()].to_vec();
-        let work = Versions {
-            table,
-            schema,
-            layout,
-            now,
-            plan: Arc::clone(&plan),
-            output: Arc::clone(&output),
-        };
-        Ok(Frame::new(session, output, work).sends(positions, sent).writes(plan).bind(binder))
-    }
-}
-
-/// Adds the surrogate key of each row's combination of values, and adds those that are new to a
-/// database table. That keeps a junk dimension.
-///
-/// ```
-/// use samovar::steps::Combination;
-///
-/// let flags = Combination::new("sqlite:mart.db", "flags", "flags_key").key("status").key("kind");
-/// ```
-#[derive(Clone, Debug, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct Combination {
-    /// The database, as in `read_table`.
-    url: Url,
-    /// The table, as `name` or `schema.name`.
-    table: String,
-    /// The integer column that numbers the table's rows, and the name of the added field. A new
-    /// row gets the largest so far, plus one.
-    surrogate: String,
-    /// The fields that are combined: a list, or a map of `field: column`. Nulls are equal.
-    keys: Pairs,
-    /// Makes the table if there is none.
-    #[serde(default)]
-    create: bool,
-}
-
-impl Combination {
-    /// Keeps this table, whose rows are numbered in the column `surrogate`.
-    pub fn new(
-        url: impl Into<String>,
-        table: impl Into<String>,
-        surrogate: impl Into<String>,
-    ) -> Self {
-        let (url, table, surrogate) = (Url(url.into()), table.into(), surrogate.into());
-        Self { url, table, surrogate, keys: Pairs::default(), create: false }
-    }
-
-    /// Adds a field to the combination.
-    #[must_use]
-    pub fn key(mut self, field: &str) -> Self {
-        self.keys.push(field, field);
-        self
-    }
-
-    /// Makes the table if there is none.
-    #[must_use]
-    pub fn create(self) -> Self {
-        Self { create: true, ..self }
-    }
-}
-
-#[async_trait]
-impl StepConfig for Combination {
-    async fn bind(&self, binder: &mut Binder) -> Result<Bound> {
-        let Self { url, table, surrogate, keys, create } = self.clone();
-        Dimension { keys, create, ..Dimension::new(url.0, table, surrogate) }.bind(binder).await
     }
 }

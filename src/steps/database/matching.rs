@@ -3,19 +3,22 @@
 use std::ops::Range;
 use std::sync::{Arc, Mutex};
 
-use arrow::array::{RecordBatch, UInt32Array};
+use arrow::array::{ArrayRef, RecordBatch, UInt32Array};
+use arrow::buffer::BooleanBuffer;
 use arrow::compute::interleave_record_batch;
-use arrow::datatypes::SchemaRef;
+use arrow::datatypes::{Field, Schema, SchemaRef};
 use async_trait::async_trait;
 
 use super::work::{Done, Piece, Work};
+use super::writing::no_match;
 use crate::database::{Found, Statement, Turn, fetch, refusal};
-use crate::error::Result;
-use crate::row::batch;
+use crate::error::{Error, Result};
+use crate::row::{Value, batch};
 use crate::state::{Block, KeyTable};
 use crate::sync::Lock;
 
 /// What an input row and the rows that were found for it give.
+#[derive(Clone)]
 pub(super) struct Joined {
     pub schema: SchemaRef,
     /// Whether a row for which nothing is found is kept.
@@ -39,10 +42,26 @@ impl Joined {
 }
 
 /// For results of any size. Without `joined`, it gives only what is found.
+#[derive(Clone)]
 pub(super) struct Streaming {
     pub query: Statement,
     pub found: SchemaRef,
     pub joined: Option<Joined>,
+    /// The most rows of each result that count.
+    pub limit: Option<u64>,
+}
+
+impl Streaming {
+    /// `seen` is the origin of the row before these, and how many rows that has had.
+    fn limited(&self, mut found: Found, seen: &mut (u32, u64)) -> Result<Found> {
+        let Some(limit) = self.limit else { return Ok(found) };
+        let is_kept = BooleanBuffer::from_iter(found.origins.iter().map(|origin| {
+            *seen = (*origin, if seen.0 == *origin { seen.1 + 1 } else { 1 });
+            seen.1 <= limit
+        }));
+        found.origins = is_kept.set_indices().map(|at| found.origins[at]).collect();
+        Ok(Found { rows: batch::filter(&found.rows, is_kept)?, ..found })
+    }
 }
 
 #[async_trait]
@@ -50,8 +69,9 @@ impl Work for Streaming {
     async fn apply(&self, turn: &mut Turn, pieces: &[Piece]) -> Result<Done> {
         let Piece { rows, fitted } = Piece::joined(pieces)?;
         // `next` is the first input row that has not been given yet.
-        let (mut read, mut next) = (0, 0);
+        let (mut read, mut next, mut seen) = (0, 0, (0, 0));
         let mut join = |found: Found, end: u32| {
+            let found = self.limited(found, &mut seen)?;
             read += found.origins.len();
             let Some(joined) = &self.joined else { return Ok(found.rows) };
             let mut pairs = Vec::new();
@@ -74,12 +94,72 @@ impl Work for Streaming {
     }
 }
 
+/// Runs the query that is in the field at this position, in place of the one that it has.
+pub(super) struct Dynamic(pub Streaming, pub usize);
+
+#[async_trait]
+impl Work for Dynamic {
+    async fn apply(&self, turn: &mut Turn, pieces: &[Piece]) -> Result<Done> {
+        let (all, mut done) = (Piece::joined(pieces)?, Done::default());
+        for row in 0..all.rows.num_rows() {
+            let sql = Value::at(all.rows.column(self.1), row).to_string();
+            let query = Statement::parse(&sql, turn.session.address.dialect, None, None)?;
+            query.check()?;
+            let query = Statement { is_lenient: self.0.query.is_lenient, ..query };
+            done.add(
+                Streaming { query, ..self.0.clone() }.apply(turn, &[all.slice(row, 1)]).await?,
+            );
+        }
+        Ok(done)
+    }
+}
+
+/// Runs a query once, when it has a value for each parameter from the rows of its input.
+pub(super) struct Gathering {
+    pub streaming: Streaming,
+    pub wanted: usize,
+    pub values: Mutex<Vec<ArrayRef>>,
+}
+
+impl Gathering {
+    fn mismatch(&self, found: &str) -> Error {
+        Error::new(format!("the query has {} `?`, and its input has {found} values", self.wanted))
+    }
+}
+
+#[async_trait]
+impl Work for Gathering {
+    async fn apply(&self, _: &mut Turn, pieces: &[Piece]) -> Result<Done> {
+        let mut values = self.values.locked();
+        let rows = pieces.iter().flat_map(|it| batch::slices(&it.fitted.rows, 1));
+        for row in rows.take_while(|_| self.wanted > 0) {
+            values.extend_from_slice(row.columns());
+            if values.len() > self.wanted {
+                return Err(self.mismatch("more"));
+            }
+        }
+        Ok(Done::default())
+    }
+
+    async fn finish(&self, turn: &mut Turn) -> Result<Done> {
+        let values = self.values.locked().clone();
+        if values.len() < self.wanted {
+            return Err(self.mismatch(&values.len().to_string()));
+        }
+        let fields = values.iter().map(|it| Field::new("", it.data_type().clone(), true));
+        let rows = batch::new(Arc::new(Schema::new(Vec::from_iter(fields))), values, 1)?;
+        self.streaming.apply(turn, &[Piece { fitted: rows.clone().into(), rows }]).await
+    }
+}
+
 /// For small results. It asks once for each distinct key.
 pub(super) struct Caching {
     pub query: Statement,
     pub found: SchemaRef,
     pub joined: Joined,
     pub wanted: Wanted,
+    /// Whether a row for which nothing is found is refused.
+    pub must_match: bool,
     /// How many keys and rows may be kept from one batch to the next.
     pub capacity: usize,
     pub cache: Mutex<Option<Cache>>,
@@ -128,6 +208,9 @@ impl Work for Caching {
             if self.wanted == Wanted::Only && span.len() > 1 {
                 return Err(refusal("more than one row of the table has its keys")
                     .help("add keys, or say with `order_by` which row counts"));
+            }
+            if self.must_match && span.is_empty() {
+                return Err(no_match());
             }
             cache.entries += span.len().max(1);
             if self.wanted == Wanted::First {

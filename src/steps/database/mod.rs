@@ -4,6 +4,8 @@
 //! ask of the database while they are bound.
 
 mod binding;
+mod combination;
+mod conditions;
 mod dimension;
 mod execute_sql;
 mod join_query;
@@ -12,16 +14,22 @@ mod matching;
 mod next_value;
 mod read_table;
 mod reading;
+mod scripting;
+mod table_exists;
 mod versions;
 mod work;
 mod working;
 mod write_table;
+mod writing;
 
 pub use crate::database::Action;
-pub use dimension::{Combination, Dimension};
+pub use combination::Combination;
+pub use conditions::{ColumnIs, Comparator};
+pub use dimension::Dimension;
 pub use execute_sql::{ExecuteSql, When};
 pub use join_query::JoinQuery;
 pub use lookup_table::LookupTable;
 pub use next_value::NextValue;
 pub use read_table::ReadTable;
-pub use write_table::WriteTable;
+pub use table_exists::TableExists;
+pub use write_table::{TruncateWhen, WriteTable};

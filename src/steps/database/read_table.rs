@@ -6,8 +6,8 @@ use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::binding::{self, parameter_and_type_builders};
-use super::matching::Streaming;
+use super::binding::{self, Reader, option_builders, parameter_and_type_builders};
+use super::matching::{Gathering, Streaming};
 use super::reading::{ReadStage, Reading};
 use super::working::Frame;
 use crate::database::{Dialect, Parameter, Session, Statement, Url};
@@ -47,6 +47,20 @@ pub struct ReadTable {
     /// The fields of `input` that fill the query's `?`s, in order. By default, all.
     #[serde(default)]
     parameters: Vec<String>,
+    /// Runs the query only once, when `input` has ended. Its `?`s take the fields of one row after
+    /// another.
+    #[serde(default)]
+    once: bool,
+    /// With `input`, the most rows that are taken from each result.
+    limit: Option<Setting<u64>>,
+    /// Pastes each `${name}` into the SQL as text, so that it can be a name or a clause. Whoever
+    /// gives its value can then run any SQL.
+    #[serde(default)]
+    splice: bool,
+    /// Takes values and names as Kettle does: a value that does not fit is rounded, and an empty
+    /// string is sent as null.
+    #[serde(default)]
+    lenient: bool,
 }
 
 impl ReadTable {
@@ -62,7 +76,21 @@ impl ReadTable {
 
     fn at(url: String) -> Self {
         let (query, table, fields, keys, poll_every, input, parameters) = Default::default();
-        Self { url: Url(url), query, table, fields, keys, poll_every, input, parameters }
+        let (once, limit, splice, lenient) = Default::default();
+        Self {
+            url: Url(url),
+            query,
+            table,
+            fields,
+            keys,
+            poll_every,
+            input,
+            parameters,
+            once,
+            limit,
+            splice,
+            lenient,
+        }
     }
 
     /// Adds a column to read in the order of, and to resume by.
@@ -84,7 +112,18 @@ impl ReadTable {
         Self { input: Some(from.into()), ..self }
     }
 
+    /// Takes at most so many rows from the result for each row of the input.
+    #[must_use]
+    pub fn limit(self, rows: u64) -> Self {
+        Self { limit: Some(rows.into()), ..self }
+    }
+
     parameter_and_type_builders!();
+    option_builders!(
+        lenient,
+        splice,
+        once = "Runs the query once, with the fields of all the input's rows."
+    );
 
     fn check(&self) -> Result<()> {
         let (has_input, has_keys) = (self.input.is_some(), !self.keys.is_empty());
@@ -97,6 +136,8 @@ impl ReadTable {
             (has_input && self.table.is_some(), "input", "needs a `query`"),
             (has_input && has_keys, "keys", "cannot be used with `input`"),
             (!has_input && !self.parameters.is_empty(), "parameters", "needs an `input`"),
+            (!has_input && self.once, "once", "needs an `input`"),
+            (!has_input && self.limit.is_some(), "limit", "needs an `input`; use the step `limit`"),
             (
                 self.poll_every.is_some() && !has_keys,
                 "poll_every",
@@ -111,17 +152,42 @@ impl ReadTable {
             [] => (0..binder.input().fields().len()).collect(),
             names => every(names.iter().map(|name| binder.field(name)))?,
         };
-        let query = self.statement(binder, &session, positions.len())?;
+        let (reader, sql) = (self.reader(&session), self.query.as_slice());
+        // A lenient query need not use its input, which then only says when it runs.
+        let wanted = match reader.read(binder, sql, true)?.1 {
+            found if self.once || self.lenient && found == 0 => found,
+            _ => positions.len(),
+        };
+        let query = reader.query(binder, &sql[0], wanted)?;
         let columns = binding::describe(binder, &session, &query).await?;
-        let found = types::schema_of(binding::fields(&columns, &self.fields)?)?;
-        let work = Streaming { query, found: Arc::clone(&found), joined: None };
-        let bound = Frame::new(session, found, work).sends_parameters(positions).bind(binder);
-        Ok(bound.reads(if self.parameters.is_empty() { Reads::All } else { Reads::Named }))
+        let found = types::schema_of(binding::fields(&columns, &self.fields, self.lenient)?)?;
+        let limit = self.limit.as_ref().map(|it| binder.setting(it)).transpose()?;
+        let streaming = Streaming { query, found: Arc::clone(&found), joined: None, limit };
+        let frame = match self.once {
+            true => Frame::new(
+                session,
+                found,
+                Gathering { streaming, wanted, values: Default::default() },
+            ),
+            false => Frame::new(session, found, streaming),
+        };
+        let frame =
+            Frame { finishes: self.once, ..frame.sends_parameters(positions, self.lenient) };
+        let bound = frame.bind(binder).reads(if self.parameters.is_empty() {
+            Reads::All
+        } else {
+            Reads::Named
+        });
+        Ok(match self.once {
+            true => bound
+                .single("it runs its query once")
+                .not_resumable("it does not keep its parameters"),
+            false => bound,
+        })
     }
 
-    fn statement(&self, binder: &Binder, session: &Session, fields: usize) -> Result<Statement> {
-        let (sql, dialect) = (self.query.as_slice(), session.address.dialect);
-        Ok(binding::statements(binder, sql, dialect, fields)?.remove(0))
+    fn reader(&self, session: &Session) -> Reader {
+        Reader { dialect: session.address.dialect, splices: self.splice, is_lenient: self.lenient }
     }
 }
 
@@ -142,9 +208,9 @@ impl StepConfig for ReadTable {
         let dialect = session.address.dialect;
         let (mut query, mut fields);
         if let Some(table) = &self.table {
-            let name = binding::name(binder, table, &session)?;
+            let name = binding::name(binder, table, &session, self.lenient)?;
             let table = binding::readable(binder, &session, name).await?;
-            fields = binding::fields(&table.columns, &self.fields)?;
+            fields = binding::fields(&table.columns, &self.fields, self.lenient)?;
             let all = types::schema_of(fields.iter().cloned())?;
             let keys = every(self.keys.iter().map(|name| types::position(&all, name)))?;
             let is_used = |at: &usize| keys.contains(at) || binder.is_needed(fields[*at].name());
@@ -152,11 +218,19 @@ impl StepConfig for ReadTable {
             used.extend(used.is_empty().then_some(0));
             let columns = dialect.list(used.iter().map(|at| &table.columns[*at]));
             query = Statement::from(format!("SELECT {columns} FROM {}", table.name));
+            query.is_lenient = self.lenient;
             fields = used.iter().map(|at| Arc::clone(&fields[*at])).collect();
         } else {
-            query = self.statement(binder, &session, 0)?;
-            fields =
-                binding::fields(&binding::describe(binder, &session, &query).await?, &self.fields)?;
+            query = self.reader(&session).query(
+                binder,
+                self.query.as_deref().unwrap_or_default(),
+                0,
+            )?;
+            fields = binding::fields(
+                &binding::describe(binder, &session, &query).await?,
+                &self.fields,
+                self.lenient,
+            )?;
             if !self.keys.is_empty() {
                 query.text = format!("SELECT * FROM ({}) samovar_query", query.text);
             }

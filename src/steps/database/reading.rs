@@ -90,6 +90,10 @@ impl Reading {
         turn.spawn(Arc::clone(&self.name), move |turn| {
             Box::pin(async move {
                 let (query, key) = reading.query_after(key.as_ref())?;
+                // As in Kettle, it sees what the `start` statements have done.
+                if query.is_lenient && !turn.session.is_checkpointed {
+                    turn.open().await?;
+                }
                 turn.spool(query, &key, &reading.schema, |found| Ok(found.rows)).await
             })
         })

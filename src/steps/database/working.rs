@@ -10,7 +10,7 @@ use arrow::datatypes::SchemaRef;
 use serde::{Deserialize, Serialize};
 use tokio_util::sync::CancellationToken;
 
-use super::work::{Arrival, Done, Job, Piece, Work, with_row};
+use super::work::{Arrival, Done, Job, Piece, Timing, Work, with_row};
 use crate::database::{Column, Journal, Plan, Session, fit};
 use crate::error::{Error, Result};
 use crate::row::{Row, batch};
@@ -37,13 +37,17 @@ pub(super) struct Frame {
     /// Whether the work is just the plan's first change.
     pub is_bulk: bool,
     pub work: Arc<dyn Work>,
+    pub timing: Timing,
+    /// Whether the work has something to [finish](Work::finish), though it does not write.
+    pub finishes: bool,
 }
 
 impl Frame {
     /// For a step that only reads, and sends no fields yet.
     pub fn new(session: Arc<Session>, output: SchemaRef, work: impl Work) -> Self {
         let (positions, columns, work) = (Vec::new(), Vec::new(), Arc::new(work));
-        Self { session, output, positions, columns, plan: None, is_bulk: false, work }
+        let (plan, is_bulk, timing, finishes) = Default::default();
+        Self { session, output, positions, columns, plan, is_bulk, work, timing, finishes }
     }
 
     pub fn sends(self, positions: Vec<usize>, columns: Vec<Column>) -> Self {
@@ -51,13 +55,20 @@ impl Frame {
     }
 
     /// Sends these fields as they are.
-    pub fn sends_parameters(self, positions: Vec<usize>) -> Self {
-        let columns = (0..positions.len()).map(|at| Column::any(&at.to_string())).collect();
+    pub fn sends_parameters(self, positions: Vec<usize>, is_lenient: bool) -> Self {
+        let columns = (0..positions.len())
+            .map(|at| Column::any(&at.to_string()).lenient(is_lenient))
+            .collect();
         self.sends(positions, columns)
     }
 
     pub fn writes(self, plan: Arc<Plan>) -> Self {
         Self { plan: Some(plan), ..self }
+    }
+
+    pub fn commits_every(mut self, rows: Option<usize>) -> Self {
+        self.timing.commit_every = rows;
+        self
     }
 
     pub fn bind(self, binder: &Binder) -> Bound {
@@ -134,7 +145,9 @@ struct WorkStage {
     waiting: Vec<Arrival>,
     /// The rows and bytes that are waiting.
     gathered: (usize, usize),
+    uncommitted: usize,
     is_busy: bool,
+
     ready: VecDeque<Block>,
     /// How far event time had come behind the rows of the last job.
     progress: Option<Progress>,
@@ -153,20 +166,20 @@ impl WorkStage {
             running: None,
             waiting: Vec::new(),
             gathered: (0, 0),
+            uncommitted: 0,
             is_busy: false,
             ready: VecDeque::new(),
             progress: None,
             has_started: frame.plan.is_none(),
-            has_finished: frame.plan.is_none(),
+            has_finished: frame.plan.is_none() && !frame.finishes,
             held_for: None,
             is_released: false,
         }
     }
 
     fn gather(&mut self, arrival: Arrival, output: &Output) -> Result<()> {
-        if let Some((row, error)) =
-            arrival.rejects.first_key_value().filter(|_| !output.has_error_hop())
-        {
+        let fails_now = !output.has_error_hop() && self.frame.timing.commit_every.is_none();
+        if let Some((row, error)) = arrival.rejects.first_key_value().filter(|_| fails_now) {
             return Err(with_row(error.clone(), &arrival.rows, *row));
         }
         self.gathered.0 += arrival.rows.num_rows();
@@ -193,6 +206,7 @@ impl WorkStage {
             has_error_hop: output.has_error_hop(),
             arrivals: std::mem::take(&mut self.waiting),
             is_last: input.is_ended() && !self.has_finished,
+            timing: Timing { uncommitted: self.uncommitted, ..self.frame.timing.clone() },
         };
         self.has_finished |= job.is_last;
         (self.gathered, self.is_busy, self.has_started) = ((0, 0), true, true);
@@ -207,16 +221,13 @@ impl WorkStage {
         });
     }
 
-    fn take_result(
-        &mut self,
-        (done, arrivals): (Done, Vec<Arrival>),
-        output: &mut Output,
-    ) -> Result<()> {
+    fn take_result(&mut self, (done, job): (Done, Job), output: &mut Output) -> Result<()> {
         output.count_input(done.read);
         output.count_output(done.counts.inserted as usize);
         output.count_updated(done.counts.updated as usize);
         self.ready.extend(done.rows);
-        for Arrival { rows, rejects, .. } in arrivals {
+        self.uncommitted = job.timing.uncommitted;
+        for Arrival { rows, rejects, .. } in job.arrivals {
             for (index, error) in rejects {
                 output.put_error(Row { batch: &rows, index }, error)?;
             }

@@ -42,6 +42,8 @@ mod writing;
 
 #[cfg(all(feature = "cli", feature = "sqlite"))]
 mod command_line;
+#[cfg(all(feature = "cli", any(feature = "mysql", feature = "postgres")))]
+mod kettle;
 #[cfg(all(feature = "cli", unix))]
 mod kills;
 mod log_tables;

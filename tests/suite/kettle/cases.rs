@@ -6,16 +6,21 @@
 //! - `## rows STEP`: the CSV that leaves a step; with `## sorted STEP`, in any order
 //! - `## run`: the run succeeds; `## file PATH`: and writes this text
 //! - `## fails CODE`: the run ends with this exit code, and says each of the lines
+//! - `## sql`: runs each line on the database `test.db`
+//! - `## query SQL`: after the run, the CSV that this gives there
+//! - `## only sqlite`: though it starts with `## sql`, it is not tried on servers
 //! - `## unconverted`: the file is not converted
 //!
 //! A case runs in a copy of tests/kettle. `CASE=name` picks those whose paths hold the name.
 
 use std::path::{Path, PathBuf};
 
+use serde_json::json;
+
 use crate::files::Folder;
 use crate::files::binary::Ended;
 
-const CASES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/kettle");
+pub const CASES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/kettle");
 
 #[test]
 fn each_file_gives_what_is_expected() {
@@ -31,7 +36,7 @@ fn each_file_gives_what_is_expected() {
 }
 
 /// Relative to [`CASES`].
-fn files() -> Vec<PathBuf> {
+pub fn files() -> Vec<PathBuf> {
     let entries = walkdir::WalkDir::new(CASES).sort_by_file_name().into_iter().map(Result::unwrap);
     let files = entries.filter(|it| it.file_type().is_file());
     files.map(|it| it.path().strip_prefix(CASES).unwrap().to_owned()).collect()
@@ -44,26 +49,27 @@ pub fn copy_of_cases() -> Folder {
 }
 
 fn check(expected: &Path) -> Result<(), String> {
+    check_once(expected, None, false)?;
+    check_once(expected, None, true).map_err(|why| format!("after `convert`: {why}"))
+}
+
+/// With `database`, the connection `db` is sent to that URL.
+pub fn check_once(expected: &Path, database: Option<&str>, converts: bool) -> Result<(), String> {
     let mut files = ["kjb", "hwf", "ktr", "hpl"].into_iter().map(|it| expected.with_extension(it));
     let file = files.find(|it| Path::new(CASES).join(it).exists()).ok_or("it has no file")?;
     let expected =
         format!("\n{}", std::fs::read_to_string(Path::new(CASES).join(expected)).unwrap());
-    let case = || Case {
-        folder: copy_of_cases(),
-        file: file.display().to_string(),
-        arguments: "",
-        has_run: false,
-    };
-    case().check(&expected, false)?;
-    if expected.contains("\n## unconverted") || expected.contains("\n## fails 7") {
+    if converts && (expected.contains("\n## unconverted") || expected.contains("\n## fails 7")) {
         return Ok(());
     }
-    case().check(&expected, true).map_err(|why| format!("after `convert`: {why}"))
+    let (folder, file) = (copy_of_cases(), file.display().to_string());
+    Case { folder, file, database, arguments: "", has_run: false }.check(&expected, converts)
 }
 
 struct Case<'a> {
     folder: Folder,
     file: String,
+    database: Option<&'a str>,
     arguments: &'a str,
     has_run: bool,
 }
@@ -74,7 +80,7 @@ impl<'a> Case<'a> {
             let (title, body) = section.split_once('\n').unwrap_or((section, ""));
             let (kind, subject) = title.split_once(' ').unwrap_or((title, ""));
             let actual = match kind {
-                "unconverted" => continue,
+                "unconverted" | "only" => continue,
                 "arguments" => {
                     (self.arguments, self.has_run) = (subject, false);
                     continue;
@@ -86,6 +92,26 @@ impl<'a> Case<'a> {
                         converts,
                     )?
                     .stdout
+                }
+                "sql" => {
+                    self.on_database(
+                        "run",
+                        "execute_sql",
+                        "when: before, sql",
+                        json!(Vec::from_iter(body.lines())),
+                    )?;
+                    continue;
+                }
+                "query" => {
+                    if !std::mem::replace(&mut self.has_run, true) {
+                        self.samovar(&["run"], 0, converts)?;
+                    }
+                    self.on_database(
+                        "preview --all --format csv --step read_table",
+                        "read_table",
+                        "query",
+                        json!(subject),
+                    )?
                 }
                 "run" | "file" => {
                     if !std::mem::replace(&mut self.has_run, true) {
@@ -99,6 +125,7 @@ impl<'a> Case<'a> {
                     }
                 }
                 "fails" => {
+                    self.has_run = true;
                     let said = self.samovar(&["run"], subject.parse().unwrap(), converts)?.stderr;
                     match body.lines().find(|line| !converts && !said.contains(line)) {
                         Some(line) => return Err(format!("{line:?} is not in:\n{said}")),
@@ -122,11 +149,30 @@ impl<'a> Case<'a> {
         Ok(())
     }
 
+    /// What a native step prints.
+    fn on_database(
+        &self,
+        command: &str,
+        step: &str,
+        option: &str,
+        value: serde_json::Value,
+    ) -> Result<String, String> {
+        let url = self.database.unwrap_or("sqlite:test.db");
+        let yaml = format!("steps: [{{ {step}: {{ url: '{url}', {option}: {value} }} }}]");
+        std::fs::write(self.folder.path("sql.yaml"), yaml).unwrap();
+        let ended = self.folder.samovar(&format!("{command} sql.yaml"));
+        if ended.code == 0 { Ok(ended.stdout) } else { Err(ended.stderr) }
+    }
+
     fn samovar(&self, words: &[&str], code: i32, converts: bool) -> Result<Ended, String> {
         let call = |words: &[&str], file: &str, arguments: &str, code| {
             let mut command = self.folder.command("");
             command.env("KETTLE_HOME", self.folder.path("")).env("TZ", "UTC");
-            let ended = Ended::of(command.args(words).arg(file).args(arguments.split_whitespace()));
+            command.args(words).arg(file).env("DB_PASSWORD", crate::servers::PASSWORD);
+            if let Some(url) = self.database.filter(|_| file == self.file) {
+                command.args(["--connection", &format!("db={url}")]);
+            }
+            let ended = Ended::of(command.args(arguments.split_whitespace()));
             match ended.code == code {
                 true => Ok(ended),
                 false => Err(format!("{words:?} ended with {}:\n{}", ended.code, ended.stderr)),

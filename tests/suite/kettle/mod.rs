@@ -1,3 +1,3 @@
 //! Kettle's and Hop's files.
 
-mod cases;
+pub mod cases;

@@ -7,12 +7,12 @@ use crate::kettle::document::Element;
 use crate::kettle::field::Kind;
 use crate::kettle::lowering::Lowering;
 use crate::kettle::steps::StepType;
+use crate::kettle::steps::database::next_value;
 use crate::kettle::value::Value;
 use crate::kettle::xml::Xml;
 
 pub const SEQUENCE: StepType = step_type!(["Sequence"], sequence)
-    .harmless("use_counter connection schema seqname")
-    .lacks(&[("use_database", "a database")]);
+    .harmless("use_counter connection schema seqname start_at increment_by max_value");
 
 pub const CLONE_ROW: StepType = step_type!(["CloneRow"], clone_row);
 
@@ -24,6 +24,9 @@ pub const DETECT_LAST_ROW: StepType = step_type!(["DetectLastRow"], detect_last_
 async fn sequence(step: &mut Lowering<'_>, xml: Xml<'_>) -> Result<()> {
     let field = step.fields().free_name(xml.text("valuename"));
     xml.ignore("counter_name");
+    if xml.flag("use_database") {
+        return next_value(step, xml, &field).await;
+    }
     let number = |path, default| xml.number::<i64>(path).unwrap_or(default);
     let (start, increment) = (number("start_at", 1), number("increment_by", 1));
     let room = i128::from(number("max_value", i64::MAX)) - i128::from(start);

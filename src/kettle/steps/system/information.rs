@@ -18,8 +18,8 @@ pub const SYSTEM_INFO: StepType =
     ]);
 
 /// In the machine's zone, and to the millisecond, as Java's dates are.
-const STARTED: &str = "date_trunc('millisecond', local_time(now()))";
-const NOW: &str = "date_trunc('millisecond', local_time(clock_time()))";
+pub const STARTED: &str = "date_trunc('millisecond', local_time(now()))";
+pub const NOW: &str = "date_trunc('millisecond', local_time(clock_time()))";
 
 async fn get_variable(step: &mut Lowering<'_>, xml: Xml<'_>) -> Result<()> {
     if !step.has_input {

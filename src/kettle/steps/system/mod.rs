@@ -4,6 +4,8 @@ mod information;
 mod messages;
 mod random;
 
+pub(super) use information::{NOW, STARTED};
+
 use super::StepType;
 
 pub(super) const TYPES: &[StepType] = &[
