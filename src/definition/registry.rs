@@ -276,6 +276,11 @@ impl Registry {
                 None,
                 "{ brokers: 'localhost:9092', topic: orders, fields: { id: integer } }",
             )
+            .builtin::<crate::steps::CommitKafka>(
+                "commit_kafka",
+                None,
+                "{ brokers: 'localhost:9092', topic: orders, group: billing }",
+            )
             .builtin::<crate::steps::WriteKafka>(
                 "write_kafka",
                 None,

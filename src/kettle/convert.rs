@@ -31,7 +31,11 @@ pub(crate) async fn to_yaml(file: &File, declared: &Transformation) -> Result<St
     let (mut params, mut vars) = (Map::new(), Map::new());
     for name in parameters.keys() {
         match assembly.kept.get(name).filter(|_| !assembly.fixed.contains(name)) {
-            Some(value) => _ = params.insert(name.clone(), verbatim(value).into()),
+            Some(value) if assembly.passed.contains_key(name) => {
+                params.insert(name.clone(), verbatim(value).into());
+            }
+            // Nothing uses it, and it may be a password.
+            Some(_) => _ = params.insert(name.clone(), "".into()),
             None => {
                 notes += &format!("# The parameter {name:?} is fixed at the value that it had.\n")
             }

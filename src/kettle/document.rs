@@ -29,6 +29,7 @@ pub(super) struct Element {
     /// Empty if it has children.
     pub text: String,
     pub line: u64,
+    pub attributes: Vec<(String, String)>,
     pub children: Vec<Element>,
 }
 
@@ -85,6 +86,10 @@ impl Element {
         texts.find(|text| !text.is_empty()).unwrap_or_default()
     }
 
+    pub fn attribute(&self, name: &str) -> Option<&str> {
+        self.attributes.iter().find(|(other, _)| other == name).map(|(_, value)| &**value)
+    }
+
     pub fn flag(&self, paths: &str) -> Option<bool> {
         let text = self.text(paths).trim();
         let is_yes = || ["y", "yes", "true"].iter().any(|it| text.eq_ignore_ascii_case(it));
@@ -120,7 +125,14 @@ fn parse(text: &str, file: &Arc<str>) -> Result<Element> {
             }
             Event::Start(start) => {
                 let tag = start.name().as_ref().to_owned();
-                open.push(Element { key: key(&tag), tag, line, ..Element::default() });
+                let mut attributes = Vec::new();
+                for attribute in start.attributes().with_checks(false) {
+                    let attribute = attribute.map_err(|why| mistake(&why))?;
+                    let value = quick_xml::escape::unescape(&attribute.value)
+                        .map_err(|why| mistake(&why))?;
+                    attributes.push((attribute.key.as_ref().to_owned(), value.into_owned()));
+                }
+                open.push(Element { key: key(&tag), tag, line, attributes, ..Element::default() });
             }
             Event::End(_) => {
                 let mut ended = std::mem::take(current);

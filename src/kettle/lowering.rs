@@ -1,5 +1,7 @@
 //! What a type of step uses to say which native steps do its work.
 
+use std::path::Path;
+
 use indexmap::IndexMap;
 use serde_json::{Value as Json, json};
 
@@ -167,6 +169,14 @@ impl Lowering<'_> {
     /// A field that it passes on keeps its format. For new ones, see [`describe`](Self::describe).
     pub async fn add(&mut self, kind: &'static str, options: Json) -> Result<()> {
         self.flush().await?;
+        let file =
+            options["path"].as_str().filter(|it| kind.starts_with("read_") && !it.contains("${"));
+        if let Some(file) =
+            file.filter(|it| !self.is_for_run() && !it.contains(':') && !Path::new(it).exists())
+        {
+            let need = Error::not_known_yet(format!("there is no file {file}"));
+            self.assembly.needs.push(need.in_step(&self.whole.name).at(self.location.clone()));
+        }
         self.add_part(kind, tidied(options)).await
     }
 

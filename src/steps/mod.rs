@@ -48,7 +48,7 @@ pub use http::Http;
 pub use job::{GetFiles, GetRows, Measure, PutFiles, PutRows, RunChild, SetVariables};
 pub use join::{Compare, Duplicates, Join, JoinMethod, JoinType, Lookup};
 #[cfg(feature = "kafka")]
-pub use kafka::{KafkaConnection, Payload, ReadKafka, SaslMechanism, WriteKafka};
+pub use kafka::{CommitKafka, KafkaConnection, Payload, ReadKafka, SaslMechanism, WriteKafka};
 pub use keyed::{GroupBy, MergeSorted, Neighbours, Pivot, Sort, Unique};
 pub use make::{Duplicate, Generate, Rows};
 #[cfg(feature = "cli")]

@@ -24,6 +24,8 @@ pub(super) struct Reading {
     /// Each is the beginning, the end, or a time in milliseconds, as brokers are asked for offsets.
     pub start: Offset,
     pub end: Option<Offset>,
+    /// Whose offsets come before `start`.
+    pub group: Option<String>,
     pub skips_lost: bool,
     pub look_every: Duration,
     pub idle: Option<Duration>,
@@ -100,7 +102,7 @@ impl Consumer {
         stop: &CancellationToken,
     ) -> Result<Self> {
         let mut config = reading.topic.config(&[
-            ("group.id", "samovar"),
+            ("group.id", reading.group.as_deref().unwrap_or("samovar")),
             ("isolation.level", "read_committed"),
             // Other requests queue behind a fetch that waits.
             ("fetch.wait.max.ms", "100"),
@@ -251,7 +253,18 @@ impl Consumer {
                 if moment == Offset::End { BTreeMap::new() } else { self.offsets(&own, moment)? };
             Ok(latest.clone().into_iter().chain(found).collect())
         };
-        let (starts, ends) = (at(self.reading.start)?, self.reading.end.map(at).transpose()?);
+        let (mut starts, ends) = (at(self.reading.start)?, self.reading.end.map(at).transpose()?);
+        if self.reading.group.is_some() && !own.is_empty() {
+            let asked = || self.list(own.iter().map(|number| (*number, Offset::Invalid)));
+            let committed = self
+                .client
+                .patiently("read", |wait| self.client.native.committed_offsets(asked()?, wait))?;
+            for found in committed.elements() {
+                if let Offset::Offset(next) = found.offset() {
+                    starts.insert(found.partition(), next);
+                }
+            }
+        }
         let end = |number| ends.as_ref().and_then(|ends| ends.get(&number).copied());
         Ok(starts
             .into_iter()

@@ -6,6 +6,7 @@
 
 mod client;
 mod clock;
+mod commit;
 mod committing;
 mod connection;
 mod consumer;
@@ -19,6 +20,7 @@ mod transactions;
 mod worker;
 mod write;
 
+pub use commit::CommitKafka;
 pub use connection::{KafkaConnection, SaslMechanism};
 pub use read::ReadKafka;
 pub use write::WriteKafka;

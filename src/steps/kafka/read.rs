@@ -78,6 +78,9 @@ pub struct ReadKafka {
     /// Where a run without a checkpoint starts: `earliest`, `latest`, or a timestamp. By default,
     /// `earliest`.
     start: Option<String>,
+    /// A consumer group. Where it has an offset for a partition, that takes the place of `start`.
+    /// The step does not join it; see `commit_kafka`.
+    group: Option<String>,
     /// Where it ends: `latest` for what is there when the run first starts, or a timestamp. By
     /// default, it goes on until the run is stopped.
     end: Option<String>,
@@ -112,6 +115,7 @@ impl ReadKafka {
             offset_field: None,
             timestamp_field: None,
             start: None,
+            group: None,
             end: None,
             watermark: None,
             skip_lost: false,
@@ -180,6 +184,11 @@ impl ReadKafka {
     /// Starts at `earliest`, `latest`, or a timestamp.
     pub fn start(self, at: impl Into<String>) -> Self {
         Self { start: Some(at.into()), ..self }
+    }
+
+    /// Starts at the offsets that a consumer group has committed.
+    pub fn group(self, name: impl Into<String>) -> Self {
+        Self { group: Some(name.into()), ..self }
     }
 
     /// Ends at `latest`, or at a timestamp.
@@ -267,6 +276,7 @@ impl ReadKafka {
             topic: self.connection.bind(&self.brokers, &self.topic, binder)?,
             start: moment(self.start.as_deref().unwrap_or("earliest"), "start")?,
             end: self.end.as_deref().map(|end| moment(end, "end")).transpose()?,
+            group: binder.expand_some(self.group.as_deref())?,
             skips_lost: self.skip_lost,
             look_every: Duration::from_micros(
                 look_every.positive(binder, "discover_every")?.unsigned_abs(),

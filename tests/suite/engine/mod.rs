@@ -14,6 +14,7 @@ mod lifecycle;
 mod listeners;
 mod loops;
 mod mailbox;
+mod pacing;
 mod pruning;
 mod rejoin;
 mod row_steps;

@@ -144,12 +144,7 @@ fn the_step_reference_is_current() {
         The output of `samovar steps --all`. The options that every step takes are in\n\
         [Files](files.md#steps).\n\n";
     let page = heading.to_owned() + &Folder::new().samovar("steps --all").with_code(0).stdout;
-    let path = format!("{ROOT}/docs/steps.md");
-    if std::env::var_os("UPDATE_DOCS").is_some() {
-        fs::write(&path, &page).unwrap();
-    }
-    let is_current = fs::read_to_string(&path).unwrap() == page;
-    assert!(is_current, "docs/steps.md is stale; run `UPDATE_DOCS=1 cargo test step_reference`");
+    super::assert_is_current("docs/steps.md", &page);
 }
 
 #[test]

@@ -120,6 +120,16 @@ pub fn assert_says(text: impl Display, parts: &[&str]) {
     }
 }
 
+/// For a page of the manual that is made from the code.
+pub fn assert_is_current(name: &str, page: &str) {
+    let path = format!("{}/{name}", env!("CARGO_MANIFEST_DIR"));
+    if std::env::var_os("UPDATE_DOCS").is_some() {
+        fs::write(&path, page).unwrap();
+    }
+    let is_current = fs::read_to_string(&path).unwrap() == page;
+    assert!(is_current, "{name} is stale; run `UPDATE_DOCS=1 cargo test reference_is_current`");
+}
+
 /// The same cases on every run.
 fn seeded(cases: u32) -> Config {
     Config { cases, rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..Config::default() }

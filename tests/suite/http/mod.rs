@@ -1,6 +1,8 @@
 //! The `http` step, against servers that the tests run.
 
 mod failures;
+#[cfg(feature = "kettle")]
+mod kettle;
 mod requests;
 mod server;
 

@@ -3,9 +3,9 @@
 use samovar::Transformation;
 use samovar::step::StepConfig;
 use samovar::steps::{
-    Abort, Append, Compute, Duplicates, Filter, Generate, GroupBy, Iterate, Join, JoinMethod,
-    JoinType, Limit, Lookup, MergeSorted, Neighbours, Repeat, Sequence, Sort, Throttle, Unique,
-    Unpivot, flat_map, map, map_async,
+    Abort, Append, Compute, Delay, Duplicate, Duplicates, Filter, Generate, GroupBy, Hold, Iterate,
+    Join, JoinMethod, JoinType, Limit, Lookup, MergeSorted, Neighbours, Repeat, Sample, Sequence,
+    Sort, Throttle, Unique, Unpivot, flat_map, map, map_async,
 };
 
 use super::support::{Tripwire, assert_rescales, assert_resumes};
@@ -54,10 +54,28 @@ async fn counting_steps_go_on_counting() {
     assert_resumes(1000, |wire| {
         start(PLENTY)
             .step("wire", wire)
-            .step("numbered", Sequence::new("line").start(5).increment(3))
+            .step("numbered", Sequence::new("line").start(5).increment(3).cycle(777))
             .step("guard", Abort::new("too many").after(ROWS))
             .step("slow", Throttle::new(5000.0))
             .step("some", Limit::new(4000).skip(1500))
+    })
+    .await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn rows_that_are_repeated_picked_or_held_come_once() {
+    for is_before in [true, false] {
+        let duplicate = Duplicate::new("n % 3 * 7").field("copy");
+        assert_resumes(1000, |wire| around(start(PLENTY), duplicate.clone(), 1, wire, is_before))
+            .await;
+
+        assert_resumes(1000, |wire| around(start(PLENTY), Delay::new("n % 2"), 1, wire, is_before))
+            .await;
+    }
+    assert_resumes(1000, |wire| around(start(PLENTY), Sample::new(500).seed(1), 1, wire, true))
+        .await;
+    assert_resumes(1000, |wire| {
+        around(start(LITTLE), Hold::until(["rows numbers"]), 1, wire, true)
     })
     .await;
 }

@@ -3,6 +3,7 @@
 mod information;
 mod messages;
 mod random;
+mod web;
 
 pub(super) use information::{NOW, STARTED};
 
@@ -14,4 +15,7 @@ pub(super) const TYPES: &[StepType] = &[
     messages::ABORT,
     messages::WRITE_TO_LOG,
     random::RANDOM_VALUE,
+    web::HTTP,
+    web::HTTP_POST,
+    web::REST,
 ];
