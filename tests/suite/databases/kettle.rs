@@ -5,7 +5,11 @@
 use std::ffi::OsStr;
 
 use super::{Database, Kind};
+#[cfg(feature = "postgres")]
+use crate::files::{Folder, assert_says};
 use crate::kettle::cases::{CASES, check_once, files};
+#[cfg(feature = "postgres")]
+use crate::servers::{LOGIN, POSTGRES};
 
 #[cfg(feature = "postgres")]
 #[tokio::test(flavor = "multi_thread")]
@@ -40,4 +44,39 @@ async fn check_all(kind: Kind, own: &str) {
         database.remove().await;
     }
     assert!(failures.is_empty(), "\n{}", failures.join("\n\n"));
+}
+
+/// A load into the server at `localhost`, with this password.
+#[cfg(feature = "postgres")]
+fn load(port: &str, password: &str) -> Folder {
+    let file = format!(
+        "<transformation>
+           <connection>
+             <name>dw</name><type>POSTGRESQL</type><server>localhost</server><port>{port}</port>
+             <database>samovar</database><username>{LOGIN}</username><password>{password}</password>
+           </connection>
+           <step><name>ask</name><type>ExecSQL</type><connection>dw</connection><sql>SELECT 1</sql></step>
+         </transformation>"
+    );
+    Folder::new().with("load.ktr", file)
+}
+
+#[cfg(feature = "postgres")]
+#[test]
+fn a_conversion_holds_no_password() {
+    let yaml = load("5432", "p@ss/word").samovar("convert load.ktr").with_code(0).stdout;
+    assert_says(&yaml, &["postgres://samovar:${env.DW_PASSWORD}@localhost:5432/samovar"]);
+    assert!(!yaml.contains("p@ss") && !yaml.contains("p%40ss"));
+}
+
+#[cfg(feature = "postgres")]
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs PostgreSQL"]
+async fn servers_postgres_take_an_encrypted_password() {
+    let server = POSTGRES.shared().await;
+    let port = server.rsplit([':', '/']).nth(1).unwrap();
+    load(port, "Encrypted 2be98afc86ad39785e61fa1629386b8d5").samovar("run load.ktr").with_code(0);
+    let said = load(port, "p@ss/word").samovar("run load.ktr").with_code(3).stderr;
+    assert_says(&said, &["password authentication failed"]);
+    assert!(!said.contains("p@ss") && !said.contains("p%40ss"));
 }

@@ -32,6 +32,7 @@ macro_rules! on_the_servers {
 }
 
 mod dimensions;
+mod leniency;
 mod looking_up;
 mod mistakes;
 mod reading;

@@ -18,6 +18,7 @@ pub const TABLE_OUTPUT: StepType = step_type!(["TableOutput"], table_output)
     .notes(&[
         "A commit includes what the other steps have written to the same database.",
         "A MySQL table that cannot roll back, such as MyISAM's, is refused.",
+        "If no hop leads to it, it does not truncate its table.",
         "A `DATE` column keeps no time of day, even in SQLite.",
         "The generated key is the `AUTO_INCREMENT` column, or else the table's first.",
         "A row whose error is ignored may leave the step before or after its neighbours.",
