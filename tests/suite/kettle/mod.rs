@@ -1,7 +1,6 @@
 //! Kettle's and Hop's files.
 
 pub mod cases;
-mod cases;
 mod commands;
 mod loading;
 
