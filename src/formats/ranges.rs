@@ -35,6 +35,12 @@ impl Ranges {
         Ok(Self::new(Mutex::new(file), len))
     }
 
+    #[cfg(feature = "excel")]
+    pub(super) fn of_bytes(bytes: Bytes) -> Self {
+        let len = bytes.len() as u64;
+        Self::new(bytes, len)
+    }
+
     /// Copies `bytes` to a file that has no name, and so vanishes however the process ends.
     pub(super) fn spool(bytes: &mut dyn Read) -> io::Result<Self> {
         let mut file = io::BufWriter::with_capacity(256 << 10, tempfile::tempfile()?);
@@ -69,6 +75,16 @@ impl ReadRange for Mutex<File> {
 
     fn block_size(&self) -> u64 {
         64 << 10
+    }
+}
+
+impl ReadRange for Bytes {
+    fn read_range(&self, range: Range<u64>) -> io::Result<Bytes> {
+        Ok(self.slice(range.start as usize..range.end as usize))
+    }
+
+    fn block_size(&self) -> u64 {
+        self.len() as u64
     }
 }
 

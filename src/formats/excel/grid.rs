@@ -1,7 +1,9 @@
 //! The cells of sheets by their position and their own type, with nothing inferred.
 
-use super::book::{Book, Cells};
+use super::area::MOST_ROWS;
+use super::book::{Book, Cells, damaged};
 use super::cell::Cell;
+use super::locked::unlocked;
 use crate::error::{Error, Result};
 use crate::formats::query::{Answers, Document, Query};
 use crate::row::Type;
@@ -21,6 +23,7 @@ pub(crate) struct Grid {
     pub width: usize,
     pub blank_rows: bool,
     pub stop_at_blank: bool,
+    pub password: Option<String>,
 }
 
 pub(crate) struct Part {
@@ -35,7 +38,11 @@ impl Query for Grid {
     fn run(&self, document: Document, rows: &mut Answers) -> Result<()> {
         let Document::File(file) = document else { return Ok(()) };
         let failure = |error: Error| error.prefixed(format_args!("cannot read {}", file.name));
-        let mut book = Book::open(file.seekable()?).map_err(failure)?;
+        let bytes = match &self.password {
+            Some(password) => unlocked(file.seekable()?, password).map_err(failure)?,
+            None => file.seekable()?,
+        };
+        let mut book = Book::open(bytes).map_err(failure)?;
         book.make = Cell::stored;
         let sheets = book.sheets();
         for part in &self.parts {
@@ -68,6 +75,9 @@ impl Grid {
         loop {
             text.clear();
             let next = cells(&mut text)?;
+            if next.as_ref().is_some_and(|(place, _)| place.row >= MOST_ROWS) {
+                return Err(damaged("a cell is below the last row"));
+            }
             while row < next.as_ref().map_or(row + u32::from(is_begun), |(place, _)| place.row) {
                 if !is_blank || self.blank_rows {
                     put(sheet, row, &mut held, &texts, rows)?;

@@ -8,6 +8,7 @@ mod files;
 mod fill;
 mod grid;
 mod limits;
+mod locked;
 mod parse;
 mod rows;
 mod selection;

@@ -22,7 +22,7 @@ use crate::text::Pattern;
 ///
 /// let prices = ReadCells::new("file", ["sku", "price"]).sheet(SheetPart::named("Prices").skip(3, 1));
 /// ```
-#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[derive(Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 #[schemars(extend("required" = ["path_field"]))]
 #[must_use]
@@ -41,6 +41,8 @@ pub struct ReadCells {
     sheet_field: Option<String>,
     /// The name of a field to add, with each row's number in its sheet.
     line_field: Option<String>,
+    /// What opens those of the workbooks that are encrypted.
+    password: Option<String>,
 }
 
 /// Some sheets, hidden or not, and where to start in them. By default, all of every sheet.
@@ -71,6 +73,11 @@ impl ReadCells {
     pub fn sheet(mut self, part: SheetPart) -> Self {
         self.sheets.push(part);
         self
+    }
+
+    /// Opens encrypted workbooks with this password.
+    pub fn password(self, password: impl Into<String>) -> Self {
+        Self { password: Some(password.into()), ..self }
     }
 
     /// Reads blank rows too.
@@ -134,6 +141,7 @@ impl StepConfig for ReadCells {
             width: self.columns.len(),
             blank_rows: self.blank_rows,
             stop_at_blank: self.stop_at_blank,
+            password: binder.expand_some(self.password.as_deref())?,
         };
         let places = [(&self.sheet_field, Type::String), (&self.line_field, Type::Integer)];
         let places = places.map(|(name, kind)| name.as_ref().map(|name| kind.field(name)));

@@ -23,6 +23,8 @@ mod output;
 mod parameters;
 mod parts;
 mod patterns;
+#[cfg(feature = "xml")]
+mod queries;
 mod registry;
 mod resuming;
 mod spellings;

@@ -12,6 +12,7 @@ use super::{Content, Filling, Look, Sheet};
 use crate::error::{Error, Result};
 use crate::formats::excel::area::Address;
 use crate::formats::excel::book::damaged;
+use crate::formats::excel::locked::compound_file;
 
 pub(super) const MOST_COLUMNS: u32 = 256;
 const MOST_ROWS: u32 = 1 << 16;
@@ -274,12 +275,7 @@ impl Sheet for Book {
         }
         // A shorter stream would be kept in a way that not all readers know.
         stream.resize(stream.len().max(4096), 0);
-        let mut file =
-            cfb::CompoundFile::create_with_version(cfb::Version::V3, Cursor::new(Vec::new()))?;
-        file.create_stream(STREAM)
-            .and_then(|mut it| it.write_all(&stream).and_then(|()| it.flush()))?;
-        file.flush()?;
-        Ok(to.write_all(file.into_inner().get_ref())?)
+        Ok(to.write_all(&compound_file(&stream)?)?)
     }
 }
 

@@ -4,6 +4,7 @@ use serde_json::{Value as Json, json};
 
 use super::reading::{self, Column};
 use crate::error::{Error, Result};
+use crate::kettle::connections::password;
 use crate::kettle::document::{self, Element};
 use crate::kettle::field::{Format, Kind, Trim};
 use crate::kettle::lowering::Lowering;
@@ -17,13 +18,13 @@ use crate::steps::FileFact;
 pub const EXCEL_INPUT: StepType = step_type!(["ExcelInput"], excel_input)
     .runs_without_input()
     .harmless(
-        "spreadsheet_type encoding accept_stepname accept_step_name password \
+        "spreadsheet_type encoding accept_stepname accept_step_name \
          bad_line_files_destination_directory bad_line_files_extension error_line_files_extension \
          line_number_files_extension",
     )
     .notes(&[
         "The type of a workbook is told by its content, whichever engine is chosen.",
-        "A workbook that is protected by a password cannot be read.",
+        "A password opens only xlsx files with the encryption of Excel 2010 and later, and xls files with RC4 by CryptoAPI.",
         "A formula without a stored value is null.",
         "The files that list bad lines and missing files are refused.",
     ]);
@@ -58,14 +59,15 @@ async fn excel_input(step: &mut Lowering<'_>, xml: Xml<'_>) -> Result<()> {
     let schema = schema(xml)?;
     let columns = Column::all(step.fields(), listed_fields(xml, &schema));
     let [sheet, line] = ["sheet", "row"].map(|it| format!("{} {it}", step.temporary_name()));
-    let options = json!({
-        "path_field": files.path_field(),
+    let password = Some(password(xml, xml.text("password"))).filter(|it| !it.is_empty());
+    let options = json!({ "path_field": files.path_field(),
         "columns": Vec::from_iter(columns.iter().map(|it| &it.name)),
         "sheets": sheets(xml),
         "blank_rows": (!xml.flag("noempty")).then_some(true),
         "stop_at_blank": xml.flag("stoponempty").then_some(true),
         "sheet_field": sheet,
         "line_field": line,
+    "password": password.map(|it| step.secret("workbook password", &it)),
     });
     step.add("read_cells", options).await?;
     let (mut values, mut faults, mut typed) = (Vec::new(), Vec::new(), Vec::new());

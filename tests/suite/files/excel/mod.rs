@@ -1,6 +1,7 @@
 //! Spreadsheets.
 
 mod cells;
+mod filling;
 mod limits;
 mod resuming;
 mod sheets;
