@@ -97,7 +97,7 @@ impl Kind {
             path,
             &[
                 ("-|None|0|-1", Self::None),
-                ("String|2|Internet Address|10", Self::String),
+                ("String|2|Internet Address|10|JSON|UUID", Self::String),
                 ("Integer|5", Self::Integer),
                 ("Number|1", Self::Number),
                 ("BigNumber|6", Self::BigNumber),

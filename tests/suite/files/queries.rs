@@ -1,4 +1,4 @@
-//! The steps that search whole documents, and `write_text`.
+//! The steps that search whole documents.
 
 use proptest::prelude::*;
 
@@ -95,18 +95,6 @@ async fn a_limit_stops_a_long_document() {
         "{rows: [{file: '${here}/in'}]}, {xml_events: {path_field: file, parts: {n: number}}},
         {select: [n]}, {limit: 2},";
     assert_eq!(folder.rows(steps).await.unwrap(), "{n:1} {n:2}");
-}
-
-#[tokio::test]
-async fn text_is_written_between_a_header_and_a_footer() {
-    let folder = Folder::new();
-    let yaml = "
-        batch_size: 2
-        steps:
-          - rows: [{t: a}, {t: ~}, {t: é}]
-          - write_text: {path: '${here}/out', field: t, header: '[', separator: ;, footer: ']', encoding: latin1}";
-    folder.load(yaml).unwrap().run().await.unwrap();
-    assert_eq!(std::fs::read(folder.path("out")).unwrap(), b"[a;;\xe9]");
 }
 
 proptest! {

@@ -2,13 +2,13 @@
 
 use serde_json::{Value as Json, json};
 
-use super::reading::{self, Column};
-use crate::error::{Error, Result};
+use super::reading;
+use crate::error::Result;
 use crate::kettle::connections::password;
-use crate::kettle::document::{self, Element};
 use crate::kettle::field::{Format, Kind, Trim};
 use crate::kettle::lowering::Lowering;
 use crate::kettle::steps::StepType;
+use crate::kettle::steps::files::columns::{Column, fill_down_within};
 use crate::kettle::steps::files::selection::{self, Detail, InputFiles, sized};
 use crate::kettle::value::Value;
 use crate::kettle::xml::{Xml, verbatim};
@@ -38,7 +38,6 @@ const CELLS: [(&str, Kind); 4] = [
 ];
 
 async fn excel_input(step: &mut Lowering<'_>, xml: Xml<'_>) -> Result<()> {
-    xml.ignore("add_to_result_filenames");
     let [is_strict, ignores_errors, skips_errors] =
         ["strict_types", "error_ignored", "error_line_skipped"].map(|it| xml.flag(it));
     for path in
@@ -56,18 +55,19 @@ async fn excel_input(step: &mut Lowering<'_>, xml: Xml<'_>) -> Result<()> {
         ..Default::default()
     };
     let files = files.choose(step, xml).await?;
-    let schema = schema(xml)?;
-    let columns = Column::all(step.fields(), listed_fields(xml, &schema));
+    files.add_to_result(step, xml).await?;
+    let columns = reading::columns(step, xml)?;
     let [sheet, line] = ["sheet", "row"].map(|it| format!("{} {it}", step.temporary_name()));
     let password = Some(password(xml, xml.text("password"))).filter(|it| !it.is_empty());
-    let options = json!({ "path_field": files.path_field(),
+    let options = json!({
+        "path_field": files.path_field(),
         "columns": Vec::from_iter(columns.iter().map(|it| &it.name)),
         "sheets": sheets(xml),
         "blank_rows": (!xml.flag("noempty")).then_some(true),
         "stop_at_blank": xml.flag("stoponempty").then_some(true),
         "sheet_field": sheet,
         "line_field": line,
-    "password": password.map(|it| step.secret("workbook password", &it)),
+        "password": password.map(|it| step.secret("workbook password", &it)),
     });
     step.add("read_cells", options).await?;
     let (mut values, mut faults, mut typed) = (Vec::new(), Vec::new(), Vec::new());
@@ -90,7 +90,7 @@ async fn excel_input(step: &mut Lowering<'_>, xml: Xml<'_>) -> Result<()> {
         step.set(&column.name, value).await?;
     }
     step.remove(&typed).await?;
-    reading::repeat(step, &columns, &[files.path_field(), &sheet]).await?;
+    fill_down_within(step, &columns, &[files.path_field(), &sheet]).await?;
     let places = [
         ("filefield", sized(files.value(Detail::Fact(FileFact::Path)), 250)),
         ("sheetfield", sized(Value::new(Value::identifier(&sheet), Kind::String), 250)),
@@ -166,42 +166,4 @@ fn converted(
     }
     let value = Value { held_as, ..Value::new(format!("coalesce({})", values.join(", ")), *kind) };
     Ok((value.with_format(format), (!faults.is_empty()).then(|| faults.join(" or "))))
-}
-
-/// The fields of Hop's schema definition, as if the step listed them, if they take the list's place.
-pub(super) fn schema(xml: Xml) -> Result<Option<Vec<Element>>> {
-    let name = xml.value("schema_definition|schemaDefinition");
-    if !xml.flag("ignore_fields") {
-        return Ok(None);
-    }
-    let Some(schema) = xml.scope().metadata("schema-definition", &name)? else {
-        xml.report("", Error::not_known_yet(format!("there is no schema definition `{name}`")));
-        return Ok(Some(Vec::new()));
-    };
-    let tags = [
-        ("name", "name"),
-        ("type", "hopType"),
-        ("format", "formatMask"),
-        ("length", "length"),
-        ("precision", "precision"),
-        ("decimal", "decimalSymbol"),
-        ("currency", "currencySymbol"),
-        ("trim_type", "trimType"),
-    ];
-    let field = |field: &Json| {
-        let children = tags.iter().filter(|(_, key)| !field[key].is_null()).map(|(tag, key)| {
-            let text = field[key].as_str().map_or_else(|| field[key].to_string(), str::to_owned);
-            Element { key: document::key(tag), text, line: xml.element.line, ..Element::default() }
-        });
-        Element { children: children.collect(), line: xml.element.line, ..Element::default() }
-    };
-    Ok(Some(schema["fieldDefinitions"].as_array().into_iter().flatten().map(field).collect()))
-}
-
-/// Those of the step, or else of its [`schema`].
-pub(super) fn listed_fields<'a>(xml: Xml<'a>, schema: &'a Option<Vec<Element>>) -> Vec<Xml<'a>> {
-    let Some(fields) = schema else { return xml.all("fields/field") };
-    let own = xml.all("fields/field").into_iter().flat_map(|field| &field.element.children);
-    own.for_each(|option| xml.ignore(&option.tag));
-    fields.iter().map(|element| Xml { element, ..xml }).collect()
 }

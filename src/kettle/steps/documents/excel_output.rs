@@ -3,11 +3,11 @@
 use indexmap::IndexMap;
 use serde_json::{Value as Json, json};
 
-use super::excel_input::{listed_fields, schema};
 use crate::error::Result;
 use crate::kettle::field::{Field, Kind};
 use crate::kettle::lowering::Lowering;
 use crate::kettle::steps::StepType;
+use crate::kettle::steps::files::columns::Column;
 use crate::kettle::steps::files::naming::OutputFiles;
 use crate::kettle::xml::Xml;
 
@@ -47,12 +47,15 @@ pub const EXCEL_WRITER: StepType =
             LONG_INTEGERS,
         ]);
 
-/// Each of `listed` with its field, or else every field.
-fn fields<'a>(step: &Lowering, listed: Vec<Xml<'a>>) -> Result<Vec<(Field, Option<Xml<'a>>)>> {
+/// The fields that a step lists, or else every field.
+fn fields<'a>(step: &Lowering, xml: Xml<'a>) -> Result<Vec<(Field, Column<'a>)>> {
+    let mut listed = Column::all(xml)?;
     if listed.is_empty() {
-        return Ok(step.fields().list.iter().map(|field| (field.clone(), None)).collect());
+        listed.extend(
+            step.fields().names().into_iter().map(|name| Column { name, ..Column::default() }),
+        );
     }
-    listed.into_iter().map(|it| Ok((step.field(it.text("name"))?, Some(it)))).collect()
+    listed.into_iter().map(|it| Ok((step.field(&it.name)?, it))).collect()
 }
 
 /// The start of a column of `write_cells`, for a field's values as `kind`.
@@ -70,10 +73,9 @@ fn date_format(mask: &str) -> String {
 }
 
 async fn excel_output(step: &mut Lowering<'_>, xml: Xml<'_>) -> Result<()> {
-    xml.ignore("add_to_result_filenames");
     let mut columns = Vec::new();
-    for (field, listed) in fields(step, xml.all("fields/field"))? {
-        let mask = listed.and_then(|it| it.given("format"));
+    for (field, listed) in fields(step, xml)? {
+        let mask = listed.format.mask.as_deref();
         let (kind, format) = match field.kind {
             Kind::Date | Kind::Timestamp => {
                 (field.kind, Some(date_format(mask.unwrap_or("M/d/yy H:mm"))))
@@ -84,8 +86,7 @@ async fn excel_output(step: &mut Lowering<'_>, xml: Xml<'_>) -> Result<()> {
             }
             _ => (Kind::String, None),
         };
-        let mut column =
-            column(step, &field, kind, listed.map_or(&field.name, |it| it.text("name"))).await?;
+        let mut column = column(step, &field, kind, &listed.name).await?;
         format.into_iter().for_each(|format| column["format"] = format.into());
         columns.push(column);
     }
@@ -105,7 +106,6 @@ async fn excel_output(step: &mut Lowering<'_>, xml: Xml<'_>) -> Result<()> {
 }
 
 async fn excel_writer(step: &mut Lowering<'_>, xml: Xml<'_>) -> Result<()> {
-    xml.ignore("add_to_result_filenames");
     let mut files = OutputFiles::read(step, xml);
     let (name, appends) = (xml.text("file/filename_field"), xml.flag("appendLines"));
     if xml.flag("file/filename_in_field") {
@@ -127,20 +127,21 @@ async fn excel_writer(step: &mut Lowering<'_>, xml: Xml<'_>) -> Result<()> {
     if is_xls && is_protected {
         xml.refuse("file/protect_sheet", "protecting a sheet");
     }
-    let (schema, mut columns) = (schema(xml)?, Vec::new());
-    for (field, listed) in fields(step, listed_fields(xml, &schema))? {
-        let given = |path| listed.and_then(|it| it.given(path));
-        let is_formula = listed.is_some_and(|it| it.flag("formula"));
+    // Those of a list whose place a schema has taken.
+    xml.ignore("title formula styleCell titleStyleCell");
+    let mut columns = Vec::new();
+    for (field, listed) in fields(step, xml)? {
+        let given = |path| listed.xml.and_then(|it| it.given(path));
+        let is_formula = listed.xml.is_some_and(|it| it.flag("formula"));
         let kind = match field.kind {
             Kind::Timestamp | Kind::Binary => Kind::String,
             _ if is_formula => Kind::String,
             Kind::BigNumber => Kind::Number,
             kind => kind,
         };
-        let mut column =
-            column(step, &field, kind, given("title|name").unwrap_or(&field.name)).await?;
+        let mut column = column(step, &field, kind, given("title").unwrap_or(&listed.name)).await?;
         let own = field.format.mask.as_deref().filter(|_| xml.is_hop() && kind == Kind::Date);
-        let format = given("format").filter(|it| !it.starts_with("Image")).map(str::to_owned);
+        let format = listed.format.mask.clone().filter(|it| !it.starts_with("Image"));
         let options = [
             ("format", format.or(own.map(date_format)).map(Json::from)),
             ("formula", is_formula.then_some(true.into())),

@@ -3,11 +3,12 @@
 use indexmap::IndexMap;
 use serde_json::json;
 
-use super::reading::{self, Column, Origin};
+use super::reading::{self, Origin};
 use crate::error::Result;
 use crate::kettle::field::{Format, Kind};
 use crate::kettle::lowering::Lowering;
 use crate::kettle::steps::StepType;
+use crate::kettle::steps::files::columns::{Column, fill_down};
 use crate::kettle::steps::files::selection::merged;
 use crate::kettle::value::{Value, is_true};
 use crate::kettle::xml::Xml;
@@ -19,11 +20,10 @@ pub const JSON_INPUT: StepType = step_type!(["JsonInput"], json_input)
         "The JSON must be valid: single quotes, keys without quotes and text after the document are errors.",
         "A path cannot end in a function, such as `length()`, or have a script, such as `[(@.length-1)]`.",
         "A URL must be one of HTTP or HTTPS. A file is held in memory, and may have 1 GiB.",
-        "Hop's type JSON is a string.",
+        "Hop's types JSON and UUID are strings.",
     ]);
 
 async fn json_input(step: &mut Lowering<'_>, xml: Xml<'_>) -> Result<()> {
-    xml.ignore("addresultfile");
     let (is_in_field, source) = (xml.flag("IsInFields"), xml.text("valueField"));
     // Hop puts the fields of its input before those of the files.
     let passes = xml.is_hop() && step.has_input && !is_in_field;
@@ -34,9 +34,12 @@ async fn json_input(step: &mut Lowering<'_>, xml: Xml<'_>) -> Result<()> {
         step.switch_to(input).await?;
         step.add("join", json!({ "table": files.port(), "type": "cross" })).await?;
     }
-    let columns = Column::all(step.fields(), xml.all("fields/field"));
+    let columns = reading::columns(step, xml)?;
+    let listed = xml.all("fields/field");
     let mut paths = IndexMap::new();
-    paths.extend(columns.iter().map(|it| (it.name.clone(), it.xml.template("path"))));
+    paths.extend(
+        columns.iter().zip(&listed).map(|(it, xml)| (it.name.clone(), xml.template("path"))),
+    );
     // A number of JSON's is not read by the field's mask, so those must be told from strings.
     let raw = |column: &Column| {
         let Format { mask, decimal, grouping, .. } = &column.format;
@@ -45,8 +48,8 @@ async fn json_input(step: &mut Lowering<'_>, xml: Xml<'_>) -> Result<()> {
             .then(|| format!("{} {}", step.temporary_name(), column.name))
     };
     let raw = Vec::from_iter(columns.iter().map(raw));
-    for (column, name) in columns.iter().zip(&raw) {
-        paths.extend(name.clone().map(|name| (name, column.xml.template("path"))));
+    for (field, name) in listed.iter().zip(&raw) {
+        paths.extend(name.clone().map(|name| (name, field.template("path"))));
     }
     let variable =
         if xml.is_hop() { "HOP" } else { "KETTLE" }.to_owned() + "_JSON_INPUT_INCLUDE_NULLS";
@@ -63,25 +66,22 @@ async fn json_input(step: &mut Lowering<'_>, xml: Xml<'_>) -> Result<()> {
     step.add("query_json", merged(origin.option.clone(), options)).await?;
     for (column, raw) in columns.iter().zip(raw) {
         let Column { kind, format, .. } = column;
-        let mut value = column.text().parse_field(*kind, format, "", "")?;
+        let mut value = reading::text(column).parse_field(*kind, format, "", "")?;
         if let Some(raw) = raw.as_deref().map(Value::identifier) {
             let symbols = Format { mask: None, decimal: None, grouping: None, ..format.clone() };
-            let plain = column.text().parse(*kind, &symbols)?.sql;
+            let plain = reading::text(column).parse(*kind, &symbols)?.sql;
             value.sql =
                 format!("case when starts_with({raw}, '\"') then {} else {plain} end", value.sql);
         }
         step.set(&column.name, value).await?;
     }
-    reading::repeat(step, &columns, &[]).await?;
+    fill_down(step, &columns).await?;
     if xml.flag("removeSourceField") && is_in_field && step.has_input {
         // A column may now have the name that the source had.
         let (source, mut fields) = (step.field(source)?.name, Vec::new());
         for field in step.fields().list.iter().filter(|it| it.name != source) {
-            let column = columns.iter().find(|it| it.name == field.name);
-            fields.push((
-                field.clone(),
-                column.map_or(field.name.clone(), |it| it.xml.value("name")),
-            ));
+            let column = columns.iter().find(|it| it.name == field.name).and_then(|it| it.xml);
+            fields.push((field.clone(), column.map_or(field.name.clone(), |it| it.value("name"))));
         }
         step.select(fields).await?;
     }

@@ -23,7 +23,6 @@ pub const JSON_OUTPUT: StepType = step_type!(["JsonOutput"], json_output)
     ]);
 
 async fn json_output(step: &mut Lowering<'_>, xml: Xml<'_>) -> Result<()> {
-    xml.ignore("addtoresult");
     let operations =
         [("outputvalue", (true, false)), ("writetofile", (false, true)), ("both", (true, true))];
     let (has_field, has_file) = xml.choice("operation_type", &operations);

@@ -3,12 +3,13 @@
 use indexmap::IndexMap;
 use serde_json::json;
 
-use super::reading::{self, Column, Origin};
+use super::reading::{self, Origin};
 use crate::error::Result;
 use crate::formats::xml::Selection;
 use crate::kettle::field::{Field, Format, Kind, Trim};
 use crate::kettle::lowering::Lowering;
 use crate::kettle::steps::StepType;
+use crate::kettle::steps::files::columns::{Column, encoding, fill_down};
 use crate::kettle::steps::files::selection::{local_path, merged, sized};
 use crate::kettle::value::Value;
 use crate::kettle::xml::Xml;
@@ -28,23 +29,23 @@ pub const XML_INPUT_STREAM: StepType =
     step_type!(["XMLInputStream"], xml_input_stream).runs_without_input().notes(&[
         "A text is one event, even if it has references or CDATA in it.",
         "The line and the column are those where an event starts.",
+        "The limit counts the rows of all documents together.",
     ]);
 
 async fn get_xml_data(step: &mut Lowering<'_>, xml: Xml<'_>) -> Result<()> {
-    xml.ignore("addresultfile");
     if xml.flag("validating") {
         tracing::warn!("`{}` checks only that its documents are well-formed", step.whole.name);
     }
     let origin = Origin::read(step, xml, "XmlField").await?;
-    let columns = Column::all(step.fields(), xml.all("fields/field"));
+    let columns = reading::columns(step, xml)?;
     let (has_tokens, mut paths, mut raw) = (xml.flag("usetoken"), IndexMap::new(), Vec::new());
-    for column in &columns {
-        let path = xpath(column.xml);
+    for (column, field) in columns.iter().zip(xml.all("fields/field")) {
+        let path = xpath(field);
         paths.insert(
             column.name.clone(),
             if has_tokens { with_variables(&path, &columns) } else { path },
         );
-        let is_node = column.xml.choice("result_type", &[("valueof", false), ("singlenode", true)]);
+        let is_node = field.choice("result_type", &[("valueof", false), ("singlenode", true)]);
         raw.extend(is_node.then_some(&column.name));
     }
     let mut records = xml.template("loopxpath");
@@ -52,8 +53,7 @@ async fn get_xml_data(step: &mut Lowering<'_>, xml: Xml<'_>) -> Result<()> {
         records.insert(0, '/');
     }
     // Kettle takes UTF-8 only where the document does not say otherwise.
-    let encoding = xml.given("encoding").filter(|it| !it.eq_ignore_ascii_case("utf-8"));
-    let options = json!({ "records": records, "encoding": encoding });
+    let options = json!({ "records": records, "encoding": encoding(xml) });
     let allows_empty = xml.flag("IsIgnoreEmptyFile");
     let is_pruned = !xml.value("prunePath").trim().is_empty() && !xml.flag("IsInFields");
     let firsts =
@@ -76,14 +76,14 @@ async fn get_xml_data(step: &mut Lowering<'_>, xml: Xml<'_>) -> Result<()> {
         }
     }
     for column in &columns {
-        let mut text = column.text().trimmed(column.format.trim);
+        let mut text = reading::text(column).trimmed(column.format.trim);
         if column.kind == Kind::String {
             text.sql = format!("coalesce({}, '')", text.sql);
         }
         let format = Format { trim: Trim::None, ..column.format.clone() };
         step.set(&column.name, text.parse(column.kind, &format)?).await?;
     }
-    reading::repeat(step, &columns, &[]).await?;
+    fill_down(step, &columns).await?;
     origin.finish(step, xml).await
 }
 
@@ -105,7 +105,7 @@ fn with_variables(path: &str, columns: &[Column]) -> String {
     let start = parts.next().unwrap_or_default().to_owned();
     parts.fold(start, |path, part| {
         let Some((name, rest)) = part.split_once('-') else { return format!("{path}@_{part}") };
-        match columns.iter().find(|it| it.xml.text("name").eq_ignore_ascii_case(name)) {
+        match columns.iter().find(|it| it.name.eq_ignore_ascii_case(name)) {
             Some(column) => format!("{path}${} {rest}", column.name),
             None => format!("{path}{name}{rest}"),
         }
@@ -130,7 +130,6 @@ const EVENT_FIELDS: [(&str, &str, u32); 12] = [
 ];
 
 async fn xml_input_stream(step: &mut Lowering<'_>, xml: Xml<'_>) -> Result<()> {
-    xml.ignore("addResultFile");
     let (source, name) = (xml.text("sourceFieldName"), xml.text("filename"));
     let is_in_field =
         step.has_input && (step.fields().is_open || step.field(&xml.substitute(name)).is_ok());
@@ -146,6 +145,11 @@ async fn xml_input_stream(step: &mut Lowering<'_>, xml: Xml<'_>) -> Result<()> {
         let path = step.temporary(Value::template(&xml.path_of(name))).await?;
         (json!({ "path_field": path.name }), path.value)
     };
+    if xml.flag("addResultFile")
+        && let Some(field) = origin.get("path_field")
+    {
+        step.add("put_files", json!({ "field": field })).await?;
+    }
     let file_field = xml.value("filenameField");
     if xml.flag("includeFilenameField") {
         step.append(&file_field, sized(file, 256)).await?;
@@ -168,7 +172,7 @@ async fn xml_input_stream(step: &mut Lowering<'_>, xml: Xml<'_>) -> Result<()> {
         "parts": parts,
         "namespaces": xml.flag("enableNamespaces").then_some(true),
         "trim": xml.flag("enableTrim").then_some(true),
-        "encoding": xml.given("encoding").map(|it| xml.template_of(it)),
+        "encoding": encoding(xml),
     });
     step.add("xml_events", merged(origin, options)).await?;
     for (name, length) in lengths {

@@ -59,7 +59,6 @@ fn escaped(text: &Value, is_attribute: bool, encoding: &str) -> String {
 }
 
 async fn xml_output(step: &mut Lowering<'_>, xml: Xml<'_>) -> Result<()> {
-    xml.ignore("add_to_result_filenames");
     let mut files = OutputFiles::read(step, xml);
     files.first = "00001";
     if xml.flag("file/servlet_output") {
@@ -74,8 +73,15 @@ async fn xml_output(step: &mut Lowering<'_>, xml: Xml<'_>) -> Result<()> {
         let value = step.field(field.text("name"))?.value;
         let Format { mask, length, precision, decimal, grouping, currency, pads_numbers, .. } =
             Format::read(field);
+        // Kettle 5 leaves room for a sign.
+        let spaced = match value.kind {
+            _ if !is_old || length.is_some_and(|it| it > 0) => None,
+            Kind::Integer => Some(" 0;-0"),
+            Kind::Number | Kind::BigNumber => Some(" 0.0########;-0.0########"),
+            _ => None,
+        };
         let format = Format {
-            mask,
+            mask: mask.or(spaced.map(str::to_owned)),
             length,
             precision,
             decimal,
@@ -126,7 +132,6 @@ async fn xml_output(step: &mut Lowering<'_>, xml: Xml<'_>) -> Result<()> {
         header += "\"";
     }
     let options = json!({
-
         "header": verbatim(&(header + ">\n")),
         "end": verbatim(&format!("</{root}>\n")),
         "encoding": Some(encoding).filter(|it| *it != "UTF-8"),

@@ -149,12 +149,25 @@ fn declaration(column: &Column) -> Option<Json> {
 
 /// Gives each null in a column that repeats the last value above it.
 pub async fn fill_down(step: &mut Lowering<'_>, columns: &[Column<'_>]) -> Result<()> {
+    fill_down_within(step, columns, &[]).await
+}
+
+/// Like [`fill_down`], but it starts again where the `keys` change.
+pub async fn fill_down_within(
+    step: &mut Lowering<'_>,
+    columns: &[Column<'_>],
+    keys: &[&str],
+) -> Result<()> {
     let repeated = columns.iter().filter(|it| it.repeats).map(|it| step.field(&it.name));
     let repeated = repeated.collect::<Result<Vec<_>>>()?;
     if !repeated.is_empty() {
         let calls =
             repeated.iter().map(|it| (&it.name, format!("last_known({})", it.nulled().sql)));
-        step.add("neighbours", json!({ "fields": IndexMap::<_, _>::from_iter(calls) })).await?;
+        step.add(
+            "neighbours",
+            json!({ "keys": keys, "fields": IndexMap::<_, _>::from_iter(calls) }),
+        )
+        .await?;
         step.describe(repeated);
     }
     Ok(())

@@ -1,6 +1,6 @@
 //! Steps that read and write text files, and what all steps share that read or write files.
 
-mod columns;
+pub(super) mod columns;
 mod csv_input;
 mod listing;
 pub(super) mod naming;
