@@ -165,13 +165,6 @@ impl Columns<'_> {
         self.at(self.function.position(parameter), self.rows)
     }
 
-    /// The arguments in the place of `...`.
-    pub fn rest(&self) -> Result<Vec<ArrayRef>> {
-        (self.function.position("...")..self.values.len())
-            .map(|it| self.at(it, self.rows))
-            .collect()
-    }
-
     /// An argument, with one value for all rows if it is a constant.
     pub fn compact(&self, parameter: &str) -> Result<ArrayRef> {
         self.at(self.function.position(parameter), 1)

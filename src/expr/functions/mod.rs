@@ -65,7 +65,6 @@ const TOPICS: &[&[Function]] = &[
 #[derive(Debug)]
 pub(super) struct Function {
     name: &'static str,
-    /// If the last is `...`, any number of arguments may follow.
     parameters: &'static [&'static str],
     bind: fn(&Call) -> Result<Kernel>,
     is_volatile: bool,

@@ -47,7 +47,7 @@ impl Function {
                 return Err(Error::new(message).help(self.usage()));
             }
         }
-        if placed.len() > self.parameters.len() && self.parameters.last() != Some(&"...") {
+        if placed.len() > self.parameters.len() {
             let message = format!("`{}` is given too many arguments", self.name);
             return Err(Error::new(message).help(self.usage()));
         }

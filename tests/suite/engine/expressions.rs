@@ -118,7 +118,7 @@ async fn digits_are_dropped_only_by_the_rule_that_is_named() {
         ("decimal_multiply(n * 0.25, 0.5, 2)", Some("0.12")),
         ("to_decimal(n * 1e30, 10)", None),
         ("java_round(n * 1e19)", None),
-        ("add_time(date '2024-01-31', n, 'month')", Some("2024-02-29 00:00:00")),
+        ("add_time(date '2024-01-31', n, 'month')", Some("2024-02-29T00:00:00")),
         ("add_time(date '9999-12-31', n, 'day')", None),
     ];
     assert_eq!(surprises(&cases).await, []);

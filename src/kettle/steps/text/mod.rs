@@ -64,7 +64,7 @@ fn listed_or_all<'a>(step: &Lowering, xml: Xml<'a>) -> Result<Vec<(Field, Option
 }
 
 /// What Java's `toString` gives, whatever the value's mask.
-fn java_text(value: &Value) -> Result<Value> {
+pub(super) fn java_text(value: &Value) -> Result<Value> {
     let plain = cast(&value.sql, Type::String);
     Ok(match value.kind {
         Kind::Boolean => Value::new(plain, Kind::String),

@@ -7,6 +7,7 @@ use crate::error::Result;
 use crate::kettle::field::Kind;
 use crate::kettle::lowering::Lowering;
 use crate::kettle::steps::files::selection;
+use crate::kettle::steps::text::java_text;
 use crate::kettle::value::Value;
 
 /// With `needs_file`, a file that is missing fails the run.
@@ -28,7 +29,7 @@ pub(super) async fn calculate(
         "GET_FILE_ENCODING" => ("text_encoding({})".to_owned(), Kind::String),
         _ => return Ok(None),
     };
-    let text = step.temporary(super::strings::java_text(operation.operand(0)?)?).await?;
+    let text = step.temporary(java_text(operation.operand(0)?)?).await?;
     let path = step.set(&text.name, selection::local_path(operation.xml, &text)?).await?;
     let content = step.temporary_name();
     let options = json!({

@@ -2,11 +2,13 @@
 
 use super::{Operation, Outcome, fixed};
 use crate::error::Result;
-use crate::kettle::field::{Format, Kind};
+use crate::kettle::field::Kind;
 use crate::kettle::lowering::Lowering;
+use crate::kettle::steps::files::selection;
+use crate::kettle::steps::text::java_text;
 use crate::kettle::value::Value;
 
-pub(super) fn calculate(_: &mut Lowering, operation: &Operation) -> Result<Outcome> {
+pub(super) fn calculate(step: &mut Lowering, operation: &Operation) -> Result<Outcome> {
     let text = |at| java_text(operation.operand(at)?).map(|it| it.sql);
     // These take the text that the field's mask gives.
     let masked = || operation.operand(0)?.to(Kind::String);
@@ -53,7 +55,7 @@ pub(super) fn calculate(_: &mut Lowering, operation: &Operation) -> Result<Outco
             text if let Some(text) = text.as_text() => {
                 Value::template(&operation.xml.template_of(&text)).sql
             }
-            _ => return Ok(None),
+            text => selection::expanded(step, operation.xml, &text, true)?.sql,
         },
         "STRING_LEN" => {
             return fixed(format!("coalesce({}, 0)", call("java_length", "")?), Kind::Integer);
@@ -74,17 +76,4 @@ pub(super) fn calculate(_: &mut Lowering, operation: &Operation) -> Result<Outco
         _ => return Ok(None),
     };
     fixed(string, Kind::String)
-}
-
-/// A value as Java writes it, whatever its mask.
-pub(super) fn java_text(value: &Value) -> Result<Value> {
-    let by = |mask: &str| Format { mask: Some(mask.to_owned()), ..Format::default() };
-    let format = match value.kind {
-        Kind::Boolean => Format { length: Some(5), ..Format::default() },
-        Kind::Date => by("EEE MMM dd HH:mm:ss zzz yyyy"),
-        Kind::Timestamp => by("yyyy-MM-dd HH:mm:ss.SSS"),
-        Kind::BigNumber => by(&format!("0.{}", "#".repeat(38))),
-        _ => return value.to_plain_text(),
-    };
-    value.parse(Kind::String, &format)
 }
