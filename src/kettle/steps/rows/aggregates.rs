@@ -6,7 +6,7 @@ use super::keys::{comparable, is_on, names, unranked};
 use crate::error::Result;
 use crate::kettle::field::{Field, Fields, Format, Kind};
 use crate::kettle::lowering::Lowering;
-use crate::kettle::value::Value;
+use crate::kettle::value::{Value, scale};
 use crate::kettle::xml::Xml;
 
 /// What Kettle gives for a statistic of too few values.
@@ -55,6 +55,17 @@ pub fn numeric(value: &Value) -> Result<Value> {
     }
 }
 
+/// In the type of the sum, so that of integers is cut.
+pub fn average(sum: &Value, count: &str) -> Value {
+    let sql = match sum.kind {
+        Kind::BigNumber => {
+            format!("decimal_divide({}, nullif({count}, 0), {})", sum.sql, scale(sum.kind.native()))
+        }
+        _ => format!("({} / nullif({count}, 0))", sum.sql),
+    };
+    Value::new(sql, sum.kind)
+}
+
 impl Rules {
     pub fn read(xml: Xml) -> Self {
         Self {
@@ -96,7 +107,7 @@ impl Rules {
                 let sum = call("sum", &sql);
                 match aggregate {
                     Aggregate::Sum => Value::new(sum, kind),
-                    _ => Value::new(format!("({sum} / nullif({count}, 0))"), kind),
+                    _ => average(&Value::new(sum, kind), &count),
                 }
             }
             Aggregate::Min if self.null_is_least => {

@@ -2,7 +2,7 @@
 
 use serde_json::{Map, json};
 
-use super::aggregates::{Aggregate, Rules, carried, counter, group, numeric};
+use super::aggregates::{Aggregate, Rules, average, carried, counter, group, numeric};
 use super::keys::{compared, is_on, listed, names, unranked};
 use crate::error::{Error, Result};
 use crate::kettle::field::{Field, Fields, Format, Kind};
@@ -20,7 +20,12 @@ pub const GROUP_BY: StepType = step_type!(["GroupBy"], group_by)
 
 pub const MEMORY_GROUP_BY: StepType = step_type!(["MemoryGroupBy"], memory_group_by)
     .harmless("directory prefix all_rows ignore_aggregate field_ignore add_linenr linenr_fieldname")
-    .notes(&["Groups come sorted by key, not in the order of a hash table.", OVERFLOW, DISTINCT]);
+    .notes(&[
+        "Groups come sorted by key, not in the order of a hash table.",
+        "Numbers are summed on all cores, so a sum's last digits can differ from Kettle's.",
+        OVERFLOW,
+        DISTINCT,
+    ]);
 
 pub const ANALYTIC_QUERY: StepType = step_type!(["AnalyticQuery"], analytic_query)
     .notes(&["It looks at most 100,000 rows back or ahead."]);
@@ -196,8 +201,8 @@ async fn on_each_row(
                     added.call(&count, format!("running_count({sql})"));
                     let sum =
                         if kind == Kind::Integer { sum.to(Kind::Number)? } else { sum.clone() };
-                    let sql = format!("({} / nullif({}, 0))", sum.sql, Value::identifier(&count));
-                    later.push((name.clone(), Value::new(sql, sum.kind).with_format(&format)));
+                    let average = average(&sum, &Value::identifier(&count));
+                    later.push((name.clone(), average.with_format(&format)));
                 }
                 sum
             }
