@@ -60,7 +60,7 @@ function originalOf(date) {
 
 const logger = (level) => (...values) => {
   const text = (it) => (it?.constructor === Object ? JSON.stringify(it) : String(it));
-  host('log', level, values.map(text).join(' '));
+  host('say', level, values.map(text).join(' '));
 };
 define(globalThis, {
   console: { log: logger('info'), warn: logger('warn'), error: logger('error') },

@@ -23,6 +23,7 @@ const BASE: &str = include_str!("base.js");
 const FATAL: &str = "script limit";
 
 /// What the library's `host(name, ...arguments)` calls. An error becomes an exception.
+/// Every host is asked to `say` a text at a level.
 pub(crate) type Host = Box<dyn FnMut(&str, &[Json]) -> Result<Json> + Send>;
 
 /// A script, and what messages call it.
@@ -67,8 +68,10 @@ pub(super) fn start<T: Send + 'static>(
         let context = Context::full(&runtime).map_err(Error::caused_by)?;
         runtime.set_memory_limit(memory);
         runtime.set_max_stack_size(STACK);
-        runtime.set_interrupt_handler(Some(Box::new(move || stopped.is_cancelled())));
-        context.with(|ctx| work(&Engine::new(ctx, memory)))
+        let asked = stopped.clone();
+        runtime.set_interrupt_handler(Some(Box::new(move || asked.is_cancelled())));
+        let result = context.with(|ctx| work(&Engine::new(ctx, memory)));
+        result.map_err(|error| if stopped.is_cancelled() { Error::cancelled() } else { error })
     };
     let thread = std::thread::Builder::new().name("samovar-script".into()).stack_size(2 * STACK);
     // Nothing may be waiting for the result any more.
@@ -104,10 +107,7 @@ impl<'js> Engine<'js> {
         let host = RefCell::new(host);
         let call = move |ctx: Ctx<'js>, name: String, arguments: Rest<Value<'js>>| {
             let arguments = arguments.iter().map(to_json).collect::<rquickjs::Result<Vec<_>>>()?;
-            let result = match (&*name, &arguments[..]) {
-                ("log", [Json::String(level), Json::String(text)]) => Ok(log(level, text)),
-                _ => host.borrow_mut()(&name, &arguments),
-            };
+            let result = host.borrow_mut()(&name, &arguments);
             from_json(&ctx, &result.map_err(|it| Exception::throw_message(&ctx, it.message()))?)
         };
         self.caught(Function::new(self.ctx.clone(), call).and_then(|it| library.call((it, given))))
@@ -137,13 +137,14 @@ impl<'js> Engine<'js> {
 
     /// What a script has thrown, with the line.
     pub fn error(&self, thrown: &Value<'js>) -> Error {
-        if thrown.is_uncatchable_error() {
-            return Error::cancelled();
-        }
         let text = thrown.get::<Coerced<String>>().map(|it| it.0);
         let text = text.map_err(|_| self.ctx.catch()).unwrap_or_else(|_| "an exception".into());
-        // With no room for an error either, QuickJS throws null.
-        if text == "InternalError: out of memory" || thrown.is_null() {
+        // With no room for an error either, QuickJS throws null. A script that has been ended gets
+        // here too, but that error is replaced.
+        if text == "InternalError: out of memory"
+            || thrown.is_null()
+            || thrown.is_uncatchable_error()
+        {
             let limit = bytesize::ByteSize(self.memory as u64);
             return Error::new(format!("the script needs more than {limit} of memory"))
                 .with_code(FATAL)
@@ -170,17 +171,6 @@ impl<'js> Engine<'js> {
 
 pub(super) fn is_fatal(error: &Error) -> bool {
     error.code() == Some(FATAL)
-}
-
-fn log(level: &str, text: &str) -> Json {
-    match level {
-        "error" => tracing::error!(target: "samovar::rows", "{text}"),
-        "warn" => tracing::warn!(target: "samovar::rows", "{text}"),
-        "info" => tracing::info!(target: "samovar::rows", "{text}"),
-        "debug" => tracing::debug!(target: "samovar::rows", "{text}"),
-        _ => tracing::trace!(target: "samovar::rows", "{text}"),
-    }
-    Json::Null
 }
 
 /// The script and the line in a frame such as `at f (start script:3:14)`.

@@ -53,7 +53,7 @@ fn add_seconds(time: NaiveDateTime, seconds: i64) -> Option<NaiveDateTime> {
     time.checked_add_signed(TimeDelta::try_seconds(seconds)?)
 }
 
-fn add_months(time: NaiveDateTime, count: i64) -> Option<NaiveDateTime> {
+pub(super) fn add_months(time: NaiveDateTime, count: i64) -> Option<NaiveDateTime> {
     let months = Months::new(count.unsigned_abs().try_into().ok()?);
     if count < 0 { time.checked_sub_months(months) } else { time.checked_add_months(months) }
 }

@@ -21,6 +21,12 @@ pub(super) const FUNCTIONS: &[Function] = &[
     Function::new("java_replace_first", REPLACING, |call| replace(call, 1)),
     Function::new("java_group", &["text", "pattern", "group"], group),
     Function::new("java_split_part", &["text", "pattern", "part"], split_part),
+    Function::new("java_split_count", &["text", "pattern"], |call| {
+        let patterns = Patterns::new(call, Pattern::new)?;
+        call.map_with((TEXT, PATTERN), move |(text, source), last| {
+            Ok(Some(patterns.matcher(source, last)?.pattern.split(text, 0)?.len() as i64))
+        })
+    }),
 ];
 
 struct Patterns {

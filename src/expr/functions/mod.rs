@@ -23,7 +23,10 @@ mod collation;
 mod conversions;
 mod dates;
 mod documents;
+mod formula_dates;
+mod formulas;
 mod java_patterns;
+mod java_strings;
 mod kettle_files;
 mod kettle_hash;
 mod kettle_sql;
@@ -52,6 +55,10 @@ const TOPICS: &[&[Function]] = &[
     dates::FUNCTIONS,
     java_patterns::FUNCTIONS,
     kettle_files::FUNCTIONS,
+    formula_dates::FUNCTIONS,
+    formulas::FUNCTIONS,
+    java_patterns::FUNCTIONS,
+    java_strings::FUNCTIONS,
     kettle_hash::FUNCTIONS,
     kettle_strings::FUNCTIONS,
     kettle_sql::FUNCTIONS,

@@ -184,7 +184,37 @@ function randomUUID() {
   return javaString(toHex(bytes).replace(/(.{8})(.{4})(.{4})(.{4})/, '$1-$2-$3-$4-'));
 }
 
+function javaFile(...parts) {
+  const path = parts.join('/');
+  const info = () => host('stat', path);
+  const change = (name, ...rest) => attempt(() => host(name, path, ...rest) === null, false);
+  const parent = () => /^(.+)\/[^/]+\/*$/.exec(path)?.[1] ?? null;
+  const makeFolder = () => info() === null && change('createFolder');
+  return {
+    exists: () => info() !== null,
+    isFile: () => info()?.isFile ?? false,
+    isDirectory: () => info()?.isFolder ?? false,
+    length: () => info()?.size ?? 0,
+    lastModified: () => info()?.modified ?? 0,
+    getName: () => javaString(path.replace(/\/+$/, '').split('/').at(-1)),
+    getPath: () => javaString(path),
+    getAbsolutePath: () => javaString(host('absolute', path)),
+    getParent: () => javaString(parent()),
+    getParentFile: () => parent() && javaFile(parent()),
+    list: () => host('list', path)?.map(javaString) ?? null,
+    listFiles: () => host('list', path)?.map((name) => javaFile(path, name)) ?? null,
+    createNewFile: () => info() === null && change('touch'),
+    delete: () => info()?.isFile === true && change('delete'),
+    mkdir: makeFolder,
+    mkdirs: makeFolder,
+    renameTo: (other) => info()?.isFile === true && change('move', String(other), true),
+    toString: () => path,
+  };
+}
+
 const java = {
+  io: { File: maker(javaFile, { separator: '/' }) },
+
   lang: {
     Boolean: define((it) => parseBoolean(it), { parseBoolean, valueOf: parseBoolean, TRUE: true, FALSE: false }),
     Double,

@@ -20,6 +20,12 @@ pub(super) fn call(name: &str, arguments: Arguments, may_write: bool) -> Result<
     let opened = || File::options().create(true).append(true).open(path);
     let changed = match name {
         "stat" => return Ok(Some(describe(path).unwrap_or_default())),
+        "absolute" => {
+            return Ok(Some(json!(
+                std::path::absolute(path).ok().as_deref().map(Path::to_string_lossy)
+            )));
+        }
+        "list" => return Ok(Some(json!(list(path)))),
         "read" => {
             let bytes = read(path).map_err(|why| Error::io("read", path.display(), why))?;
             return decode(&bytes, other).map(Some);
@@ -64,6 +70,15 @@ fn describe(path: &Path) -> Option<Json> {
         "extension": path.extension().unwrap_or_default().to_string_lossy(),
         "parent": path.parent().map(Path::to_string_lossy),
     }))
+}
+
+fn list(folder: &Path) -> Option<Vec<String>> {
+    let name = |entry: io::Result<fs::DirEntry>| {
+        Some(entry.ok()?.file_name().to_string_lossy().into_owned())
+    };
+    let mut names = fs::read_dir(folder).ok()?.map(name).collect::<Option<Vec<_>>>()?;
+    names.sort();
+    Some(names)
 }
 
 fn read(path: &Path) -> io::Result<Vec<u8>> {

@@ -163,9 +163,7 @@ define(globalThis, {
   }),
 
   escapeXml: (text) => String(text).replace(/[&<>"']/g, (it) => `&${XML[it]};`),
-  unEscapeXml: (text) => {
-    return String(text).replace(/&(amp|lt|gt|quot|apos|#\w+);/g, (it) => host('unescapeHtml', it));
-  },
+  unEscapeXml: (text) => host('unescapeXml', String(text)),
   escapeHtml: (text) => host('escapeHtml', String(text)),
   unEscapeHtml: (text) => host('unescapeHtml', String(text)),
   escapeSQL: escapeSql,

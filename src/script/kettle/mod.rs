@@ -25,7 +25,7 @@ pub(super) const STEP: &str = include_str!("step.js");
 const WHOLE_ROW: &str =
     "row rowMeta createRowCopy putRow getInputRowMeta getOutputRowMeta LoadScriptFile";
 /// What changes something outside the run.
-const CHANGES: &str = "appendToFile copyFile createFolder deleteFile moveFile touch \
+const CHANGES: &str = "appendToFile copyFile createFolder deleteFile moveFile touch File \
     setEnvironmentVar setProperty setVariable LoadScriptFile";
 
 pub(crate) fn takes_row(script: &str) -> bool {

@@ -2,7 +2,7 @@
 
 use std::collections::hash_map::Entry;
 use std::hash::Hash;
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
 use foldhash::HashMap;
 use serde_json::{Value as Json, json};
@@ -15,7 +15,7 @@ use crate::row::mask::CompiledMask;
 use crate::row::parse::{self, Text};
 use crate::row::{Mask, Type, Value};
 use crate::script::Host;
-use crate::text::{Matcher, Pattern};
+use crate::text::{Matcher, Pattern, entities};
 
 /// How many masks or patterns stay compiled. A script may make a new one for each row.
 const KEPT: usize = 256;
@@ -118,8 +118,13 @@ impl Natives {
             }
             "escapeHtml" => {
                 let mut escaped = String::new();
-                crate::text::entities::escape_html(text, true, &mut escaped);
+                entities::escape_html(text, true, &mut escaped);
                 escaped.into()
+            }
+            "unescapeXml" => {
+                let mut plain = String::new();
+                entities::unescape_xml(text, &mut plain);
+                plain.into()
             }
             "unescapeHtml" => html_escape::decode_html_entities(text).into(),
             "random" => json!(rand::random::<[u8; 16]>()),

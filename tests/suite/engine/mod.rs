@@ -8,6 +8,8 @@ mod equal_results;
 mod error_hops;
 mod expressions;
 mod hops;
+#[cfg(feature = "javascript")]
+mod javascript;
 mod joins;
 mod keyed;
 mod lifecycle;

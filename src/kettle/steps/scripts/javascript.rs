@@ -16,7 +16,8 @@ pub const SCRIPT_VALUE_MOD: StepType = step_type!(["ScriptValueMod", "ScriptValu
     .harmless("optimizationLevel languageVersion")
     .notes(&[
         "Of Java, a script has the common classes of `java.lang`, `java.math`, `java.text` and \
-         `java.util`. Other classes, XML literals, `execProcess`, `fireToDB`, `resolveIP` and \
+         `java.util`, and `java.io.File`. Other \
+         classes, XML literals, `execProcess`, `fireToDB`, `resolveIP` and \
          `sendMail` are refused.",
         "Fields are plain values rather than objects, so two equal strings are `==`, and a false \
          Boolean is false in an `if`.",

@@ -1,7 +1,12 @@
 //! Steps that run scripts and formulas.
 
+mod computing;
+mod formula;
+mod java;
 pub(in crate::kettle) mod javascript;
+mod syntax;
 
 use super::StepType;
 
-pub(super) const TYPES: &[StepType] = &[javascript::SCRIPT_VALUE_MOD];
+pub(super) const TYPES: &[StepType] =
+    &[javascript::SCRIPT_VALUE_MOD, computing::FORMULA, computing::JANINO, computing::JAVA_FILTER];

@@ -4,7 +4,7 @@ mod calculator;
 mod constants;
 mod mapping;
 mod replacing;
-mod routing;
+pub(super) mod routing;
 mod select_values;
 
 use super::StepType;

@@ -24,6 +24,11 @@ async fn filter_rows(step: &mut Lowering<'_>, xml: Xml<'_>) -> Result<()> {
         Some(condition) => conditions.sql(*condition)?,
         None => conditions.any_of_keys(&xml.all("compare/key"))?,
     };
+    filter(step, xml, condition).await
+}
+
+/// Sends the rows to the steps that are named for true and for false.
+pub async fn filter(step: &mut Lowering<'_>, xml: Xml<'_>, condition: String) -> Result<()> {
     step.add("filter", json!({ "condition": condition })).await?;
     let streams = [step.stream().await?, step.port("false")];
     // A name that no step has counts as none, while a step without a hop gets no rows.

@@ -1,18 +1,12 @@
 //! What differs for a script that was written for Kettle or Hop.
 
-use std::collections::HashMap;
-use std::sync::{Arc, Mutex};
-
 use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::{Value as Json, json};
+use serde_json::json;
 
-use super::MakeHost;
-use crate::error::Error;
 use crate::script::{Program, kettle};
 use crate::step::{Binder, Bound, Reads};
-use crate::sync::Lock;
 
 #[derive(Clone, Default, Deserialize, Serialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -34,11 +28,8 @@ pub(super) struct Kettle {
     /// The length and precision of fields, for a script that asks.
     sizes: IndexMap<String, [i64; 2]>,
     /// Variables that exist but were left out of `variables`. To read one is an error.
-    withheld: Vec<String>,
+    pub withheld: Vec<String>,
 }
-
-/// The variables that scripts have set for the whole run.
-type Shared = Mutex<HashMap<String, Json>>;
 
 impl Kettle {
     pub fn adapt(&self, binder: &mut Binder, program: &mut Program, bound: Bound) -> Bound {
@@ -65,35 +56,5 @@ impl Kettle {
         options["takes_row"] = takes_row.into();
         let bound = if takes_row { bound.reads(Reads::All) } else { bound };
         if has_effects { bound.writes() } else { bound }
-    }
-
-    /// As in Kettle, a step sees what another has set only by asking the transformation.
-    pub fn host(&self, binder: &Binder, variables: IndexMap<String, String>) -> MakeHost {
-        let shared = binder.common("script variables", Shared::default);
-        let (withheld, may_write) = (self.withheld.clone(), !binder.is_preview());
-        Arc::new(move || {
-            let (shared, withheld) = (Arc::clone(&shared), withheld.clone());
-            let mut own: HashMap<_, _> =
-                variables.iter().map(|(name, it)| (name.clone(), json!(it))).collect();
-            let answer = move |asked: &str, arguments: &[Json]| {
-                let text = |at: usize| arguments.get(at).and_then(Json::as_str).unwrap_or_default();
-                let name = text(0);
-                if let ("setVariable", [_, value, _]) = (asked, arguments) {
-                    own.insert(name.to_owned(), value.clone());
-                    if !text(2).is_empty() {
-                        shared.locked().insert(name.to_owned(), value.clone());
-                    }
-                    return Ok(Json::Null);
-                }
-                let set = (!text(1).is_empty()).then(|| shared.locked().get(name).cloned());
-                match set.flatten().or_else(|| own.get(name).cloned()) {
-                    None if withheld.iter().any(|it| it == name) => {
-                        Err(Error::new(format!("add `{name}` to the step's `variables`")))
-                    }
-                    value => Ok(value.unwrap_or_default()),
-                }
-            };
-            kettle::host(Box::new(answer), may_write)
-        })
     }
 }

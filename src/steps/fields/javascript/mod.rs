@@ -1,5 +1,6 @@
 mod kettle;
 mod step;
+mod surroundings;
 
 use std::fmt;
 use std::sync::Arc;
@@ -12,9 +13,10 @@ use serde_json::{Value as Json, json};
 
 use self::kettle::Kettle;
 use self::step::ScriptStep;
+use self::surroundings::Surroundings;
 use crate::error::{Error, Result};
 use crate::row::{Type, types};
-use crate::script::{self, DEFAULT_MEMORY, Host, Program, Source, mentions};
+use crate::script::{self, DEFAULT_MEMORY, Program, Source, mentions};
 use crate::step::{Binder, Bound, Reads, StepConfig};
 
 /// Runs a script for each row.
@@ -159,8 +161,6 @@ impl fmt::Debug for JavaScript {
     }
 }
 
-type MakeHost = Arc<dyn Fn() -> Host + Send + Sync>;
-
 #[async_trait]
 impl StepConfig for JavaScript {
     async fn bind(&self, binder: &mut Binder) -> Result<Bound> {
@@ -168,13 +168,14 @@ impl StepConfig for JavaScript {
         let variables = binder.expand_each(&self.variables)?;
         let mut program = self.program(binder, json!(variables))?;
         let mut bound = Bound::new(Arc::clone(&program.output)).reads(Reads::NamedAndPassesTheRest);
-        let mut host: MakeHost = Arc::new(|| Box::new(|_, _| Ok(Json::Null)));
+
         if let Some(kettle) = &self.kettle {
             bound = kettle.adapt(binder, &mut program, bound);
-            host = kettle.host(binder, variables);
         }
+        let surroundings = Surroundings::new(binder, variables, self.kettle.as_ref());
         let program = Arc::new(program);
-        let bound = bound.stage(move || ScriptStep::new(Arc::clone(&program), Arc::clone(&host)));
+        let bound =
+            bound.stage(move || ScriptStep::new(Arc::clone(&program), surroundings.clone()));
         Ok(match self.stateless {
             true => bound.resumable(),
             false => bound

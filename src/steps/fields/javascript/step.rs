@@ -8,7 +8,7 @@ use futures::FutureExt;
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
-use super::MakeHost;
+use super::Surroundings;
 use crate::error::Result;
 use crate::row::Row;
 use crate::script::{Piece, Program, Running};
@@ -16,7 +16,7 @@ use crate::step::{Context, Flow, Input, Outcome, Output, Step};
 
 pub(super) struct ScriptStep {
     program: Arc<Program>,
-    host: MakeHost,
+    surroundings: Surroundings,
     kill: CancellationToken,
     /// From the first turn, since no script may run unless every step could initialise.
     thread: Option<Thread>,
@@ -39,15 +39,16 @@ enum Arrival {
 }
 
 impl ScriptStep {
-    pub fn new(program: Arc<Program>, host: MakeHost) -> Self {
+    pub fn new(program: Arc<Program>, surroundings: Surroundings) -> Self {
         let batch = RecordBatch::new_empty(Arc::clone(&program.input));
         let kill = CancellationToken::new();
-        Self { program, host, kill, thread: None, batch, is_busy: true, arrived: None }
+        Self { program, surroundings, kill, thread: None, batch, is_busy: true, arrived: None }
     }
 
     fn start(&self, batch_size: usize) -> Result<Thread> {
         let ((batches, theirs), (made, pieces)) = (mpsc::channel(1), mpsc::channel(1));
-        let running = self.program.start((self.host)(), theirs, made, batch_size, &self.kill)?;
+        let running =
+            self.program.start(self.surroundings.host(), theirs, made, batch_size, &self.kill)?;
         Ok(Thread { batches: Some(batches), pieces, running: Some(running) })
     }
 }
