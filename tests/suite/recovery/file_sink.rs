@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use samovar::steps::{Generate, WriteCsv, custom};
+use samovar::steps::{FileOptions, Generate, WriteCsv, custom};
 use samovar::{
     CheckpointId, CheckpointMode, Context, Error, Flow, Input, Output, Result, Step, Transformation,
 };
@@ -74,6 +74,23 @@ async fn a_file_is_cut_back_to_its_checkpoint_and_goes_on() {
         again.run().await.unwrap();
         assert_complete(&path);
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_file_that_has_appeared_early_can_still_be_resumed() {
+    let (folder, storage, wire) = (tempfile::tempdir().unwrap(), in_memory(), Tripwire::after(500));
+    let path = folder.path().join("out.csv");
+    let early = |wire: &Tripwire, dies| {
+        let file = csv(&path).file(FileOptions::new().early());
+        dying_at_the_end(numbers(wire), dies).step("file", file)
+    };
+    crash(early(&wire, false), &wire, on_demand(&storage, Aligned)).await;
+    assert!(!path.exists());
+    let again = |dies| early(&Tripwire::none(), dies).checkpoints(on_demand(&storage, Aligned));
+    again(true).run().await.unwrap_err();
+    assert!(path.exists());
+    again(false).run().await.unwrap();
+    assert_complete(&path);
 }
 
 #[tokio::test(start_paused = true)]
