@@ -79,6 +79,11 @@ impl Rewritten {
                     dialect.unquote(cell, span.kind, &mut self.text);
                     self.text.push(MARK);
                 }
+                Kind::Flawed(Flaw::Misquoted) if layout.lenient.is_some() => {
+                    let quote = dialect.quote.as_bytes();
+                    let inner = cell.strip_prefix(quote).and_then(|it| it.strip_suffix(quote));
+                    self.text.extend_from_slice(inner.unwrap_or(cell));
+                }
                 _ => self.text.extend_from_slice(cell),
             }
             self.text.push(b',');

@@ -46,8 +46,15 @@ impl Rules {
             }
         }
         let mode = get("TIMESTAMP_NUMBER_CONVERSION_MODE").unwrap_or_default();
+        let mut masks = MASKS.map(|it| get(&format!("DEFAULT_{}_FORMAT", it.1)).map(str::to_owned));
+        // A file that Kettle 4 or earlier has saved was made for a space in place of an integer's
+        // plus. Kettle 5 brought the second element.
+        let has = |path| !scope.document.root.all(path).is_empty();
+        if !scope.document.is_hop() && has("step/GUI") && !has("step/custom_distribution") {
+            masks[0].get_or_insert(" 0;-0".into());
+        }
         Ok(Arc::new(Self {
-            masks: MASKS.map(|it| get(&format!("DEFAULT_{}_FORMAT", it.1)).map(str::to_owned)),
+            masks,
             has_lenient_numbers: is_on("LENIENT_STRING_TO_NUMBER_CONVERSION"),
             reads_millis: mode.eq_ignore_ascii_case("MILLISECONDS"),
             writes_nanos: mode.eq_ignore_ascii_case("NANOSECONDS"),

@@ -19,7 +19,7 @@ pub const CSV_INPUT: StepType = step_type!(["CsvInput"], csv_input)
     .harmless("buffer_size format position ignore")
     .notes(&[
         "Empty lines are skipped, with either line end.",
-        "A value with text after its closing quote, or whose quote is never closed, is read as it stands.",
+        "A value with a stray quote is read as it stands, less any quotes at both its ends.",
         "Without an error hop, a value that does not fit its type is no error if its field is never used.",
         "A rejected row has each field as text, and has no row number.",
         "With `parallel`, the first copy reads the whole file, on all cores.",

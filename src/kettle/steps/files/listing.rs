@@ -4,7 +4,8 @@ use indexmap::IndexMap;
 use serde_json::json;
 
 use super::columns::{Column, encoding};
-use super::selection::{self, Chosen, Detail, InputFiles, Place, local_path, merged, sized};
+use super::places::{self, Place};
+use super::selection::{self, Chosen, Detail, InputFiles, local_path, merged, sized};
 use crate::error::Result;
 use crate::kettle::field::{Field, Kind};
 use crate::kettle::lowering::Lowering;
@@ -59,7 +60,7 @@ async fn get_file_names(step: &mut Lowering<'_>, xml: Xml<'_>) -> Result<()> {
             }
             own[option] = step.temporary(text).await?.name.into();
         }
-        step.add("list_files", merged(merged(own, selection::listing(xml)), options)).await?;
+        step.add("list_files", merged(merged(own, places::listing(xml)), options)).await?;
     } else {
         // Where there is no file at all, Hop asks only whether to raise an error.
         let is_alone = places.len() == 1;
@@ -67,7 +68,7 @@ async fn get_file_names(step: &mut Lowering<'_>, xml: Xml<'_>) -> Result<()> {
             let counts = !is_alone || !may_lack && !xml.is_hop();
             place.is_required = place.is_required && counts || needs_one && is_alone;
         }
-        selection::list(step, xml, &places, &options, files.name_of(Path)).await?;
+        places::list(step, xml, &places, &options, files.name_of(Path)).await?;
     }
     step.errors = None;
     limit(step, xml, !xml.is_hop()).await?;
@@ -96,7 +97,7 @@ async fn get_sub_folders(step: &mut Lowering<'_>, xml: Xml<'_>) -> Result<()> {
         )
         .await?;
     } else {
-        selection::list(step, xml, &places, &options, files.name_of(Path)).await?;
+        places::list(step, xml, &places, &options, files.name_of(Path)).await?;
     }
     limit(step, xml, true).await?;
     for (name, fact) in [("folderName", Path), ("short_folderName", Name), ("path", Folder)] {

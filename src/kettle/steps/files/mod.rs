@@ -4,6 +4,7 @@ pub(super) mod columns;
 mod csv_input;
 mod listing;
 pub(super) mod naming;
+mod places;
 mod properties;
 pub(super) mod selection;
 mod text_input;

@@ -24,7 +24,7 @@ pub const TEXT_FILE_INPUT: StepType = step_type!(["TextFileInput", "TextFileInpu
     .lacks(&[("prependFileName", "the file's name before the names of fields")])
     .notes(&[
         "Any line end is read, whatever the format says.",
-        "A value with text after its closing quote, or whose quote is never closed, is read as it stands.",
+        "A value with a stray quote is read as it stands, less any quotes at both its ends.",
         "Unless errors are ignored, a value that does not fit its type is no error if its field is never used.",
         "Every file in a zip archive is read, and not only the first.",
         "Skipping bad files passes over only those that are missing. Files of errors and of line numbers, and Snappy, are refused.",

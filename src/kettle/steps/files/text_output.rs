@@ -160,11 +160,13 @@ fn written(field: &Field, is_fast: bool) -> (Value, Option<Json>) {
         *read_as == kind
             && (is_fast || *mask == format.mask && !has_size && format.trim == Trim::None)
     });
+    let is_plain = || matches!(format.pattern(kind).as_deref(), Some("0" | "#" | "#;-#"));
     let own = |mask: &str| Format { mask: Some(mask.into()), ..format.clone() }.written(kind);
     let entry = match kind {
         Kind::String if !is_fast => return (field.trimmed(format.trim), None),
         Kind::Number | Kind::BigNumber if is_unconverted => own(&format!("0.{}", "#".repeat(38))),
-        Kind::Integer if is_unconverted || is_fast => None,
+        // Such a mask changes nothing, and takes longer.
+        Kind::Integer if is_unconverted || is_fast || is_plain() => None,
         Kind::Date | Kind::Timestamp if is_unconverted => {
             let mask = format.read_lazily_as.clone().and_then(|(_, mask)| mask);
             Format { mask, ..format.clone() }.written(kind)
