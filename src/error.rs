@@ -7,6 +7,8 @@ use std::sync::Arc;
 use futures::FutureExt;
 
 const ENDLESS: &str = "endless";
+#[cfg(feature = "kettle")]
+pub(crate) const UNSUPPORTED: &str = "unsupported";
 
 /// A result whose error is samovar's [`Error`].
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -189,6 +191,11 @@ impl Error {
 
     pub(crate) fn cancelled() -> Self {
         Self::new("the run was cancelled").with_kind(ErrorKind::Cancelled)
+    }
+
+    #[cfg(feature = "kettle")]
+    pub(crate) fn unsupported(what: impl fmt::Display) -> Self {
+        Self::invalid(format!("{what} is not supported")).with_code(UNSUPPORTED)
     }
 
     pub(crate) fn timed_out(limit: std::time::Duration) -> Self {

@@ -16,7 +16,8 @@ use super::execution::Execution;
 use crate::error::{Error, Result};
 use crate::runtime::{Checkpoints, Counters};
 use crate::step::{
-    FileKind, Frame, Level, Reach, ResultFile, Results, Setting, Values, Variables, expand,
+    Call, FileKind, Frame, Launch, Level, Reach, ResultFile, Results, Setting, Values, Variables,
+    expand,
 };
 use crate::steps::TimeSpan;
 use crate::sync::Lock;
@@ -108,7 +109,7 @@ impl Context {
         match expansion.of(text, 0)? {
             path if path.trim().is_empty() => Err(Error::invalid("the path is empty").about(text)),
             path if self.execution.job.is_lenient && expansion.count.get() > 0 => {
-                self.execution.library.reader.local_path(&path)
+                self.execution.library.local_path(&path)
             }
             path => Ok(path.into()),
         }
@@ -171,6 +172,12 @@ impl Context {
     ) -> Result<T> {
         let span = tracing::Span::current();
         self.tasks.spawn_blocking(move || span.in_scope(work)).await?
+    }
+
+    /// For a child that is given nothing.
+    pub(super) fn call(&self) -> Call {
+        let call = Call::new(self.frame(), &self.execution.store, self.execution.purpose);
+        Call { cancel: self.cancellation_token(), ..call }
     }
 
     /// Adds a child's counters to the entry's report.

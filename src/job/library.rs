@@ -51,7 +51,7 @@ pub(crate) struct Child {
 
 pub(crate) struct Library {
     registry: Arc<Registry>,
-    pub(super) reader: Arc<dyn Reader>,
+    reader: Arc<dyn Reader>,
     /// By canonical path. A file is read again if its time or its size has changed.
     kept: Mutex<HashMap<PathBuf, ((Option<SystemTime>, u64), Arc<Child>)>>,
 }
@@ -246,6 +246,10 @@ impl Launch for Library {
     async fn check(self: Arc<Self>, file: &Path, call: Call) -> Result<Vec<Error>> {
         let child = self.open(file, &call.caller).await?;
         self.inspect(&child, call).await
+    }
+
+    fn local_path(&self, path: &str) -> Result<PathBuf> {
+        self.reader.local_path(path)
     }
 }
 

@@ -46,6 +46,7 @@ impl Default for Registry {
             .builtin::<Wait>("wait", "time", "30s")
             .builtin::<Log>("log", "message", "loaded ${day}")
             .builtin::<Abort>("abort", "message", "the export is missing")
+            .with_scripts()
     }
 }
 
@@ -78,6 +79,14 @@ impl Registry {
     pub fn json_schema(&self) -> serde_json::Value {
         let (file, entry) = (FileOptions::json_schema, EntryOptions::json_schema);
         reference::json_schema(file, "entries", entry, &self.kinds)
+    }
+
+    fn with_scripts(self) -> Self {
+        let registry = self;
+        #[cfg(feature = "kettle")]
+        let registry =
+            registry.builtin::<super::entries::Script>("script", "code", "rows.length > 0");
+        registry
     }
 
     fn builtin<E: Entry + DeserializeOwned + JsonSchema>(

@@ -3,6 +3,7 @@
 use std::ops::Deref;
 
 use arrow::datatypes::SchemaRef;
+use serde::{Deserialize, Serialize};
 
 use super::value::Value;
 use super::xml::Xml;
@@ -25,7 +26,7 @@ pub(super) enum Kind {
     Binary,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(super) enum Trim {
     #[default]
     None,
@@ -36,7 +37,8 @@ pub(super) enum Trim {
 
 /// How a value is converted from and to text. It travels with the field, as in Kettle, but only
 /// here: a native step is told all that it needs.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub(super) struct Format {
     pub mask: Option<String>,
     pub length: Option<u32>,
@@ -59,8 +61,10 @@ pub(super) struct Format {
     /// Of a number as text, as in `half_up`.
     pub rounding: Option<String>,
     /// The type and the mask that a reader with lazy conversion gave it.
+    #[serde(skip)]
     pub read_lazily_as: Option<(Kind, Option<String>)>,
 
+    #[serde(skip)]
     pub sorting: Sorting,
 }
 

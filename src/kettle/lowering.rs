@@ -76,6 +76,11 @@ impl Lowering<'_> {
         matches!(self.assembly.purpose, Purpose::Run | Purpose::Preview)
     }
 
+    /// Only a conversion keeps variables.
+    pub fn is_for_conversion(&self) -> bool {
+        !self.assembly.kept.is_empty()
+    }
+
     /// Computes the field `name` where it stands, or else adds it. Values that are computed later
     /// see the new one, also those whose SQL was made earlier.
     ///

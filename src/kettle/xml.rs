@@ -11,23 +11,17 @@ use super::document::{self, Element};
 use super::scope::{Scope, Substituted, Values};
 use crate::error::{Error, Location, Result};
 use crate::row::format::quoted;
+pub(super) use crate::step::verbatim;
 use crate::sync::Lock;
-
-const UNSUPPORTED: &str = "unsupported";
 
 /// "`what` is not supported". A survey counts the files with each message, so it should hold
 /// nothing that is particular to one.
 pub(super) fn unsupported(what: impl Display) -> Error {
-    Error::invalid(format!("{what} is not supported")).with_code(UNSUPPORTED)
+    Error::unsupported(what)
 }
 
 pub(super) fn is_unsupported(error: &Error) -> bool {
-    error.code() == Some(UNSUPPORTED)
-}
-
-/// A text for a native option that takes variables, which then gives exactly `text`.
-pub(super) fn verbatim(text: &str) -> String {
-    text.replace("${", "$${")
+    error.code() == Some(crate::error::UNSUPPORTED)
 }
 
 /// The reading of one step or entry.

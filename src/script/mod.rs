@@ -5,8 +5,6 @@
 //! `rows` runs a script for each row, and `evaluate` once. `kettle` is the library that scripts
 //! written for Kettle and Hop expect.
 
-#![allow(dead_code, unused_imports)]
-
 mod engine;
 #[cfg(feature = "kettle")]
 mod evaluate;

@@ -1,7 +1,7 @@
 //! How the steps of a transformation reach the job that runs it, and run children of their own.
 
 use std::collections::BTreeMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, OnceLock};
 
 use async_trait::async_trait;
@@ -45,6 +45,9 @@ pub(crate) trait Launch: Send + Sync {
 
     /// Fails with what would stop it. Otherwise returns what it needs of its surroundings.
     async fn check(self: Arc<Self>, file: &Path, call: Call) -> Result<Vec<Error>>;
+
+    /// Where a path in one of Kettle's files is on this machine.
+    fn local_path(&self, path: &str) -> Result<PathBuf>;
 }
 
 /// What a child is run with.

@@ -63,6 +63,7 @@ pub use snapshot::{Restored, Snapshot};
 #[cfg(feature = "database")]
 pub(crate) use variables::NO_TABLE;
 pub(crate) use variables::{Variables, expand};
+pub(crate) use variables::{Variables, expand, verbatim};
 pub(crate) use watermarks::{Progress, Watermarks};
 
 use crate::error::{Error, Result};

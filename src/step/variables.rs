@@ -88,6 +88,11 @@ pub(crate) fn expand(text: &str, get: &dyn Fn(&str) -> Result<String>) -> Result
     Ok(expanded + rest)
 }
 
+/// A text for an option that takes variables, which then gives exactly `text`.
+pub(crate) fn verbatim(text: &str) -> String {
+    text.replace("${", "$${")
+}
+
 impl Error {
     pub(crate) fn not_known_yet(message: impl std::fmt::Display) -> Self {
         Self::invalid(message).with_code(UNKNOWN)

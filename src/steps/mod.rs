@@ -45,6 +45,8 @@ pub use files::{ReadXml, WriteXml};
 #[cfg(feature = "http")]
 pub use http::Http;
 
+#[cfg(feature = "kettle")]
+pub(crate) use job::NOTE;
 pub use job::{GetFiles, GetRows, Measure, PutFiles, PutRows, RunChild, SetVariables};
 pub use join::{Compare, Duplicates, Join, JoinMethod, JoinType, Lookup};
 #[cfg(feature = "kafka")]

@@ -6,6 +6,7 @@ mod engine;
 mod files;
 #[cfg(feature = "http")]
 mod http;
+mod jobs;
 #[cfg(feature = "kafka")]
 mod kafka;
 #[cfg(feature = "cli")]

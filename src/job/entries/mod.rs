@@ -3,9 +3,13 @@
 mod condition;
 mod plain;
 mod run;
+#[cfg(feature = "kettle")]
+mod script;
 mod variables;
 
 pub use condition::Condition;
 pub use plain::{Abort, Log, Wait};
 pub use run::{LogFile, Run};
+#[cfg(feature = "kettle")]
+pub use script::Script;
 pub use variables::Variables;

@@ -185,13 +185,7 @@ impl Run {
         });
         let row = context.results.rows.first_texts().into_iter().chain(std::iter::repeat(None));
         vars.extend(self.vars_from_row.iter().cloned().zip(row.map(Option::unwrap_or_default)));
-        Ok(Call {
-            params,
-            vars,
-            inherit: self.inherit,
-            cancel: context.cancellation_token(),
-            ..Call::new(context.frame(), &execution.store, execution.purpose)
-        })
+        Ok(Call { params, vars, inherit: self.inherit, ..context.call() })
     }
 }
 

@@ -13,6 +13,7 @@ pub const TYPES: &[EntryType] = &[
         "One for a parent job is set even if there is none.",
     ]),
     entry_type!(["SIMPLE_EVAL"], simple_eval),
+entry_type!(["EVAL"], eval).notes(&["A script can read `previous_result` but not change it, and has no `nr`. Other limits are those of the JavaScript step."]),
 ];
 
 /// The native reach for one of the scopes of a job entry.
@@ -47,6 +48,11 @@ fn set_variables(natives: &mut Natives, xml: Xml) -> Result<()> {
         }
     }
     groups.into_iter().for_each(|group| natives.add("variables", group));
+    Ok(())
+}
+
+fn eval(natives: &mut Natives, xml: Xml) -> Result<()> {
+    natives.add("script", json!({ "code": xml.text("script") }));
     Ok(())
 }
 

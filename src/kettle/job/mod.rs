@@ -135,9 +135,7 @@ impl File {
 }
 
 fn is_start(entry: &Element) -> bool {
-    entry.text("type") == "SPECIAL"
-        && entry.flag("dummy") != Some(true)
-        && entry.flag("start") != Some(false)
+    entry.text("type") == "SPECIAL" && entry.flag("dummy") != Some(true)
 }
 
 impl Origin for File {

@@ -10,6 +10,8 @@ mod variables;
 
 pub use files::{GetFiles, PutFiles};
 
+#[cfg(feature = "kettle")]
+pub(crate) use handover::NOTE;
 pub use rows::{GetRows, PutRows};
 pub use run::{Measure, RunChild};
 pub use variables::SetVariables;

@@ -32,6 +32,8 @@ pub struct RunChild {
     file: Option<String>,
     /// In place of `file`, the field that has the path. A new path starts a new group.
     file_field: Option<String>,
+    /// Whether that path is taken as one of Kettle's, in which `${name}` is replaced.
+    expand_file: bool,
     /// The most rows in a group, or 0 for no limit. By default 1, unless `by` or `every` is set.
     rows: Option<Setting<u64>>,
     /// A row starts a new group if it differs from the one before in these fields.
@@ -206,6 +208,7 @@ impl StepConfig for RunChild {
             params: Assignments::new(binder, &self.params)?,
             vars: Assignments::new(binder, &self.vars)?,
             uses_last_row: self.from_last_row,
+            expands_file: self.expand_file,
             handover: Handover::new(binder, &self.texts, &self.notes)?,
             timeout: duration(self.timeout.as_ref(), binder, "timeout")?,
             tolerates_failures: self.tolerate_failures,

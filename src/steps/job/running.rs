@@ -22,7 +22,7 @@ use crate::row::conform::Conformer;
 use crate::row::{Row, Value, batch, types};
 use crate::state::Block;
 use crate::step::{
-    Call, Context, Flow, Input, Link, Outcome, Output, ResultRows, Results, Snapshot, Step,
+    Call, Context, Flow, Input, Link, Outcome, Output, ResultRows, Results, Snapshot, Step, expand,
     without_texts,
 };
 
@@ -40,6 +40,7 @@ pub(super) struct Plan {
     pub params: Assignments,
     pub vars: Assignments,
     pub uses_last_row: bool,
+    pub expands_file: bool,
     pub handover: Handover,
     pub timeout: Option<Duration>,
     pub tolerates_failures: bool,
@@ -67,14 +68,22 @@ pub(super) struct RunStep {
 }
 
 impl Plan {
-    async fn run(self: Arc<Self>, group: Group, cancel: CancellationToken) -> Result<Ran> {
-        let file = match &self.target {
-            Target::File(file) => file.clone(),
-            Target::Field(at) => {
-                self.link.frame.beside(&Value::at(group.first.column(*at), 0).to_string())
-            }
+    fn file(&self, group: &Group) -> Result<PathBuf> {
+        let path = match &self.target {
+            Target::File(file) => return Ok(file.clone()),
+            Target::Field(at) => Value::at(group.first.column(*at), 0).to_string(),
         };
-        let mut blocks = Vec::new();
+        let frame = &self.link.frame;
+        if !self.expands_file {
+            return Ok(frame.beside(path));
+        }
+        let unset = |name: &str| Error::new(format!("the variable `{name}` has no value"));
+        let path = expand(&path, &|name| frame.get(name).ok_or_else(|| unset(name)))?;
+        Ok(frame.beside(self.link.launcher().local_path(&path)?))
+    }
+
+    async fn run(self: Arc<Self>, group: Group, cancel: CancellationToken) -> Result<Ran> {
+        let (file, mut blocks) = (self.file(&group)?, Vec::new());
         for block in &group.blocks {
             blocks.push(self.call.store.keep(&self.handover.apply(&block.load().await?)?).await?);
         }

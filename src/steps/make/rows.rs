@@ -60,7 +60,7 @@ impl Rows {
             }
             row.insert(
                 name.to_owned(),
-                (value != Value::Null).then(|| value.to_string().replace("${", "$${")),
+                (value != Value::Null).then(|| crate::step::verbatim(&value.to_string())),
             );
         }
         self.values.push(row);

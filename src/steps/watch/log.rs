@@ -3,8 +3,10 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::error::{Result, every};
-use crate::row::Row;
-use crate::step::{Binder, Bound, Flow, Input, Level, Output, Reads, Setting, Step, StepConfig};
+use crate::row::{Row, Value};
+use crate::step::{
+    Binder, Bound, Expr, Flow, Input, Level, Output, Reads, Setting, Sql, Step, StepConfig,
+};
 use crate::steps::strings;
 
 /// Logs each row, and passes it on.
@@ -23,6 +25,8 @@ pub struct Log {
     message: Option<String>,
     /// The fields to show. By default, all.
     fields: Option<Vec<String>>,
+    /// In place of the fields, an expression whose value is shown.
+    text: Option<Sql>,
     /// Log only this many rows in each copy, counted from when the run starts or resumes.
     rows: Option<Setting<u64>>,
     /// Whether the level is `debug`, which is not shown by default.
@@ -47,6 +51,12 @@ impl Log {
         Self { fields: Some(strings(fields)), ..self }
     }
 
+    /// Shows the value of an expression in place of the fields.
+    #[must_use]
+    pub fn text(self, text: impl Into<Sql>) -> Self {
+        Self { text: Some(text.into()), ..self }
+    }
+
     /// Logs only this many rows.
     #[must_use]
     pub fn rows(self, rows: impl Into<Setting<u64>>) -> Self {
@@ -57,7 +67,9 @@ impl Log {
 #[async_trait]
 impl StepConfig for Log {
     async fn bind(&self, binder: &mut Binder) -> Result<Bound> {
+        let text = self.text.as_ref().map(|it| binder.expression(it)).transpose()?;
         let (shown, reads) = match &self.fields {
+            _ if text.is_some() => (Vec::new(), Reads::NamedAndPassesTheRest),
             Some(names) => {
                 (every(names.iter().map(|name| binder.field(name)))?, Reads::NamedAndPassesTheRest)
             }
@@ -70,7 +82,7 @@ impl StepConfig for Log {
         let left = self.rows.as_ref().map_or(Ok(u64::MAX), |rows| binder.setting(rows))?;
         let level = if self.debug { Level::Debug } else { Level::Info };
         let (log, subject) = (binder.link().given.log.clone(), binder.subject());
-        let step = LogStep { prefix, shown, left, level, log, subject };
+        let step = LogStep { prefix, shown, text, left, level, log, subject };
         Ok(Bound::new(binder.input()).reads(reads).stage(move || step.clone()).resumable())
     }
 }
@@ -79,6 +91,7 @@ impl StepConfig for Log {
 struct LogStep {
     prefix: String,
     shown: Vec<usize>,
+    text: Option<Expr>,
     left: u64,
     level: Level,
     log: crate::step::Log,
@@ -90,8 +103,13 @@ impl Step for LogStep {
         let Some(rows) = input.get_batch() else { return Ok(Flow::NeedInput) };
         let count = self.left.min(rows.num_rows() as u64);
         self.left -= count;
-        for row in Row::all(&rows.project(&self.shown)?).take(count as usize) {
-            self.log.say(self.level, &self.subject, &format!("{}{row}", self.prefix));
+        let logged = rows.slice(0, count as usize);
+        let texts = self.text.as_ref().map(|it| it.evaluate(&logged)).transpose()?;
+        for row in Row::all(&logged.project(&self.shown)?) {
+            let text = texts
+                .as_ref()
+                .map_or_else(|| row.to_string(), |it| Value::at(it, row.index).to_string());
+            self.log.say(self.level, &self.subject, &format!("{}{text}", self.prefix));
         }
         output.put_batch(rows)?;
         Ok(Flow::NeedInput)

@@ -17,3 +17,5 @@ pub fn transformation(head: &str, steps: &[(String, String)]) -> String {
     let (hops, steps) = (String::from_iter(hops), String::from_iter(steps.iter().map(|it| &*it.1)));
     format!("<transformation>{head}\n<order>{hops}</order>\n{steps}</transformation>")
 }
+
+pub use cases::copy_of_cases;

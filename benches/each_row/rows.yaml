@@ -1,0 +1,3 @@
+steps:
+  - generate: ${rows}
+  - put_rows
