@@ -5,16 +5,22 @@ use super::{Control, Session, TableName, Turn};
 use crate::error::Result;
 use crate::sync::Lock;
 
+impl TableName {
+    /// The statements that empty it. With `may_commit`, that can be final.
+    pub fn emptying(&self, may_commit: bool) -> Vec<String> {
+        let name = self.to_string();
+        match self.dialect.syntax {
+            // Only this starts automatic keys afresh.
+            Syntax::MySql if may_commit => vec![format!("TRUNCATE TABLE {name}")],
+            _ => (self.dialect.empty)(&[&name]),
+        }
+    }
+}
+
 impl Session {
     /// Has the table emptied before any step writes to it. With `may_commit`, that can be final.
     pub fn empty_later(&self, table: &TableName, may_commit: bool) {
-        let name = table.to_string();
-        let statements = match table.dialect.syntax {
-            // Only this starts automatic keys afresh.
-            Syntax::MySql if may_commit => vec![format!("TRUNCATE TABLE {name}")],
-            _ => (table.dialect.empty)(&[&name]),
-        };
-        self.to_empty.locked().insert(name, statements);
+        self.to_empty.locked().insert(table.to_string(), table.emptying(may_commit));
     }
 }
 

@@ -49,6 +49,9 @@ pub struct Job {
     /// Whether its texts follow Kettle's rules for variables.
     pub(crate) is_lenient: bool,
     pub(crate) origin: Option<Arc<dyn Origin>>,
+    /// With variables still in it.
+    #[cfg(feature = "database")]
+    pub(crate) log_tables: Option<crate::LogTables>,
     /// How its children are read, if not by default.
     pub(crate) registry: Option<Arc<Registry>>,
     pub(crate) reader: Option<Arc<dyn Reader>>,
@@ -58,6 +61,10 @@ pub struct Job {
 pub(crate) trait Origin: Send + Sync {
     /// Those that a run starts with.
     fn variables(&self, given: &Parameters) -> Result<Values>;
+
+    /// Where a run that starts with these variables is recorded.
+    #[cfg(feature = "database")]
+    fn log_tables(&self, variables: Arc<Values>) -> Result<Option<crate::LogTables>>;
 }
 
 /// One entry as it was declared.

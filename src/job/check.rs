@@ -33,6 +33,9 @@ impl Execution {
     pub async fn check(self: Arc<Self>) -> Result<Checked> {
         let (mut problems, mut needs) = (self.job.problems.clone(), Vec::<Error>::new());
         problems.extend(Hops::new(&self.job.entries).err());
+        for problem in self.log_tables().err().iter().flat_map(Error::problems).map(Error::alone) {
+            if problem.is_unknown() { needs.push(problem) } else { problems.push(problem) }
+        }
         for (position, declared) in self.job.entries.iter().enumerate() {
             let Some(entry) = &declared.entry else { continue };
             let mut context = self.context(position, Results::default());

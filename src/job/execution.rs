@@ -15,7 +15,7 @@ use super::agenda::{Agenda, Map, State, Visit};
 use super::archive::Archive;
 use super::hops::Hops;
 use super::library::Library;
-use super::{Context, EntryReport, Job, Report};
+use super::{Context, EntryReport, Job, JobListener, Report};
 use crate::definition::Parameters;
 use crate::error::{Error, ErrorKind, Result, catch_panic};
 use crate::row::batch;
@@ -101,6 +101,24 @@ impl Execution {
         }))
     }
 
+    /// A listener that keeps the job's log table, if it has one.
+    pub fn log_tables(&self) -> Result<Option<Arc<dyn JobListener>>> {
+        #[cfg(feature = "database")]
+        {
+            let of_origin = self.job.origin.as_ref().map(|it| it.log_tables(self.frame.values()));
+            if let Some(tables) = of_origin.transpose()?.flatten().or(self.job.log_tables.clone()) {
+                let mut variables = crate::step::Variables::default();
+                variables.is_open = self.is_check();
+                self.frame
+                    .values()
+                    .iter()
+                    .for_each(|(name, it)| variables.set(name, Some(it.clone())));
+                return Ok(Some(Arc::new(tables.expanded(&variables)?)));
+            }
+        }
+        Ok(None)
+    }
+
     pub fn is_check(&self) -> bool {
         self.purpose.is_check()
     }
@@ -122,8 +140,10 @@ impl Execution {
         let (start, mut report) = (Instant::now(), Report::new(&self.job.name, Utc::now()));
         let given =
             Results { has_succeeded: true, error: None, log: self.log.inner(None), ..given };
+        let mut listeners = self.job.listeners.clone();
         let run = async {
-            for listener in &self.job.listeners {
+            listeners.extend(self.log_tables()?);
+            for listener in &listeners {
                 catch_panic(listener.started(&report)).await?;
             }
             self.follow(given.clone(), checkpoints).await
@@ -133,7 +153,7 @@ impl Execution {
         report.entries = std::mem::take(&mut self.entries.locked());
         report.elapsed = start.elapsed();
         report.conclude(report.results.error.clone());
-        for listener in &self.job.listeners {
+        for listener in &listeners {
             let failure = catch_panic(listener.finished(&report)).await.err();
             report.conclude(report.error.clone().or(failure));
         }

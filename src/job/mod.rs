@@ -34,6 +34,8 @@ mod entry;
 mod execution;
 mod hops;
 mod library;
+#[cfg(feature = "database")]
+mod log_tables;
 mod registry;
 mod report;
 mod transformation;

@@ -47,6 +47,7 @@ impl Default for Registry {
             .builtin::<Log>("log", "message", "loaded ${day}")
             .builtin::<Abort>("abort", "message", "the export is missing")
             .with_scripts()
+            .with_databases()
     }
 }
 
@@ -79,6 +80,24 @@ impl Registry {
     pub fn json_schema(&self) -> serde_json::Value {
         let (file, entry) = (FileOptions::json_schema, EntryOptions::json_schema);
         reference::json_schema(file, "entries", entry, &self.kinds)
+    }
+
+    #[cfg(not(feature = "database"))]
+    fn with_databases(self) -> Self {
+        self
+    }
+
+    #[cfg(feature = "database")]
+    fn with_databases(self) -> Self {
+        use super::entries::{Query, Statements, TableExists, Truncate};
+        self.builtin::<Statements>("sql", "url", "{ url: sqlite:shop.db, file: tables.sql }")
+            .builtin::<Query>(
+                "query",
+                None,
+                "{ url: sqlite:shop.db, table: orders, test: read > 0 }",
+            )
+            .builtin::<TableExists>("table_exists", None, "{ url: sqlite:shop.db, table: orders }")
+            .builtin::<Truncate>("truncate", None, "{ url: sqlite:shop.db, tables: [orders] }")
     }
 
     fn with_scripts(self) -> Self {

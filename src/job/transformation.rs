@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 
 use super::library::Library;
-use crate::definition::{Parameters, Transformation};
+use crate::definition::{Declaration, Parameters, Transformation};
 use crate::error::Result;
 use crate::formats::pattern::matching_files;
 use crate::plan::NOT_RESUMABLE;
@@ -43,7 +43,7 @@ pub(super) fn linked(
 
 /// The results have only the rows that it has put, and the files that it was given too.
 pub(super) async fn run(
-    mut linked: Transformation,
+    linked: Transformation,
     counted: &HashMap<&str, String>,
     call: Call,
     checkpoints: Option<Checkpoints>,
@@ -51,7 +51,7 @@ pub(super) async fn run(
     let Results { files, log, .. } = call.given;
     let mut results = Results { has_succeeded: true, files, log, ..Results::default() };
     let ran = async {
-        let run = prepare(&mut linked, call.purpose, checkpoints).await?.start();
+        let run = prepare(&linked, call.purpose, checkpoints).await?.start();
         let ended = run.wait_until_finished().await;
         let report = run.report();
         for step in &report.steps {
@@ -76,21 +76,23 @@ pub(super) async fn run(
 
 /// One that cannot resume from a checkpoint takes none, and a resumed job runs it from its start.
 async fn prepare(
-    linked: &mut Transformation,
+    linked: &Transformation,
     purpose: Purpose,
     checkpoints: Option<Checkpoints>,
 ) -> Result<Prepared> {
-    if checkpoints.is_some() {
-        linked.settings.checkpoints = checkpoints;
-        match linked.prepare(purpose, |_| ()).await {
+    let mut native = linked.native(purpose, None).await?;
+    // What a step sets up cannot be resumed either, and must not be done twice.
+    if checkpoints.is_some() && !native.steps.iter().any(Declaration::sets_up) {
+        native.to_mut().settings.checkpoints = checkpoints;
+        match native.prepare(purpose, |_| ()).await {
             Err(error) if error.problems().any(|it| it.code() == Some(NOT_RESUMABLE)) => {
                 tracing::info!("it takes no checkpoints of its own: {error}");
-                linked.settings.checkpoints = None;
+                native.to_mut().settings.checkpoints = None;
             }
             prepared => return prepared,
         }
     }
-    linked.prepare(purpose, |_| ()).await
+    native.prepare(purpose, |_| ()).await
 }
 
 fn counters(report: &Report, counted: &HashMap<&str, String>) -> Counters {

@@ -33,6 +33,9 @@ pub(super) struct FileOptions {
     /// Whether, as in Kettle, a value can name other variables, and one that is not set stays as it
     /// is written, except in a path.
     lenient_variables: bool,
+    /// A table that gets a row for each run, as for a transformation. The job's name is `transname`.
+    #[cfg(feature = "database")]
+    log_tables: Option<crate::LogTables>,
     #[schemars(skip)]
     entries: serde::de::IgnoredAny,
 }
@@ -142,6 +145,10 @@ impl Registry {
         job.parameters = parameters(keys, options.params, options.vars, &mut problems);
         job.parameters.environment = source.environment;
         (job.file, job.is_lenient) = (source.file, options.lenient_variables);
+        #[cfg(feature = "database")]
+        {
+            job.log_tables = options.log_tables;
+        }
         for node in list(root, "entries", &mut problems)? {
             job.entries.push(self.entry(node, &mut counts, &mut problems));
         }

@@ -64,7 +64,7 @@ pub(super) fn read(assembly: &mut Assembly, xml: Xml, is_mapping: bool) {
     assembly.log_tables = options;
 }
 
-fn log_table(xml: Xml, connection: &Connection) -> Json {
+pub(super) fn log_table(xml: Xml, connection: &Connection) -> Json {
     let mut options =
         json!({ "table": connection.table(xml, &xml.template("schema"), &xml.template("table")) });
     if xml.has("field") {

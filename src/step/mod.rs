@@ -62,7 +62,6 @@ pub use share::{KeyHasher, Share};
 pub use snapshot::{Restored, Snapshot};
 #[cfg(feature = "database")]
 pub(crate) use variables::NO_TABLE;
-pub(crate) use variables::{Variables, expand};
 pub(crate) use variables::{Variables, expand, verbatim};
 pub(crate) use watermarks::{Progress, Watermarks};
 

@@ -5,6 +5,10 @@ mod plain;
 mod run;
 #[cfg(feature = "kettle")]
 mod script;
+#[cfg(feature = "database")]
+mod sql;
+#[cfg(feature = "database")]
+mod tables;
 mod variables;
 
 pub use condition::Condition;
@@ -12,4 +16,8 @@ pub use plain::{Abort, Log, Wait};
 pub use run::{LogFile, Run};
 #[cfg(feature = "kettle")]
 pub use script::Script;
+#[cfg(feature = "database")]
+pub use sql::{Query, Statements};
+#[cfg(feature = "database")]
+pub use tables::{TableExists, Truncate};
 pub use variables::Variables;

@@ -9,6 +9,7 @@ use super::{ENTRIES, Placed};
 use crate::definition::Parameters;
 use crate::error::{Error, Result};
 use crate::job::Declaration;
+use crate::kettle::entries::{EntryType, JOB_LOG_TABLE, Natives};
 use crate::kettle::origin::File;
 use crate::kettle::scope::{Scope, Values, declared_parameters};
 use crate::kettle::xml::{unset_variable, unsupported, verbatim};
@@ -35,7 +36,11 @@ impl File {
                 secrets: Some(uses.secrets.clone()),
             };
             let below = placed.get(at + 1).map(|it| &it.declaration.name);
-            match uses.lower(&source) {
+            match source
+                .kind()
+                .and_then(|kind| uses.lower(&source, kind))
+                .and_then(|it| loadable(it, &source))
+            {
                 Ok(natives) if natives.len() > 1 && declaration.is_for_each_row => {
                     problems
                         .push(declaration.blame(unsupported("converting this entry for each row")));
@@ -45,6 +50,11 @@ impl File {
             }
         }
         Error::all(problems)?;
+        let mut log_tables = json!({});
+        if let Some(element) = self.job_log_table() {
+            let source = Source { element, scope: &scope, secrets: Some(uses.secrets.clone()) };
+            log_tables = uses.lower(&source, &JOB_LOG_TABLE)?.list.pop().unwrap_or_default().1;
+        }
 
         let name = self.document.path.file_name().unwrap_or_default();
         let mut notes = format!("# Converted from {name:?}.\n");
@@ -81,6 +91,7 @@ impl File {
             "lenient_variables": true,
             "params": params,
             "vars": vars,
+        "log_tables": log_tables,
             "entries": entries,
         });
         root.as_object_mut().into_iter().for_each(|it| it.retain(|_, value| *value != json!({})));
@@ -89,20 +100,25 @@ impl File {
 }
 
 impl Uses {
-    fn lower(&mut self, source: &Source) -> Result<Vec<(&'static str, Json)>> {
-        let (mut natives, notes) = source.lower_keeping_variables(source.kind()?);
+    fn lower(&mut self, source: &Source, kind: &EntryType) -> Result<Natives> {
+        let (mut natives, notes) = source.lower_keeping_variables(kind);
         let unset = notes.unset.into_iter().map(|(name, place)| unset_variable(&name).at(place));
         Error::all(notes.problems)?;
         Error::all(unset)?;
-        declare(&natives, source)?;
+
         self.secrets = natives.secrets.take().unwrap_or_default();
         self.kept.extend(notes.passed.into_keys());
         self.fixed.extend(notes.fixed);
-        if natives.list.is_empty() {
-            natives.add("condition", true.into());
-        }
-        Ok(natives.list)
+        Ok(natives)
     }
+}
+
+/// At least one, and each as YAML will take it.
+fn loadable(mut natives: Natives, source: &Source) -> Result<Vec<(&'static str, Json)>> {
+    if natives.list.is_empty() {
+        natives.add("condition", true.into());
+    }
+    declare(&natives, source).map(|_| natives.list)
 }
 
 /// The first has the entry's name, and the last its hops for success.

@@ -43,11 +43,11 @@ impl Source<'_> {
     }
 
     /// With the values of variables written in, but for those in `kept`.
-    fn lower(&self, kind: &EntryType, kept: Values) -> (Natives, Notes) {
+    pub fn lower(&self, kind: &EntryType, kept: Values) -> (Natives, Notes) {
         let scope =
             if kept.is_empty() { self.scope.clone() } else { self.scope.with(kept.clone()) };
-        let reading =
-            Reading { kept: Arc::new(kept), ..Reading::new(scope, self.element.text("type")) };
+        let owner = Some(self.element.text("type")).filter(|it| !it.is_empty()).unwrap_or("a job");
+        let reading = Reading { kept: Arc::new(kept), ..Reading::new(scope, owner) };
         let xml = reading.of(self.element);
         let mut natives = Natives { list: Vec::new(), secrets: self.secrets.clone() };
         for (path, what) in kind.lacks.iter().filter(|(path, _)| xml.is_set(path)) {
@@ -91,9 +91,7 @@ pub(super) fn declare(natives: &Natives, source: &Source) -> Result<Vec<Arc<dyn 
 impl Lowered {
     /// The native entries, unless the notes have problems.
     fn lower(&self, context: &Context) -> Result<(Vec<Arc<dyn Entry>>, Notes)> {
-        let (project, document) = (Arc::clone(&self.file.project), Arc::clone(&self.file.document));
-        let scope =
-            Scope { project, document, variables: context.variables(), callers: Vec::new() };
+        let scope = self.file.scope_with(context.variables());
         let element = self.file.document.root.all(ENTRIES)[self.position];
         let source = Source { element, scope: &scope, secrets: None };
         let kind = source.kind()?;

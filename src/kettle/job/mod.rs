@@ -9,16 +9,19 @@ mod reader;
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use self::entry::Lowered;
+use self::entry::{Lowered, Source};
 use super::document::{Document, Element};
+use super::entries::JOB_LOG_TABLE;
 use super::origin::File;
 use super::scope::{Scope, Values};
 use super::value::is_true;
 use super::xml::unsupported;
+use crate::LogTables;
 use crate::definition::Parameters;
 use crate::error::{Error, Result};
 use crate::job::{Declaration, Job, Origin};
 
+const JOB_LOG: &str = "job-log-table";
 const ENTRIES: &str = "entries/entry|actions/action";
 
 /// An entry that can be reached from the start, by its position in the file.
@@ -116,22 +119,34 @@ impl File {
         }
     }
 
+    fn scope_with(&self, variables: Arc<Values>) -> Scope {
+        let (project, document) = (Arc::clone(&self.project), Arc::clone(&self.document));
+        Scope { project, document, variables, callers: Vec::new() }
+    }
+
+    fn job_log_table(&self) -> Option<&Element> {
+        self.document.root.all(JOB_LOG).into_iter().find(|it| is_log_table(it))
+    }
+
     /// Of the options of the job as a whole. The others only tune Kettle's own engine.
     fn refusals(&self) -> Vec<Error> {
         let root = &self.document.root;
-        let is_used =
-            |it: &&Element| !it.text("table").is_empty() && !it.text("connection").is_empty();
-        let tables =
-            root.children.iter().filter(|it| it.key.ends_with("log-table")).filter(is_used);
+
+        let tables = root.children.iter().filter(|it| is_log_table(it) && it.key != JOB_LOG);
         let old = root
             .all("logtable")
             .into_iter()
             .filter(|it| !it.text.is_empty() && !root.text("logconnection").is_empty());
-        let tables = tables.chain(old).map(|it| ("a job's log table", it));
+        let tables = tables.chain(old).map(|it| ("this kind of log table for a job", it));
         let shared = root.all("unique_connections").into_iter().filter(|it| is_true(&it.text));
         let all = tables.chain(shared.map(|it| ("one transaction for a whole job", it)));
         all.map(|(what, it)| unsupported(what).at(self.document.location(it))).collect()
     }
+}
+
+fn is_log_table(element: &Element) -> bool {
+    element.key.ends_with("log-table")
+        && ["table", "connection"].iter().all(|it| !element.text(it).is_empty())
 }
 
 fn is_start(entry: &Element) -> bool {
@@ -143,5 +158,17 @@ impl Origin for File {
         let scope =
             Scope::root(&self.project, &self.document, &given.given_vars, &given.given_params)?;
         Ok(Arc::unwrap_or_clone(scope.variables))
+    }
+
+    fn log_tables(&self, variables: Arc<Values>) -> Result<Option<LogTables>> {
+        let Some(element) = self.job_log_table() else { return Ok(None) };
+        let source = Source { element, scope: &self.scope_with(variables), secrets: None };
+        let (mut natives, notes) = source.lower(&JOB_LOG_TABLE, Values::new());
+        Error::all(notes.problems)?;
+        natives
+            .list
+            .pop()
+            .map(|(_, options)| serde_json::from_value(options).map_err(Error::invalid))
+            .transpose()
     }
 }

@@ -3,6 +3,8 @@
 mod children;
 #[cfg(feature = "cli")]
 mod command_line;
+#[cfg(feature = "sqlite")]
+mod databases;
 mod hops;
 mod resuming;
 

@@ -27,7 +27,8 @@ const KINDS: [(&str, &str, &str); 5] = [
 
 async fn files_to_result(step: &mut Lowering<'_>, xml: Xml<'_>) -> Result<()> {
     let kind = xml.choice("file_type", &KINDS.map(|(code, kind, _)| (code, kind)));
-    let path = step.temporary(local_path(xml, &step.field(xml.text("filename_field"))?)?).await?;
+    let field = step.field(xml.text("filename_field"))?;
+    let path = step.temporary(local_path(xml, &field)?).await?;
     step.add("put_files", json!({ "field": path.name, "kind": kind })).await
 }
 

@@ -1,0 +1,2 @@
+INSERT INTO ${table} VALUES (3, 'from; a file');
+-- the end;
