@@ -42,6 +42,7 @@ pub mod kettle;
 #[cfg(feature = "database")]
 mod log_tables;
 mod plan;
+mod process;
 mod row;
 mod runtime;
 #[cfg(feature = "javascript")]

@@ -201,6 +201,11 @@ impl Default for Registry {
                 "{ times: quantity, field: piece }",
             )
             .builtin::<crate::steps::Hold>("hold", "until", "[load_customers]")
+            .builtin::<crate::steps::Execute>(
+                "execute",
+                None,
+                r#"{ program: "'file'", args: [path], output_field: kind }"#,
+            )
             .builtin::<crate::steps::Delay>("delay", "seconds", "0.5 * attempt")
             .builtin::<Append>("append", "inputs", "[this_year, last_year]")
             .builtin::<Log>(

@@ -48,6 +48,12 @@ impl Default for Registry {
             .builtin::<Abort>("abort", "message", "the export is missing")
             .with_scripts()
             .with_databases()
+            .builtin::<super::entries::Shell>(
+                "shell",
+                "script",
+                r#"{ script: 'gzip "$1"', args: ['${row.path}'] }"#,
+            )
+            .with_mail()
     }
 }
 
@@ -105,6 +111,17 @@ impl Registry {
         #[cfg(feature = "kettle")]
         let registry =
             registry.builtin::<super::entries::Script>("script", "code", "rows.length > 0");
+        registry
+    }
+
+    fn with_mail(self) -> Self {
+        let registry = self;
+        #[cfg(feature = "mail")]
+        let registry = registry.builtin::<super::entries::Mail>(
+            "mail",
+            None,
+            "{ server: smtp.example.com, from: etl@example.com, to: data@example.com, subject: late }",
+        );
         registry
     }
 

@@ -12,8 +12,6 @@
 //! # Ok(()) }
 //! ```
 
-#![allow(dead_code)]
-
 // Each step of a `document` is lowered onto native steps when a run is prepared. `walk` takes the
 // steps in order, and calls the function that `steps` has for each type. That reads the step's
 // `xml`, and tells a `lowering` what to add to the `assembly`.

@@ -7,6 +7,7 @@ mod calls;
 #[cfg(feature = "database")]
 mod database;
 mod documents;
+mod execute;
 mod fields;
 mod files;
 #[cfg(feature = "http")]
@@ -26,6 +27,7 @@ mod watch;
 #[cfg(feature = "database")]
 pub use database::*;
 pub use documents::*;
+pub use execute::Execute;
 #[cfg(feature = "javascript")]
 pub use fields::JavaScript;
 #[cfg(feature = "xml")]

@@ -1,7 +1,5 @@
 //! Work on single texts that expressions and steps share.
 
-#![allow(dead_code)]
-
 pub(crate) mod entities;
 pub mod java;
 mod likeness;

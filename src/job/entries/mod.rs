@@ -1,10 +1,13 @@
 //! The built-in entries. Each is also what a YAML file says.
 
 mod condition;
+#[cfg(feature = "mail")]
+mod mail;
 mod plain;
 mod run;
 #[cfg(feature = "kettle")]
 mod script;
+mod shell;
 #[cfg(feature = "database")]
 mod sql;
 #[cfg(feature = "database")]
@@ -12,10 +15,13 @@ mod tables;
 mod variables;
 
 pub use condition::Condition;
+#[cfg(feature = "mail")]
+pub use mail::{Mail, MailSecurity};
 pub use plain::{Abort, Log, Wait};
 pub use run::{LogFile, Run};
 #[cfg(feature = "kettle")]
 pub use script::Script;
+pub use shell::Shell;
 #[cfg(feature = "database")]
 pub use sql::{Query, Statements};
 #[cfg(feature = "database")]

@@ -96,7 +96,7 @@ impl LogFile {
         Ok(path.into())
     }
 
-    async fn open(&self, context: &mut Context) -> Result<(File, Level)> {
+    pub(super) async fn open(&self, context: &mut Context) -> Result<(File, Level)> {
         let path = self.path(context)?;
         // The runs for each row share one file.
         let appends = self.append || context.is_later_row;

@@ -99,7 +99,7 @@ fn parameters(xml: Xml) -> Map<String, Json> {
     xml.all("parameters/parameter").into_iter().filter_map(parameter).collect()
 }
 
-fn log_file(xml: Xml) -> Option<Json> {
+pub(super) fn log_file(xml: Xml) -> Option<Json> {
     let (date, time) = (xml.flag("add_date"), xml.flag("add_time"));
     let (append, extension) = (xml.flag("set_append_logfile"), xml.given("logext"));
     let (path, level) = (xml.text("logfile"), flow::level(xml, "loglevel").unwrap_or("error"));

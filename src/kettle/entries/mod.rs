@@ -20,11 +20,13 @@ macro_rules! entry_type {
 mod children;
 mod database;
 mod flow;
+mod outside;
 mod values;
 
 pub(super) use database::JOB_LOG_TABLE;
 
 const FAMILIES: &[&[EntryType]] = &[flow::TYPES, children::TYPES, values::TYPES, database::TYPES];
+const FAMILIES: &[&[EntryType]] = &[flow::TYPES, children::TYPES, outside::TYPES, values::TYPES];
 
 /// What every entry has, and is read elsewhere or is only for the editor.
 const COMMON: &str = "name type description attributes attributes_kjc attributes_hac parallel \

@@ -60,6 +60,11 @@ impl Groups {
         Ok(self.open.take_if(|group| left > 0 || group.count == self.most_rows))
     }
 
+    /// When the open group has been open long enough.
+    pub fn deadline(&self) -> Option<Instant> {
+        self.open.as_ref()?.opened_at.checked_add(self.longest?)
+    }
+
     pub fn snapshot(&self, to: &mut Snapshot) {
         to.put_unread_blocks(0, self.open.iter().flat_map(|group| group.blocks.clone()));
         self.unread.iter().for_each(|rows| to.put_unread(0, rows.clone()));

@@ -38,7 +38,7 @@ pub struct RunChild {
     rows: Option<Setting<u64>>,
     /// A row starts a new group if it differs from the one before in these fields.
     by: Vec<String>,
-    /// A row starts a new group if the one before has been open this long.
+    /// A group ends when it has been open this long.
     every: Option<Setting<TimeSpan>>,
     /// Parameters that the child declares, each with an expression over the group's first row.
     params: IndexMap<String, Sql>,

@@ -57,6 +57,8 @@ struct Ran {
 }
 
 pub(super) struct RunStep {
+    /// Ends the open group if no row does.
+    timer: Option<std::pin::Pin<Box<tokio::time::Sleep>>>,
     plan: Arc<Plan>,
     groups: Groups,
     cancel: CancellationToken,
@@ -158,7 +160,7 @@ impl Ran {
 impl RunStep {
     pub fn new(plan: &Arc<Plan>, groups: Groups) -> Self {
         let (cancel, running, ran, unsent) = Default::default();
-        Self { plan: Arc::clone(plan), groups, cancel, running, ran, unsent }
+        Self { timer: None, plan: Arc::clone(plan), groups, cancel, running, ran, unsent }
     }
 
     fn put(&mut self, ran: Ran, output: &mut Output) -> Result<()> {
@@ -205,10 +207,17 @@ impl Step for RunStep {
         if self.groups.unread.is_none() {
             self.groups.unread = input.get_batch();
         }
+        let is_overdue = self.groups.deadline().is_some_and(|it| it <= tokio::time::Instant::now());
         let group = match self.groups.unread {
             Some(_) => self.groups.next().await?,
-            None if input.is_ended() && self.groups.open.is_some() => self.groups.open.take(),
-            None => return Ok(Flow::NeedInput),
+            None if (input.is_ended() || is_overdue) && self.groups.open.is_some() => {
+                self.groups.open.take()
+            }
+            None => {
+                self.timer =
+                    self.groups.deadline().map(|it| Box::pin(tokio::time::sleep_until(it)));
+                return Ok(Flow::NeedInput);
+            }
         };
         let run = |group| Arc::clone(&self.plan).run(group, self.cancel.child_token());
         self.running = group.map(|group| tokio::spawn(run(group).in_current_span()));
@@ -216,6 +225,10 @@ impl Step for RunStep {
     }
 
     fn poll_ready(&mut self, cx: &mut std::task::Context<'_>) -> Poll<()> {
+        if self.timer.as_mut().is_some_and(|timer| timer.poll_unpin(cx).is_ready()) {
+            self.timer = None;
+            return Poll::Ready(());
+        }
         let Some(running) = &mut self.running else { return Poll::Pending };
         let ran = std::task::ready!(running.poll_unpin(cx));
         (self.running, self.ran) = (None, Some(ran.map_err(Error::from).flatten()));

@@ -1,6 +1,6 @@
 //! Each command of the binary.
 
-use std::fs::{self, File};
+use std::fs::File;
 
 use super::binary::Ended;
 use super::{Folder, assert_says};

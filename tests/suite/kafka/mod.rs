@@ -1,6 +1,8 @@
 //! Kafka's payloads and settings, against the broker that librdkafka can imitate. Offsets,
 //! transactions and outages are tested on a real one, under `servers`.
 
+#[cfg(feature = "kettle")]
+mod kettle;
 pub mod topic;
 
 use rdkafka::mocking::MockCluster;

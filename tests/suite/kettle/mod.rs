@@ -3,6 +3,8 @@
 pub mod cases;
 mod commands;
 mod loading;
+#[cfg(all(unix, feature = "mail"))]
+mod outside;
 
 /// A step's name, and its element.
 pub fn step(name: &str, kind: &str, options: &str) -> (String, String) {

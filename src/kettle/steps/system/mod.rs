@@ -1,7 +1,9 @@
 //! Steps that use the machine and web services.
 
 mod information;
+mod kafka;
 mod messages;
+mod process;
 mod random;
 mod web;
 
@@ -12,7 +14,10 @@ use super::StepType;
 pub(super) const TYPES: &[StepType] = &[
     information::GET_VARIABLE,
     information::SYSTEM_INFO,
+    kafka::CONSUMER,
+    kafka::PRODUCER,
     messages::ABORT,
+    process::EXEC_PROCESS,
     messages::WRITE_TO_LOG,
     random::RANDOM_VALUE,
     web::HTTP,

@@ -5,7 +5,7 @@ use serde_json::{Map, Value as Json, json};
 use crate::error::Result;
 use crate::kettle::connections::password;
 use crate::kettle::field::{Field, Kind};
-use crate::kettle::lowering::Lowering;
+use crate::kettle::lowering::{Lowering, NULL};
 use crate::kettle::steps::StepType;
 use crate::kettle::value::Value;
 use crate::kettle::xml::Xml;
@@ -125,7 +125,7 @@ async fn request(step: &mut Lowering<'_>, xml: Xml<'_>, mut options: Json) -> Re
     // A server may count on getting each request once, and in order.
     (options["concurrency"], options["retries"]) = (1.into(), 0.into());
     options["binary"] = json!(xml.flag("result/binary").then_some(true));
-    options["body_field"] = "~".into();
+    options["body_field"] = NULL.into();
 
     let mut fields = step.fields().clone();
     let added = [
