@@ -25,8 +25,8 @@ mod values;
 
 pub(super) use database::JOB_LOG_TABLE;
 
-const FAMILIES: &[&[EntryType]] = &[flow::TYPES, children::TYPES, values::TYPES, database::TYPES];
-const FAMILIES: &[&[EntryType]] = &[flow::TYPES, children::TYPES, outside::TYPES, values::TYPES];
+const FAMILIES: &[&[EntryType]] =
+    &[flow::TYPES, children::TYPES, values::TYPES, database::TYPES, outside::TYPES];
 
 /// What every entry has, and is read elsewhere or is only for the editor.
 const COMMON: &str = "name type description attributes attributes_kjc attributes_hac parallel \

@@ -203,7 +203,10 @@ impl<T: Into<String>> From<T> for Mask {
 /// `format "dd/MM/yyyy", locale "de"`
 impl fmt::Display for Mask {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let options = self.options().map(|(name, text)| format!("{name} {}", quoted(text)));
+        let options = self.options().map(|(name, text)| match text {
+            "true" => format!("the option {name}"),
+            _ => format!("{name} {}", quoted(text)),
+        });
         f.write_str(&Vec::from_iter(options).join(", "))
     }
 }
