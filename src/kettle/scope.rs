@@ -247,8 +247,13 @@ pub(super) fn surrounding(
         values.insert("PROJECT_HOME".into(), shown(home.into()));
         let path = home.join("project-config.json");
         let config = if path.is_file() { json(&path)? } else { serde_json::Value::Null };
-        let metadata = config["metadataBaseFolder"].as_str().unwrap_or("${PROJECT_HOME}/metadata");
-        values.insert("HOP_METADATA_FOLDER".into(), metadata.into());
+        for (name, key, default) in [
+            ("HOP_METADATA_FOLDER", "metadataBaseFolder", "${PROJECT_HOME}/metadata"),
+            ("HOP_DATASETS_FOLDER", "dataSetsCsvFolder", "${PROJECT_HOME}/datasets"),
+            ("HOP_UNIT_TESTS_FOLDER", "unitTestsBasePath", "${PROJECT_HOME}"),
+        ] {
+            values.insert(name.into(), config[key].as_str().unwrap_or(default).into());
+        }
         values.extend(listed(&config["config"]));
     }
     for file in &project.environments {

@@ -17,12 +17,14 @@ use crate::expr::{Expr, Sql};
 use crate::job::library::{Child, Definition};
 use crate::job::{Context, Entry};
 use crate::row::Value;
-use crate::step::{ResultRows, Results, Setting, verbatim};
-use crate::steps::{ExecuteSql, PutRows, ReadTable, TimeSpan, When};
+use crate::step::{ResultRows, Results, Setting, expand, verbatim};
+use crate::steps::{ExecuteSql, PutRows, ReadTable, TimeSpan};
 
 const LARGEST_SCRIPT: u64 = 256 << 20;
 
-/// Runs statements, each of which commits by itself. With none, it only connects.
+/// Runs statements. With none, it only connects.
+///
+/// Each commits by itself, unless one has a `${name}` as a value: then they are one transaction.
 ///
 /// ```
 /// use samovar::job::entries::Statements;
@@ -105,21 +107,19 @@ impl Statements {
 impl Entry for Statements {
     async fn run(&self, context: &mut Context) -> Result<bool> {
         let (address, script) = (address(&self.url, context)?, self.script(context).await?);
+        let has_variables = |sql: &String| expand(sql, &|_| Err(Error::new("a variable"))).is_err();
+        let has_values = !self.splice && self.sql.iter().chain([&script]).any(has_variables);
         let text =
-            |sql: &str| if self.splice { context.expand_code(sql) } else { Ok(sql.to_owned()) };
+            |sql: &str| if has_values { Ok(sql.to_owned()) } else { context.expand_code(sql) };
         let script = text(&script)?;
         let of_file =
             address.dialect.statements(&script, self.whole).into_iter().map(|it| Ok(it.to_owned()));
         let all = of_file.chain(self.sql.iter().map(|it| text(it))).collect::<Result<Vec<_>>>()?;
-        match all.split_first().filter(|_| !self.splice) {
+        match all.split_first().filter(|_| has_values) {
             None => run_alone(&address, &all).await?,
             Some((first, rest)) => {
                 let step = rest.iter().fold(ExecuteSql::new(&self.url.0, first), ExecuteSql::then);
-                run(
-                    Transformation::new(context.name()).step("sql", step.when(When::Before)),
-                    context,
-                )
-                .await?;
+                run(Transformation::new(context.name()).step("sql", step), context).await?;
             }
         }
         Ok(true)

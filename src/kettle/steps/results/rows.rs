@@ -27,7 +27,7 @@ pub(super) fn handover(step: &Lowering) -> Result<Json> {
     let as_json = |format: &Format| serde_json::to_value(format).map_err(Error::caused_by);
     let default = as_json(&Format::default())?;
     for field in &step.fields().list {
-        if !matches!(field.kind, Kind::None | Kind::String | Kind::Binary) {
+        if !is_written_plainly(field) {
             texts.insert(field.name.clone(), field.to(Kind::String)?.sql.into());
         }
         let (mut format, mut note) = (as_json(&field.format)?, Map::new());
@@ -37,6 +37,17 @@ pub(super) fn handover(step: &Lowering) -> Result<Json> {
         notes.extend((!note.is_empty()).then(|| (field.name.clone(), note.into())));
     }
     Ok(json!({ "texts": texts, "notes": notes }))
+}
+
+/// Whether Kettle's text is the native one. Planning each text slows a child that is run for each row.
+fn is_written_plainly(field: &Field) -> bool {
+    let digits = ["0", "#", "#;-#", "####0;-####0"];
+    match field.kind {
+        Kind::Integer => {
+            field.format.pattern(Kind::Integer).is_some_and(|it| digits.contains(&&*it))
+        }
+        other => matches!(other, Kind::None | Kind::String | Kind::Binary),
+    }
 }
 
 /// The fields that a step lists at `path`.
