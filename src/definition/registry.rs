@@ -330,6 +330,11 @@ impl Registry {
         self.builtin::<GetRows>("get_rows", None, "{ fields: { table_name: string } }")
             .builtin::<PutRows>("put_rows", None, "{}")
             .builtin::<GetFiles>("get_files", None, "{}")
+            .builtin::<crate::steps::ProcessFiles>(
+                "process_files",
+                None,
+                "{ action: move, field: path, to: archived }",
+            )
             .builtin::<PutFiles>("put_files", "field", "path")
             .builtin::<SetVariables>("set_variables", None, "{ set: { since: latest } }")
             .builtin::<RunChild>(

@@ -56,8 +56,19 @@ impl Listing {
     /// What `folder` holds and `picks` by its name, in the order of the paths as text. All folders
     /// are looked into, whether they are picked or not.
     pub fn of(self, folder: &Path, picks: impl Fn(&str) -> Result<bool>) -> Result<Vec<Listed>> {
+        self.walk(folder, true, picks)
+    }
+
+    /// Like [`of`](Self::of). Unless it `follows` links, one in `folder` counts as a file.
+    pub fn walk(
+        self,
+        folder: &Path,
+        follows: bool,
+        picks: impl Fn(&str) -> Result<bool>,
+    ) -> Result<Vec<Listed>> {
         let failure = |why| Error::io("read", folder.display(), why);
-        let walk = WalkDir::new(absolute(folder).map_err(failure)?).min_depth(1).follow_links(true);
+        let walk =
+            WalkDir::new(absolute(folder).map_err(failure)?).min_depth(1).follow_links(follows);
         let walk = if self.is_recursive { walk } else { walk.max_depth(1) };
         let hidden = if self.has_hidden { STAGED } else { "." };
         let is_shown =

@@ -43,6 +43,7 @@ impl Default for Registry {
             .builtin::<Run>("run", "file", "{ file: load.yaml, params: { day: '${day}' } }")
             .builtin::<Variables>("variables", None, "{ set: { stage: loading }, reach: root }")
             .builtin::<Condition>("condition", "test", "rows > 0 and '${mode}' = 'full'")
+            .with_files()
             .builtin::<Wait>("wait", "time", "30s")
             .builtin::<Log>("log", "message", "loaded ${day}")
             .builtin::<Abort>("abort", "message", "the export is missing")
@@ -123,6 +124,23 @@ impl Registry {
             "{ server: smtp.example.com, from: etl@example.com, to: data@example.com, subject: late }",
         );
         registry
+    }
+
+    fn with_files(self) -> Self {
+        use super::entries::{
+            AddFiles, CompareFiles, CopyFiles, CreateFolder, DeleteFiles, TestFiles, Unzip,
+            WaitForFile, WriteFile, Zip,
+        };
+        self.builtin::<TestFiles>("test_files", "path", "{ path: inbox, test: files > 0 }")
+            .builtin::<WaitForFile>("wait_for_file", "path", "{ path: inbox/ready, at_most: 2h }")
+            .builtin::<CompareFiles>("compare_files", None, "{ path: new.csv, with: old.csv }")
+            .builtin::<AddFiles>("add_files", "path", "out/report.xlsx")
+            .builtin::<CopyFiles>("copy_files", None, "{ path: inbox, to: done, remove: true }")
+            .builtin::<DeleteFiles>("delete_files", "path", "{ path: work, folder: true }")
+            .builtin::<CreateFolder>("create_folder", "path", "out/reports")
+            .builtin::<WriteFile>("write_file", "path", "{ path: out/ready, text: done }")
+            .builtin::<Zip>("zip", None, "{ path: out, to: out.zip }")
+            .builtin::<Unzip>("unzip", None, "{ path: orders.zip, to: work }")
     }
 
     fn builtin<E: Entry + DeserializeOwned + JsonSchema>(

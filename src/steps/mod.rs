@@ -38,6 +38,7 @@ pub use files::{ArrowCompression, ReadArrow, WriteArrow};
 #[cfg(feature = "excel")]
 pub use files::{CellColumn, ReadExcel, WriteCells, WriteExcel};
 pub use files::{Compression, FileFact, FileKind, FileOptions, IfEmpty, IfNone, ListFiles};
+pub use files::{IfExists, ProcessFiles};
 pub use files::{LineRules, LineText, Quoting, ReadProperties, WriteText};
 #[cfg(feature = "parquet")]
 pub use files::{ParquetCompression, ReadParquet, WriteParquet};

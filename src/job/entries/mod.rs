@@ -1,6 +1,7 @@
 //! The built-in entries. Each is also what a YAML file says.
 
 mod condition;
+mod files;
 #[cfg(feature = "mail")]
 mod mail;
 mod plain;
@@ -15,6 +16,10 @@ mod tables;
 mod variables;
 
 pub use condition::Condition;
+pub use files::{
+    AddFiles, CompareFiles, CopyFiles, CreateFolder, DeleteFiles, IfExists, MoreFiles, RowFields,
+    TestFiles, Unzip, WaitForFile, WriteFile, Zip,
+};
 #[cfg(feature = "mail")]
 pub use mail::{Mail, MailSecurity};
 pub use plain::{Abort, Log, Wait};

@@ -19,6 +19,7 @@ macro_rules! entry_type {
 
 mod children;
 mod database;
+mod files;
 mod flow;
 mod outside;
 mod values;
@@ -26,7 +27,7 @@ mod values;
 pub(super) use database::JOB_LOG_TABLE;
 
 const FAMILIES: &[&[EntryType]] =
-    &[flow::TYPES, children::TYPES, values::TYPES, database::TYPES, outside::TYPES];
+    &[flow::TYPES, children::TYPES, values::TYPES, database::TYPES, outside::TYPES, files::TYPES];
 
 /// What every entry has, and is read elsewhere or is only for the editor.
 const COMMON: &str = "name type description attributes attributes_kjc attributes_hac parallel \

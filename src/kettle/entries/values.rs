@@ -146,7 +146,7 @@ fn textual(xml: Xml, value: &str) -> String {
     }
 }
 
-fn ordered(xml: Xml, value: &str, convert: &dyn Fn(&str) -> String) -> String {
+pub(super) fn ordered(xml: Xml, value: &str, convert: &dyn Fn(&str) -> String) -> String {
     let conditions = [
         ("equal", "="),
         ("different", "<>"),

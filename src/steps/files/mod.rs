@@ -15,6 +15,7 @@ mod masks;
 mod opening;
 mod parsing;
 mod parts;
+mod process_files;
 mod read_arrow;
 mod read_csv;
 #[cfg(feature = "excel")]
@@ -49,7 +50,7 @@ pub use crate::formats::columnar::ipc::ArrowCompression;
 #[cfg(feature = "parquet")]
 pub use crate::formats::columnar::parquet::ParquetCompression;
 pub use crate::formats::plain::Quoting;
-pub use crate::formats::{Compression, FileKind, IfEmpty};
+pub use crate::formats::{Compression, FileKind, IfEmpty, IfExists};
 pub use facts::FileFact;
 pub use file_options::FileOptions;
 pub(super) use finding::Finder;
@@ -58,6 +59,7 @@ pub use list_files::{IfNone, ListFiles};
 pub(super) use listed::sources;
 pub(crate) use masks::DeclaredMasks;
 pub use parts::Parts;
+pub use process_files::ProcessFiles;
 pub use read_arrow::ReadArrow;
 pub use read_csv::ReadCsv;
 #[cfg(feature = "excel")]

@@ -1,5 +1,6 @@
 //! Steps that use the machine and web services.
 
+mod files;
 mod information;
 mod kafka;
 mod messages;
@@ -12,6 +13,7 @@ pub(super) use information::{NOW, STARTED};
 use super::StepType;
 
 pub(super) const TYPES: &[StepType] = &[
+    files::PROCESS_FILES,
     information::GET_VARIABLE,
     information::SYSTEM_INFO,
     kafka::CONSUMER,
