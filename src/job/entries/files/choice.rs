@@ -9,7 +9,7 @@ use crate::formats::handling::missing;
 use crate::formats::{self, Listed, Listing};
 use crate::job::{Context, FileKind};
 use crate::row::types;
-use crate::step::expand;
+use crate::step::{Launch, expand};
 use crate::text::Pattern;
 
 options! {
@@ -190,7 +190,7 @@ impl Pick {
         let path = |field: &str| -> Result<PathBuf> {
             match text(field)?.filter(|it| !it.trim().is_empty()) {
                 None => Err(Error::new(format!("a result row has no path in the field {field}"))),
-                Some(it) if is_kettles => context.execution.library.reader.local_path(&it),
+                Some(it) if is_kettles => context.execution.library.local_path(&it),
                 Some(it) => Ok(it.into()),
             }
         };
