@@ -162,6 +162,15 @@ impl Lowering<'_> {
         Ok(())
     }
 
+    /// Gives new names to those of the fields that there are.
+    pub async fn rename(&mut self, renames: impl IntoIterator<Item = (&str, &str)>) -> Result<()> {
+        let mut names = self.fields().names();
+        for (old, new) in renames {
+            self.fields().position(old).into_iter().for_each(|at| names[at] = new.to_owned());
+        }
+        self.select(self.fields().list.iter().cloned().zip(names).collect()).await
+    }
+
     /// Drops the fields with these names.
     pub async fn remove(&mut self, names: &[String]) -> Result<()> {
         let kept = self.fields().list.iter().filter(|field| !names.contains(&field.name));

@@ -46,18 +46,17 @@ fn pan_takes_each_spelling_of_its_flags() {
         "/file:jobs\\hello.ktr /param:who=Ada /norep first",
         "first -file jobs/hello.ktr -param who=Ada -level Basic -maxloglines=10 --memory-limit=1G",
     ] {
-        assert_says(pan(&project(), flags).with_code(0).stderr, &[r#"who = "Ada", a = "first""#]);
+        assert_says(pan(&project(), flags).with_code(0).stderr, &["Ada\nfirst"]);
     }
 }
 
 #[test]
 fn pan_ends_with_kettles_codes() {
-    let missing = "<filename>missing.csv</filename><separator>,</separator><fields><field><name>a</name><type>String</type></field></fields>";
-    let folder =
-        project().with("missing.ktr", transformation("", &[step("read", "CsvInput", missing)]));
+    let query = step("read", "TableInput", "<connection>db</connection><sql>SELECT 1</sql>");
+    let folder = project().with("query.ktr", transformation("", &[query]));
     for (flags, code) in [
         ("-file=jobs/failing.ktr", 1),
-        ("-file=missing.ktr", 3),
+        ("-file=query.ktr --connection=db=sqlite:no/such/folder.db", 3),
         ("-version", 6),
         ("-file=nothing.ktr", 7),
         ("-file=jobs/java.ktr", 7),
@@ -79,7 +78,7 @@ fn pan_lists_parameters_and_logs_to_a_file() {
     let listed = pan(&folder, "-file=jobs/hello.ktr -listparam -param:who=Ada").with_code(7);
     assert_says(listed.stdout, &["Parameter: who=Ada, default=world : Whom to greet\n"]);
     pan(&folder, "-file=jobs/hello.ktr -logfile=pan.log").with_code(0);
-    assert_says(folder.read("pan.log"), &[r#"who = "world""#]);
+    assert_says(folder.read("pan.log"), &[": world\n"]);
     assert_eq!(pan(&folder, "-file=jobs/hello.ktr -level=Nothing").with_code(0).stderr, "");
 }
 
@@ -143,7 +142,7 @@ fn a_converted_file_keeps_its_parameters() {
     let yaml = folder.samovar("convert jobs/hello.ktr").with_code(0).stdout;
     assert!(!yaml.contains("hunter2"), "{yaml}");
     let ran = folder.with("hello.yaml", yaml).samovar("run hello.yaml --param who=Ada");
-    assert_says(ran.with_code(0).stderr, &[r#"who = "Ada""#]);
+    assert_says(ran.with_code(0).stderr, &[": Ada\n"]);
 }
 
 #[test]

@@ -85,7 +85,7 @@ async fn mapping(step: &mut Lowering<'_>, xml: Xml<'_>) -> Result<()> {
         for (old, _) in &input.renames {
             step.field(old)?;
         }
-        rename(step, input.renames.iter().copied()).await?;
+        step.rename(input.renames.iter().copied()).await?;
         step.pass().await?;
         let stream = step.stream().await?;
         walk.feed(only(&walk, "MappingInput", input.to)?, &step.name, stream);
@@ -103,8 +103,8 @@ async fn mapping(step: &mut Lowering<'_>, xml: Xml<'_>) -> Result<()> {
             continue;
         }
         let renamed = inputs.iter().filter(|it| it.renames_back).flat_map(|it| &it.renames);
-        rename(step, Vec::from_iter(renamed.map(|(old, new)| (*new, *old)))).await?;
-        rename(step, output.renames.iter().copied()).await?;
+        step.rename(Vec::from_iter(renamed.map(|(old, new)| (*new, *old)))).await?;
+        step.rename(output.renames.iter().copied()).await?;
         match output.to {
             target if outputs.len() > 1 && !target.is_empty() => step.send(target).await?,
             _ => main.push(step.stream().await?),
@@ -143,18 +143,6 @@ fn only<'a>(walk: &Walk<'a>, kind: &str, name: &str) -> Result<&'a str> {
                 .ok_or_else(|| Error::unknown("step in the mapping", name, all.iter().copied()))
         }
     }
-}
-
-/// Renames those of the fields that there are.
-async fn rename(
-    step: &mut Lowering<'_>,
-    renames: impl IntoIterator<Item = (&str, &str)>,
-) -> Result<()> {
-    let mut names = step.fields().names();
-    for (old, new) in renames {
-        step.fields().position(old).into_iter().for_each(|at| names[at] = new.to_owned());
-    }
-    step.select(step.fields().list.iter().cloned().zip(names).collect()).await
 }
 
 async fn mapping_input(step: &mut Lowering<'_>, xml: Xml<'_>) -> Result<()> {

@@ -13,9 +13,10 @@ use crate::steps::NOTE;
 pub const ROWS_TO_RESULT: StepType = step_type!(["RowsToResult"], rows_to_result)
     .notes(&["If several steps copy rows to one result, their fields are matched by name."]);
 
-pub const ROWS_FROM_RESULT: StepType = step_type!(["RowsFromResult"], rows_from_result)
-    .runs_without_input()
-    .notes(&["A conversion goes by the fields that the step lists, which have no masks."]);
+pub const ROWS_FROM_RESULT: StepType =
+    step_type!(["RowsFromResult", "RecordsFromStream"], rows_from_result)
+        .runs_without_input()
+        .notes(&["A conversion goes by the fields that the step lists, which have no masks."]);
 
 async fn rows_to_result(step: &mut Lowering<'_>, _: Xml<'_>) -> Result<()> {
     step.add("put_rows", handover(step)?).await

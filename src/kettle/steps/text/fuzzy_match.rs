@@ -13,7 +13,7 @@ use crate::kettle::xml::Xml;
 pub const FUZZY_MATCH: StepType = step_type!(["FuzzyMatch"], fuzzy_match).side_inputs().notes(&[
     "Of matches that are equally good the first counts, and a list has the best first. Kettle has no order.",
 "The Soundex codes take a letter with an accent for the plain one, where Kettle fails.",
-    "A field of the lookup whose name is taken gets a number, as in Kettle, also in Hop's files.",
+    "As in Hop, a field of the lookup that has the name of an input field only renames that one. In Kettle's files it gets a number.",
 ]);
 
 /// Each with the name of a measure or of a function.
@@ -34,6 +34,17 @@ enum Mode {
 }
 
 async fn fuzzy_match(step: &mut Lowering<'_>, xml: Xml<'_>) -> Result<()> {
+    let mut renames = Vec::new();
+    look_up(step, xml, &mut renames).await?;
+    step.rename(renames).await
+}
+
+/// `renames` gets the old and the new names of input fields.
+async fn look_up<'a>(
+    step: &mut Lowering<'_>,
+    xml: Xml<'a>,
+    renames: &mut Vec<(&'a str, &'a str)>,
+) -> Result<()> {
     let algorithm = algorithm(xml);
     let sound = if let Algorithm::Sound(function) = algorithm { Some(function) } else { None };
     let modes = [("closest", Mode::Closest), ("all_rows", Mode::Rows), ("all_concat", Mode::List)];
@@ -69,8 +80,12 @@ async fn fuzzy_match(step: &mut Lowering<'_>, xml: Xml<'_>) -> Result<()> {
     let scored_at = added.len();
     for value in xml.all("lookup/value") {
         let (name, new_name) = (value.text("name"), value.text("rename|name"));
-        if mode != Mode::List || sound.is_some() {
-            added.push((step.field(name)?, claim(&mut taken, new_name)));
+        if mode == Mode::List && sound.is_none() {
+            continue;
+        }
+        match xml.is_hop() && rows.fields.position(name).is_some() {
+            true => renames.push((name, new_name)),
+            false => added.push((step.field(name)?, claim(&mut taken, new_name))),
         }
     }
     let mut names = Vec::from_iter(added.iter().map(|(_, name)| name.clone()));
