@@ -53,8 +53,11 @@ pub(crate) struct Library {
     registry: Arc<Registry>,
     reader: Arc<dyn Reader>,
     /// By canonical path. A file is read again if its time or its size has changed.
-    kept: Mutex<HashMap<PathBuf, ((Option<SystemTime>, u64), Arc<Child>)>>,
+    kept: Mutex<HashMap<PathBuf, (Stamp, Arc<Child>)>>,
 }
+
+/// When a file was changed, and its size.
+type Stamp = (Option<SystemTime>, u64);
 
 impl Child {
     pub fn new(definition: Definition) -> Self {

@@ -5,8 +5,9 @@ use std::sync::Arc;
 use serde_json::{Map, Value as Json, json};
 
 use super::assembly::{Assembly, Part};
+use super::lowering::environment_name;
 use super::origin::File;
-use super::scope::{Scope, Values, declared_parameters};
+use super::scope::{Scope, Values, declared_parameters, is_secret};
 use super::xml::verbatim;
 use crate::definition::Transformation;
 use crate::error::{Error, Result};
@@ -29,25 +30,30 @@ pub(crate) async fn to_yaml(file: &File, declared: &Transformation) -> Result<St
     let mut notes =
         format!("# Converted from {:?}.\n", file.document.path.file_name().unwrap_or_default());
     let (mut params, mut vars) = (Map::new(), Map::new());
+    let has_children = assembly.parts.iter().any(|part| part.kind == "run");
+    let shown =
+        |name: &str, value: &str, notes: &mut String| match is_secret(name) && !value.is_empty() {
+            true if has_children || assembly.passed.contains_key(name) => {
+                let name = environment_name(name, value, &assembly.passed);
+                *notes += &secret_note(&name);
+                json!(format!("${{{name}}}"))
+            }
+            true => json!(""),
+            false => json!(verbatim(value)),
+        };
     for name in parameters.keys() {
         match assembly.kept.get(name).filter(|_| !assembly.fixed.contains(name)) {
-            Some(value) if assembly.passed.contains_key(name) => {
-                params.insert(name.clone(), verbatim(value).into());
-            }
-            // Nothing uses it, and it may be a password.
-            Some(_) => _ = params.insert(name.clone(), "".into()),
+            Some(value) => _ = params.insert(name.clone(), shown(name, value, &mut notes)),
             None => {
                 notes += &format!("# The parameter {name:?} is fixed at the value that it had.\n")
             }
         }
     }
     for (name, value) in &assembly.passed {
-        match name.strip_prefix("env.") {
-            Some(name) => {
-                notes += &format!("# Set the environment variable {name} to a password.\n")
-            }
-            None if params.contains_key(name) => {}
-            None => _ = vars.insert(name.clone(), verbatim(value).into()),
+        if name.starts_with("env.") {
+            notes += &secret_note(name);
+        } else if !params.contains_key(name) {
+            vars.insert(name.clone(), shown(name, value, &mut notes));
         }
     }
     let above = std::iter::once(None).chain(assembly.parts.iter().map(Some));
@@ -62,6 +68,11 @@ pub(crate) async fn to_yaml(file: &File, declared: &Transformation) -> Result<St
     }
     root.as_object_mut().into_iter().for_each(|it| it.retain(|_, value| *value != json!({})));
     Ok(notes + &serde_saphyr::to_string(&root).map_err(Error::caused_by)?)
+}
+
+/// `name` is like `env.NAME`.
+fn secret_note(name: &str) -> String {
+    format!("# Set the environment variable {} to a password.\n", name.trim_start_matches("env."))
 }
 
 async fn lowered(scope: &Scope, declared: &Transformation, purpose: Purpose) -> Result<Assembly> {

@@ -179,6 +179,11 @@ pub(crate) fn argument(number: usize) -> String {
     format!("Internal.Argument.{number}")
 }
 
+/// Whether a variable's name says that its value must not be written down.
+pub(super) fn is_secret(name: &str) -> bool {
+    ["pass", "pwd", "secret", "token"].iter().any(|it| name.to_lowercase().contains(it))
+}
+
 /// Each with its default.
 pub(super) fn declared_parameters(document: &Document) -> Values {
     let parameters = document.root.all(PARAMETERS);

@@ -32,8 +32,10 @@ pub(super) struct Given {
 /// The type of a call's result, and the code that computes it.
 pub(super) struct Kernel {
     pub(super) kind: Type,
-    pub(super) run: Box<dyn Fn(&Columns) -> Result<ArrayRef> + Send + Sync>,
+    pub(super) run: Box<Run>,
 }
+
+type Run = dyn Fn(&Columns) -> Result<ArrayRef> + Send + Sync;
 
 /// The arguments of a call for one batch.
 pub(super) struct Columns<'a> {

@@ -15,6 +15,9 @@ use super::limits::{self, MOST_HELD};
 use crate::error::{Error, Result};
 use crate::formats::{Ranges, Seekable};
 
+/// The hash of two texts, one after the other.
+type Hasher = fn(&[u8], &[u8]) -> Vec<u8>;
+
 /// The most rounds of hashing that the format allows.
 const MOST_ROUNDS: u32 = 10_000_000;
 /// What the keys for a check of the password, for that check's hash and for the real key are made with.
@@ -83,7 +86,7 @@ impl Cipher {
         self.0.get(name)?.parse().ok()
     }
 
-    fn hasher(&self) -> Option<fn(&[u8], &[u8]) -> Vec<u8>> {
+    fn hasher(&self) -> Option<Hasher> {
         Some(match self.0.get("hashAlgorithm")?.as_str() {
             "SHA1" | "SHA-1" => hash::<Sha1>,
             "SHA256" => hash::<sha2::Sha256>,

@@ -99,7 +99,6 @@ fn in_quotes(to: &mut Vec<u8>, write: impl FnOnce(&mut Vec<u8>)) {
 }
 
 #[inline]
-
 fn string(text: &[u8], to: &mut Vec<u8>) {
     // With no branch in it, the compiler checks many bytes at once.
     let is_plain = !text.iter().fold(false, |found, byte| found | needs_escape(*byte));

@@ -358,7 +358,6 @@ impl Slot {
 }
 
 /// A DTD is never applied, so one that would add attributes to the records is refused.
-
 pub(super) fn check_doctype(doctype: &[u8]) -> Result<()> {
     let gives_default = |start: usize| {
         let declaration = doctype[start..].split(|byte| *byte == b'>').next().unwrap_or_default();

@@ -161,7 +161,7 @@ pub struct Query {
     table: Option<String>,
     /// What becomes of the result rows.
     #[serde(default)]
-    rows: Keep,
+    rows: RowsLeft,
     /// An expression with the fields that a `condition` has. By default, any number passes.
     test: Option<Sql>,
     /// Asks again this often until the test is passed.
@@ -182,7 +182,7 @@ pub struct Query {
 /// What a query does with the result rows.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
-enum Keep {
+enum RowsLeft {
     /// Its own take their place.
     #[default]
     Replace,
@@ -255,10 +255,10 @@ impl Query {
                 results.counters.read =
                     count.ok_or_else(|| Error::new("the database gave no count"))? as u64;
             }
-            Keep::Replace => results.rows = rows,
-            Keep::Append => results.rows = before.clone().and(&rows),
-            Keep::Keep => {}
-            Keep::Clear => results.rows = ResultRows::default(),
+            RowsLeft::Replace => results.rows = rows,
+            RowsLeft::Append => results.rows = before.clone().and(&rows),
+            RowsLeft::Keep => {}
+            RowsLeft::Clear => results.rows = ResultRows::default(),
         }
         let answer =
             self.test.as_ref().map(|test| condition::evaluate(test, context, Expr::condition));

@@ -93,8 +93,10 @@ impl Work for Scripting {
                 let count = self.run(to, statement, &values).await.map_err(of_row)?;
                 let verb = statement.verb();
                 counts.updated += if verb == "select" { 0 } else { count };
-                if let Some(at) = self.counted.iter().position(|it| *it == verb) {
-                    added[at][row] += count as i64;
+                if let Some((_, added)) =
+                    self.counted.iter().zip(&mut added).find(|it| *it.0 == verb)
+                {
+                    added[row] += count as i64;
                 }
             }
         }

@@ -92,7 +92,6 @@ impl<F: Format> ListedStage<F> {
 }
 
 /// The files that a row names. Blocks.
-
 pub(in crate::steps) fn sources(
     row: &RecordBatch,
     field: usize,

@@ -89,7 +89,6 @@ use crate::error::Result;
 use crate::step::Binder;
 
 /// A step's access to S3, with the run's variables.
-
 pub(super) fn buckets(binder: &Binder) -> crate::formats::Buckets {
     let variables = std::sync::Arc::clone(&binder.surroundings.variables);
     crate::formats::Buckets::new(move |name| variables.get(name).ok())

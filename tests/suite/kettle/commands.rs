@@ -6,7 +6,7 @@ use crate::files::{Folder, assert_says};
 
 const PARAMETERS: &str = "<info><parameters>
   <parameter><name>who</name><default_value>world</default_value><description>Whom to greet</description></parameter>
-  <parameter><name>unused</name><default_value>hunter2</default_value></parameter>
+  <parameter><name>db_password</name><default_value>hunter2</default_value></parameter>
 </parameters></info>";
 
 /// Logs a greeting and its first argument, and then has a step of the type `last`.

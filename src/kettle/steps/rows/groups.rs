@@ -37,6 +37,7 @@ struct Line {
     function: Function,
 }
 
+#[expect(clippy::large_enum_variant, reason = "a step has only a few")]
 enum Function {
     Whole(Aggregate),
     RunningSum,

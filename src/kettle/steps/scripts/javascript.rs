@@ -6,7 +6,7 @@ use serde_json::{Map, Value as Json, json};
 use crate::error::{Error, Result};
 use crate::kettle::field::{Field, Format, Kind};
 use crate::kettle::lowering::Lowering;
-use crate::kettle::scope::declared_parameters;
+use crate::kettle::scope::{declared_parameters, is_secret};
 use crate::kettle::steps::StepType;
 use crate::kettle::value::Value;
 use crate::kettle::xml::{Xml, verbatim};
@@ -182,12 +182,10 @@ fn variables(
     let parameters = declared_parameters(&xml.scope().document);
     let computes_names = kettle::computes_variable_names(script);
     for (name, value) in xml.scope().variables.iter() {
-        let is_secret =
-            ["pass", "pwd", "secret", "token"].iter().any(|it| name.to_lowercase().contains(it));
         let is_wanted = mentions(script, name) || computes_names && parameters.contains_key(name);
         let text = match is_wanted {
             _ if step.is_for_run() => verbatim(value),
-            true if is_secret => step.secret(name, value),
+            true if is_secret(name) => step.secret(name, value),
             true if xml.reading.kept.contains_key(name) => xml.template_of(&format!("${{{name}}}")),
             true => verbatim(value),
             false => {

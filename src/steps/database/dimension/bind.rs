@@ -15,6 +15,9 @@ use crate::steps::database::versions::{Event, Layout, Versions};
 use crate::steps::database::working::Frame;
 use crate::steps::database::{binding, next_value};
 
+/// For each field that is sent, its position and its column's.
+type Sent = Vec<(usize, usize)>;
+
 /// A name and a type.
 type NewColumn = (String, Type);
 
@@ -37,11 +40,7 @@ impl Dimension {
     }
 
     /// The table's columns in the order of the layout, with the types that they would be made with.
-    /// And for each field that is sent, its position and its column's.
-    fn columns(
-        &self,
-        binder: &mut Binder,
-    ) -> Result<(Layout, Vec<NewColumn>, Vec<(usize, usize)>)> {
+    fn columns(&self, binder: &mut Binder) -> Result<(Layout, Vec<NewColumn>, Sent)> {
         let (mut columns, mut sent, mut stamps) = (Vec::new(), Vec::new(), Vec::new());
         let lists = [&self.keys, &self.history, &self.overwrite, &self.update];
         let pairs = || lists.into_iter().flat_map(|it| &it.0);
