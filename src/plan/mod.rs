@@ -11,7 +11,7 @@ mod layout;
 mod loops;
 #[cfg(feature = "cli")]
 mod preview;
-#[cfg(feature = "kettle")]
+#[cfg_attr(not(feature = "kettle"), expect(dead_code))]
 mod probe;
 mod restore;
 mod set_up;

@@ -22,8 +22,9 @@ pub(super) const FUNCTIONS: &[Function] = &[
         })
     }),
     Function::new("kettle_excel_date", &["time"], |call| {
-        call.map(TIME, |time| match time.year() {
-            1900.. => Ok(Some(time)),
+        call.map(TIME, |time| match (time.year(), time.ordinal()) {
+            // A spreadsheet's day 0 is the last of 1899.
+            (1900.., _) | (1899, 365) => Ok(Some(time)),
             _ => {
                 Err(Error::new(format!("{time} is before 1900, where the dates of formulas start")))
             }

@@ -14,6 +14,7 @@ macro_rules! options {
 
         impl $name {
             /// With this as its `path`.
+            #[allow(clippy::needless_update, reason = "an entry may have one option")]
             pub fn new(path: impl Into<String>) -> Self {
                 Self { path: path.into(), ..Self::default() }
             }
