@@ -25,9 +25,9 @@ pub(super) const FUNCTIONS: &[Function] = &[
         call.map(TIME, |time| match (time.year(), time.ordinal()) {
             // A spreadsheet's day 0 is the last of 1899.
             (1900.., _) | (1899, 365) => Ok(Some(time)),
-            _ => {
-                Err(Error::new(format!("{time} is before 1900, where the dates of formulas start")))
-            }
+            _ => Err(Error::new(format!(
+                "{time} is before 1899-12-31, where the dates of formulas start"
+            ))),
         })
     }),
     Function::new("kettle_weekday", &["time", "numbering"], |call| {
