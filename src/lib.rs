@@ -68,12 +68,13 @@ pub use log_tables::LogTables;
 pub use plan::RowStream;
 pub use row::{DateOrder, Declared, Mask, Row, Time, Type, Value, Values};
 pub use runtime::{
-    CheckpointReport, Checkpoints, Counters, PerformanceSnapshot, Prepared, Report, Run, Status,
-    StepListener, StepReport, StepStatus, TransformationListener,
+    CheckpointReport, Checkpoints, Counters, Diagram, DiagramHop, DiagramNode, Monitor,
+    PerformanceSnapshot, Prepared, Report, Run, RunEvent, Sample, Status, StepListener, StepReport,
+    StepStatus, TransformationListener,
 };
 pub use state::keyed::{Clock, Key, State, StateBackend};
 pub use state::{CheckpointId, CheckpointMode, Storage, StoredCheckpoint, StoredStep};
-pub use step::{Context, ErrorHop, Flow, Input, Outcome, Output, Record, Step};
+pub use step::{Context, ErrorHop, Flow, Input, LogLine, Outcome, Output, Record, Step};
 
 /// What reads a child's file if nothing else was given. It is here since it takes the top layer.
 fn default_reader() -> std::sync::Arc<dyn job::Reader> {

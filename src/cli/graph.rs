@@ -7,11 +7,9 @@ use clap::{Args, ValueEnum};
 
 use super::file::Loaded;
 use super::table;
-use crate::definition::Transformation;
-use crate::error::{Error, Result};
-use crate::job::{Hops, Job};
+use crate::error::Result;
 use crate::kettle::Project;
-use crate::plan::Graph;
+use crate::runtime::{Diagram, DiagramHop};
 
 #[derive(Args)]
 pub(super) struct Options {
@@ -48,11 +46,8 @@ struct Arrow {
 
 pub(super) fn draw(options: &Options) -> Result<String> {
     let picture = match Loaded::read(&options.file, Project::new())? {
-        Loaded::Job(job) => Picture::of_job(&job)?,
-        Loaded::Transformation(_) if Project::reads(&options.file) => {
-            Picture::of_transformation(&Project::new().open(&options.file)?.outline()?)?
-        }
-        Loaded::Transformation(transformation) => Picture::of_transformation(&transformation)?,
+        Loaded::Job(it) => Picture::of_job(&it.diagram()?),
+        Loaded::Transformation(it) => Picture::of_transformation(&it.diagram()?),
     };
     Ok(match options.format {
         Format::Text => text(&picture),
@@ -62,52 +57,31 @@ pub(super) fn draw(options: &Options) -> Result<String> {
 }
 
 impl Picture {
-    fn of_transformation(transformation: &Transformation) -> Result<Self> {
-        let (steps, mut problems) = (&transformation.steps, transformation.problems.clone());
-        let graph = Graph::new(steps, &mut problems)?;
-        Error::all(problems)?;
-        let arrows = graph.steps.iter().flat_map(|step| &step.readers).map(|hop| Arrow {
-            from: hop.from,
-            to: hop.to,
-            label: table::printable(&graph.steps[hop.from].outputs[hop.output]),
-            is_first: graph.steps[hop.to].inputs[0][0] == *hop,
-        });
-        let kind = |kind: &Option<String>| kind.as_deref().unwrap_or("step").to_owned();
-        Ok(Self {
-            boxes: steps.iter().map(|step| (step.name.to_string(), kind(&step.kind))).collect(),
-            roots: (0..steps.len()).filter(|step| graph.steps[*step].inputs.is_empty()).collect(),
-            arrows: arrows.collect(),
-        })
+    fn of_transformation(diagram: &Diagram) -> Self {
+        let mut is_fed = vec![false; diagram.nodes.len()];
+        let arrow = |hop: &DiagramHop| Arrow::new(hop, &mut is_fed);
+        let mut arrows = Vec::from_iter(diagram.hops.iter().map(arrow));
+        arrows.sort_by_key(|arrow| arrow.from);
+        let roots = (0..is_fed.len()).filter(|step| !is_fed[*step]).collect();
+        Self { boxes: boxes(diagram, "step"), roots, arrows }
     }
 
-    fn of_job(job: &Job) -> Result<Self> {
-        let hops = Hops::new(&job.entries)?;
+    fn of_job(diagram: &Diagram) -> Self {
         let (mut arrows, mut roots, mut is_drawn) =
-            (Vec::new(), Vec::new(), vec![false; job.entries.len()]);
-        for root in 0..job.entries.len() {
+            (Vec::new(), Vec::new(), vec![false; diagram.nodes.len()]);
+        for root in 0..diagram.nodes.len() {
             let mut undrawn =
                 Vec::from_iter((!std::mem::replace(&mut is_drawn[root], true)).then_some(root));
             roots.extend(&undrawn);
             while let Some(from) = undrawn.pop() {
-                let [failure, success] = [false, true].map(|outcome| hops.after(from, outcome));
-                let only_on_failure = failure.iter().filter(|to| !success.contains(to));
-                for &to in success.iter().chain(only_on_failure) {
-                    let label = match (success.contains(&to), failure.contains(&to)) {
-                        (true, true) => "always",
-                        (true, false) => "",
-                        _ => "failure",
-                    };
-                    let is_first = !std::mem::replace(&mut is_drawn[to], true);
-                    undrawn.extend(is_first.then_some(to));
-                    arrows.push(Arrow { from, to, label: label.to_owned(), is_first });
+                for hop in diagram.hops.iter().filter(|hop| hop.from == from) {
+                    let arrow = Arrow::new(hop, &mut is_drawn);
+                    undrawn.extend(arrow.is_first.then_some(hop.to));
+                    arrows.push(arrow);
                 }
             }
         }
-        let boxes = job
-            .entries
-            .iter()
-            .map(|it| (it.name.clone(), it.kind.as_deref().unwrap_or("entry").into()));
-        Ok(Self { boxes: boxes.collect(), roots, arrows })
+        Self { boxes: boxes(diagram, "entry"), roots, arrows }
     }
 
     /// `name (type)`
@@ -115,6 +89,19 @@ impl Picture {
         let (name, kind) = &self.boxes[position];
         table::printable(&format!("{name} ({kind})"))
     }
+}
+
+impl Arrow {
+    /// Marks what it points to.
+    fn new(hop: &DiagramHop, is_reached: &mut [bool]) -> Self {
+        let is_first = !std::mem::replace(&mut is_reached[hop.to], true);
+        Self { from: hop.from, to: hop.to, label: table::printable(&hop.port), is_first }
+    }
+}
+
+fn boxes(diagram: &Diagram, default_kind: &str) -> Vec<(String, String)> {
+    let nodes = diagram.nodes.iter();
+    nodes.map(|it| (it.name.clone(), it.kind.as_deref().unwrap_or(default_kind).into())).collect()
 }
 
 /// A tree from each source. A step with several inputs hangs under the first, and the others point

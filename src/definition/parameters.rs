@@ -5,6 +5,7 @@ use indexmap::IndexMap;
 use super::Transformation;
 use crate::error::{Error, Location, Result};
 use crate::step::Variables;
+use crate::text::secrets::Secrets;
 
 /// Values can repeat each other, so a short file could otherwise fill the memory.
 const MOST_BYTES: usize = 16 << 20;
@@ -13,8 +14,7 @@ const MOST_BYTES: usize = 16 << 20;
 pub(crate) struct Parameters {
     /// In the order in which they are expanded.
     pub(super) declared: IndexMap<String, Declared>,
-    /// The environment variables that its file uses, whose values the binary keeps out of logs.
-    #[cfg_attr(not(feature = "cli"), allow(dead_code))]
+    /// The environment variables that its file uses, whose values are kept out of logs.
     pub environment: Vec<String>,
     pub given_params: IndexMap<String, String>,
     pub given_vars: IndexMap<String, String>,
@@ -39,6 +39,15 @@ impl Parameters {
     /// Each name that is declared, and whether it is a parameter rather than a variable.
     pub fn names(&self) -> impl Iterator<Item = (String, bool)> {
         self.declared.iter().map(|(name, it)| (name.clone(), it.is_param))
+    }
+
+    /// Has those of its values hidden that are secrets.
+    pub fn note_secrets(&self, secrets: &Secrets) {
+        secrets.add_environment(&self.environment);
+        let defaults =
+            self.declared.iter().filter_map(|(name, it)| Some((name, it.default.as_ref()?)));
+        let values = self.given_params.iter().chain(&self.given_vars).chain(defaults);
+        values.for_each(|(name, value)| secrets.add_variable(name, value));
     }
 
     /// The values for one run. With `may_lack_values`, a required parameter can stay unknown.

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::Transformation;
 use crate::error::{Error, Result};
-use crate::runtime::Checkpoints;
+use crate::runtime::{Checkpoints, Monitor};
 use crate::state::Store;
 
 const DEFAULT_MEMORY_LIMIT: usize = 1 << 30;
@@ -22,6 +22,7 @@ pub(crate) struct Settings {
     pub spill_folder: Option<PathBuf>,
     pub snapshot_every: Option<Duration>,
     pub checkpoints: Option<Checkpoints>,
+    pub monitor: Option<Monitor>,
 }
 
 impl Default for Settings {
@@ -34,6 +35,7 @@ impl Default for Settings {
             spill_folder: None,
             snapshot_every: None,
             checkpoints: None,
+            monitor: None,
         }
     }
 }

@@ -9,7 +9,9 @@ use tokio_util::sync::CancellationToken;
 use super::parameters::Parameters;
 use super::settings::Settings;
 use crate::error::{Error, Result};
-use crate::runtime::{Listeners, Locate, Report, StepListener, StepReport, TransformationListener};
+use crate::runtime::{
+    Diagram, Listeners, Locate, Report, StepListener, StepReport, TransformationListener,
+};
 use crate::step::{ErrorHop, Frame, Link, Purpose, Setting, StepConfig};
 use crate::steps::strings;
 
@@ -67,6 +69,9 @@ pub(crate) trait Origin: Send + Sync {
         purpose: Purpose,
         wanted: Option<&str>,
     ) -> Result<Expanded>;
+
+    /// Its own steps and hops.
+    fn diagram(&self) -> Result<Diagram>;
 }
 
 pub(crate) struct Expanded {
@@ -89,7 +94,6 @@ pub(crate) struct Whole {
 pub(crate) struct Declaration {
     pub name: Arc<str>,
     /// What a file calls this type of step.
-    #[cfg_attr(not(feature = "cli"), expect(dead_code))]
     pub kind: Option<String>,
     /// `None` if it could not be loaded. The rest of the file can still be checked.
     pub config: Option<Arc<dyn StepConfig>>,

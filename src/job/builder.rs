@@ -72,8 +72,9 @@ pub(crate) trait Origin: Send + Sync {
 pub(crate) struct Declaration {
     pub name: String,
     /// What a file calls this type of entry.
-    #[cfg_attr(not(feature = "cli"), expect(dead_code))]
     pub kind: Option<String>,
+    /// Where its file draws it.
+    pub position: Option<[i32; 2]>,
     /// `None` if it could not be loaded.
     pub entry: Option<Arc<dyn Entry>>,
     /// With `None`, the entry below, unless there is `always`.
@@ -95,6 +96,7 @@ impl Declaration {
         Self {
             name: name.to_owned(),
             kind: None,
+            position: None,
             entry,
             on_success: None,
             on_failure: Vec::new(),

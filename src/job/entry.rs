@@ -20,7 +20,6 @@ use crate::step::{
     expand,
 };
 use crate::steps::TimeSpan;
-use crate::sync::Lock;
 
 /// What `${row.name}` starts with.
 const ROW: &str = "row.";
@@ -182,8 +181,9 @@ impl Context {
 
     /// Adds a child's counters to the entry's report.
     pub(super) fn count(&self, more: Counters) {
-        let counters = &mut self.execution.entries.locked()[self.position].counters;
-        *counters = counters.joined(more, u64::saturating_add);
+        self.execution.progress.change(self.position, |entry| {
+            entry.counters = entry.counters.joined(more, u64::saturating_add);
+        });
     }
 
     pub(crate) fn frame(&self) -> &Arc<Frame> {

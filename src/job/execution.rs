@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use arrow::array::RecordBatch;
-use chrono::Utc;
+
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
@@ -15,14 +15,14 @@ use super::agenda::{Agenda, Map, State, Visit};
 use super::archive::Archive;
 use super::hops::Hops;
 use super::library::Library;
-use super::{Context, EntryReport, Job, JobListener, Report};
+use super::run::{Ending, Progress};
+use super::{Context, EntryReport, Job, JobListener, JobRun, Report};
 use crate::definition::Parameters;
 use crate::error::{Error, ErrorKind, Result, catch_panic};
 use crate::row::batch;
-use crate::runtime::{Checkpoints, Status};
+use crate::runtime::Checkpoints;
 use crate::state::Store;
-use crate::step::{Call, Frame, Level, Log, Purpose, ResultRows, Results};
-use crate::sync::Lock;
+use crate::step::{Call, Frame, Level, Log, Purpose, ResultRows, Results, Values};
 
 const BACKOFF: Duration = Duration::from_secs(1);
 /// The code of the error of a job whose last entry only answered no.
@@ -37,7 +37,7 @@ pub(super) struct Execution {
     /// That of its caller, inside which its entries' logs are.
     pub log: Log,
     cancel: CancellationToken,
-    pub entries: Mutex<Vec<EntryReport>>,
+    pub progress: Arc<Progress>,
 }
 
 /// Where a visit is in its rows: a block's position and first row, and its rows.
@@ -47,15 +47,25 @@ impl Job {
     /// Checks it and its children offline, and then runs it to its end. Dropping the future
     /// cancels the run.
     pub async fn run(&self) -> Result<Report> {
+        self.execute().await?.wait_until_finished().await
+    }
+
+    /// Checks it and its children offline, and then starts a run on the current tokio runtime.
+    pub async fn execute(&self) -> Result<JobRun> {
         let library = self.library();
         self.root(Arc::clone(&library), Purpose::OfflineCheck)?.check().await?;
         let execution = self.root(library, Purpose::Run)?;
-        let _cancels_when_dropped = execution.cancel.clone().drop_guard();
-        let checkpoints = self.settings.checkpoints.clone();
+        let guard = Arc::new(execution.cancel.clone().drop_guard());
+        let run = JobRun { _cancels_when_dropped: Some(guard), ..execution.handle() };
+        let (checkpoints, ending) =
+            (self.settings.checkpoints.clone(), Ending(Arc::clone(&run.progress)));
         // As a task, it cleans up even if nothing waits for it.
-        let run = execution.run(Results::default(), checkpoints).in_current_span();
-        let report = tokio::spawn(run).await?;
-        report.error.clone().map_or(Ok(report), Err)
+        let task = async move {
+            execution.run(Results::default(), checkpoints).await;
+            drop(ending);
+        };
+        tokio::spawn(task.in_current_span());
+        Ok(run)
     }
 
     pub(super) fn library(&self) -> Arc<Library> {
@@ -77,10 +87,17 @@ impl Execution {
         caller: Option<Arc<Frame>>,
         call: &Call,
     ) -> Result<Arc<Self>> {
-        let values = match &job.origin {
+        let log =
+            job.settings.monitor.iter().fold(call.given.log.clone(), |log, it| it.reading(&log));
+        log.secrets().into_iter().for_each(|secrets| parameters.note_secrets(secrets));
+        let values: Values = match &job.origin {
             Some(origin) => origin.variables(parameters)?,
             None => parameters.resolve(call.purpose.is_check())?.known().collect(),
         };
+        if let Some(secrets) = log.secrets() {
+            values.iter().for_each(|(name, value)| secrets.add_variable(name, value));
+        }
+        let cancel = call.cancel.child_token();
         let frame = Frame {
             file: job.file.clone(),
             is_job: true,
@@ -94,11 +111,18 @@ impl Execution {
             library,
             store: call.store.clone(),
             purpose: call.purpose,
-            log: call.given.log.clone(),
-            cancel: call.cancel.child_token(),
-            entries: Mutex::new(job.entries.iter().map(|it| EntryReport::new(&it.name)).collect()),
+            log,
+            progress: Arc::new(Progress::new(&job, cancel.clone())),
+            cancel,
             job,
         }))
+    }
+
+    /// One that cancels nothing when it is dropped. The job's monitor gets one too.
+    fn handle(&self) -> JobRun {
+        let run = JobRun { progress: Arc::clone(&self.progress), _cancels_when_dropped: None };
+        self.job.settings.monitor.iter().for_each(|monitor| monitor.attach(run.clone()));
+        run
     }
 
     /// A listener that keeps the job's log table, if it has one.
@@ -137,7 +161,7 @@ impl Execution {
     }
 
     pub async fn run(self: Arc<Self>, given: Results, checkpoints: Option<Checkpoints>) -> Report {
-        let (start, mut report) = (Instant::now(), Report::new(&self.job.name, Utc::now()));
+        let report = self.handle().report();
         let given =
             Results { has_succeeded: true, error: None, log: self.log.inner(None), ..given };
         let mut listeners = self.job.listeners.clone();
@@ -149,14 +173,15 @@ impl Execution {
             self.follow(given.clone(), checkpoints).await
         };
         let span = tracing::error_span!("job", job = self.job.name);
-        report.results = run.instrument(span).await.unwrap_or_else(|error| given.failed(error));
-        report.entries = std::mem::take(&mut self.entries.locked());
-        report.elapsed = start.elapsed();
+        let results =
+            catch_panic(run).instrument(span).await.unwrap_or_else(|error| given.failed(error));
+        let mut report = Report { results, ..self.progress.report() };
         report.conclude(report.results.error.clone());
         for listener in &listeners {
             let failure = catch_panic(listener.finished(&report)).await.err();
             report.conclude(report.error.clone().or(failure));
         }
+        self.progress.end(&report);
         report
     }
 
@@ -176,8 +201,12 @@ impl Execution {
             None => None,
         };
         let (mut running, mut stop, mut cursor) = (JoinSet::new(), None, None);
+        let stopped = &self.progress.stop;
         loop {
-            while let Some(at) = agenda.ready(&map).filter(|_| !self.cancel.is_cancelled()) {
+            if let Some(monitor) = &self.job.settings.monitor {
+                stopped.run_until_cancelled(monitor.released()).await;
+            }
+            while let Some(at) = agenda.ready(&map).filter(|_| !stopped.is_cancelled()) {
                 let visit = &mut agenda.visits[at];
                 visit.state = State::Running;
                 let checkpoints = archive.as_ref().and_then(|archive| archive.for_child(visit));
@@ -202,7 +231,7 @@ impl Execution {
             }
         }
         let is_cut_short = agenda.visits.iter().any(|visit| visit.state != State::Failed);
-        match stop.or((is_cut_short && self.cancel.is_cancelled()).then(Error::cancelled)) {
+        match stop.or((is_cut_short && stopped.is_cancelled()).then(Error::cancelled)) {
             Some(error) => return Ok(agenda.ended.failed(error)),
             None if agenda.ended.error.is_some() => {}
             None if !agenda.ended.has_succeeded => {
@@ -228,7 +257,9 @@ impl Execution {
         match error {
             Some(_) if self.cancel.is_cancelled() && !results.has_succeeded => return Ok(()),
             Some(error) if entry.aborts() || error.is_endless() => return Err(error),
-            Some(error) if !results.has_succeeded && goes_on => tracing::warn!("{error}"),
+            Some(error) if !results.has_succeeded && goes_on => {
+                self.log.warn(&self.job.name, error)
+            }
             _ => {}
         }
         if entry.is_for_each_row
@@ -284,7 +315,10 @@ impl Execution {
             let wait = backoff.saturating_mul(1 << tried.min(6));
             let why =
                 results.error.as_ref().map_or("it did not succeed".to_owned(), Error::to_string);
-            tracing::warn!("trying again in {}: {why}", humantime::format_duration(wait));
+            self.log.warn(
+                &entry.name,
+                format!("trying again in {}: {why}", humantime::format_duration(wait)),
+            );
             self.cancel.run_until_cancelled(sleep(wait)).await.ok_or_else(Error::cancelled)?;
             tried += 1;
         }
@@ -295,11 +329,12 @@ impl Execution {
         let declared = &self.job.entries[position];
         let entry =
             declared.entry.as_ref().ok_or_else(|| Error::invalid("it could not be loaded"))?;
-        let report = self.entries.locked()[position].start();
+        let report = self.progress.change(position, EntryReport::start);
         for listener in &self.job.listeners {
             listener.entry_started(&report).await?;
         }
         tracing::info!("Starting");
+        self.log.show(Level::Info, &declared.name, "Starting");
         let earlier = context.results.error.clone().filter(|_| declared.keeps_errors);
         let answer = tokio::select! {
             biased;
@@ -320,7 +355,9 @@ impl Execution {
             }
         };
         tracing::info!(succeeded = results.has_succeeded, "Finished");
-        let report = self.entries.locked()[position].finish(&results, start.elapsed());
+        let answer = if results.has_succeeded { "Succeeded" } else { "Did not succeed" };
+        self.log.show(Level::Info, &declared.name, answer);
+        let report = self.progress.change(position, |it| it.finish(&results, start.elapsed()));
         for listener in &self.job.listeners {
             listener.entry_finished(&report, &results).await?;
         }
@@ -355,16 +392,5 @@ async fn row(
         };
         let Some(block) = rows.blocks.get(next) else { return Ok(None) };
         *cursor = Some((next, start, block.load().await?));
-    }
-}
-
-impl Report {
-    fn conclude(&mut self, error: Option<Error>) {
-        self.status = match error.as_ref().map(Error::kind) {
-            None => Status::Finished,
-            Some(ErrorKind::Cancelled) => Status::Cancelled,
-            Some(_) => Status::Failed,
-        };
-        self.error = error;
     }
 }

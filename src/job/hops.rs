@@ -6,7 +6,7 @@ use super::builder::Declaration;
 use crate::error::{Error, Result, every};
 
 /// For each entry, those that follow its failure and its success.
-pub(crate) struct Hops(Vec<[Vec<usize>; 2]>);
+pub(super) struct Hops(Vec<[Vec<usize>; 2]>);
 
 impl Hops {
     pub fn new(entries: &[Declaration]) -> Result<Self> {

@@ -13,7 +13,7 @@ use super::{Job, Registry, transformation};
 use crate::definition::yaml::Source;
 use crate::definition::{Parameters, Transformation};
 use crate::error::{Error, ErrorKind, Result};
-use crate::runtime::Checkpoints;
+use crate::runtime::{Checkpoints, Monitor};
 use crate::step::{Call, Frame, Inherit, Launch, Launcher, Purpose, Results, Values};
 use crate::sync::Lock;
 
@@ -163,12 +163,17 @@ impl Library {
         child: &Child,
         call: Call,
         checkpoints: Option<Checkpoints>,
+        monitor: Option<Monitor>,
     ) -> Result<Results> {
         refuse_recursion(child, &call.caller)?;
         let job = match &child.definition {
+            Definition::Job(job) if let Some(monitor) = &monitor => {
+                Arc::new(Job::clone(job).monitor(monitor))
+            }
             Definition::Job(job) => Arc::clone(job),
             Definition::Transformation(it) => {
                 let it = transformation::linked(it, child.parameters(&call), self, &call);
+                let it = monitor.iter().fold(it, Transformation::monitor);
                 return Ok(transformation::run(it, &child.counted, call, checkpoints).await);
             }
         };
@@ -180,6 +185,7 @@ impl Library {
             .await?;
         let caller = Some(Arc::clone(&call.caller));
         let execution = Execution::new(job, &child.parameters(&call), self, caller, &call)?;
+
         let report = execution.run(call.given, checkpoints).await;
         Ok(report.error.into_iter().fold(report.results, Results::failed))
     }
@@ -241,7 +247,7 @@ impl Launch for Library {
     async fn launch(self: Arc<Self>, file: &Path, call: Call) -> Results {
         let run = async {
             let child = self.open(file, &call.caller).await?;
-            self.run(&child, call, None).await
+            self.run(&child, call, None, None).await
         };
         run.await.unwrap_or_else(|error| Results::default().failed(error))
     }

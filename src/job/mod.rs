@@ -36,8 +36,10 @@ mod hops;
 mod library;
 #[cfg(feature = "database")]
 mod log_tables;
+mod monitoring;
 mod registry;
 mod report;
+mod run;
 mod transformation;
 mod yaml;
 
@@ -45,14 +47,15 @@ pub use builder::Job;
 #[cfg(feature = "kettle")]
 pub(crate) use builder::{Declaration, Origin};
 pub use entry::{Context, Entry};
+#[cfg(feature = "cli")]
+pub(crate) use execution::ANSWERED_NO;
 #[cfg(feature = "kettle")]
 pub(crate) use library::{Child, Definition, Library, Reader};
 #[cfg(not(feature = "kettle"))]
 pub(crate) use library::{Reader, YamlReader};
 pub use registry::Registry;
 pub use report::{EntryReport, JobListener, Report};
-#[cfg(feature = "cli")]
-pub(crate) use {execution::ANSWERED_NO, hops::Hops};
+pub use run::JobRun;
 
 pub use crate::step::{
     FileKind, Inherit, Level, Reach, ResultFile, ResultFiles, ResultRows, Results,

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use chrono::{DateTime, Utc};
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::error::{Error, ErrorKind, Result};
@@ -21,7 +22,7 @@ pub struct Report {
     pub status: Status,
     /// When it started.
     pub started_at: DateTime<Utc>,
-    /// The time from then until its end.
+    /// The time from then until now, or until its end.
     #[serde(rename = "seconds", serialize_with = "seconds")]
     pub elapsed: Duration,
     /// What made it fail.
@@ -35,7 +36,7 @@ pub struct Report {
 }
 
 /// All that one entry has done in a run.
-#[derive(Clone, Debug, Default, Serialize)]
+#[derive(Clone, Debug, Default, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct EntryReport {
     /// The entry's name.
@@ -48,6 +49,7 @@ pub struct EntryReport {
     pub failures: u64,
     /// The time that they took.
     #[serde(rename = "seconds", serialize_with = "seconds")]
+    #[schemars(with = "f64")]
     pub elapsed: Duration,
     /// The sums over the children that it ran.
     #[serde(flatten)]
@@ -59,6 +61,15 @@ impl Report {
         let (elapsed, error, entries, results) = Default::default();
         let (name, status) = (name.to_owned(), Status::Running);
         Self { name, status, started_at, elapsed, error, entries, results }
+    }
+
+    pub(super) fn conclude(&mut self, error: Option<Error>) {
+        self.status = match error.as_ref().map(Error::kind) {
+            None => Status::Finished,
+            Some(ErrorKind::Cancelled) => Status::Cancelled,
+            Some(_) => Status::Failed,
+        };
+        self.error = error;
     }
 
     /// The entry with this name.

@@ -177,6 +177,7 @@ impl Registry {
         let Item { name, kind, config, options, locate, problems } =
             item::<_, EntryOptions>(node, &self.kinds, counts);
         let entry = Declaration {
+            position: None,
             name,
             kind,
             entry: config,

@@ -1,17 +1,12 @@
 //! What only the command line asks of Kettle's files.
 
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
 use super::document::Document;
-use super::hops::Graph;
-use super::origin::File;
+
 use super::xml::unsupported;
 use super::{Project, scope};
-use crate::definition::{Declaration, Transformation};
 use crate::error::{Error, Result};
-use crate::step::StepConfig;
-use crate::steps::{Rows, Select};
 
 /// The name, the default and the description of each parameter of a transformation or a job.
 pub(crate) fn parameters(path: &Path) -> Result<Vec<[String; 3]>> {
@@ -44,31 +39,5 @@ impl Project {
             }
             folder => Ok(self.local_path(folder)?.into()),
         }
-    }
-}
-
-impl File {
-    /// Its own steps and hops, to draw. They do nothing.
-    pub fn outline(&self) -> Result<Transformation> {
-        let graph = Graph::new(&self.document)?;
-        let mut sources = vec![Vec::new(); graph.steps.len()];
-        let mut outline = Transformation::new(self.document.name());
-        for &at in &graph.order {
-            let step = &graph.steps[at];
-            step.readers.iter().for_each(|reader| sources[*reader].push(step.name.to_owned()));
-            if let Some((_, target)) = step.errors {
-                sources[target].push(format!("{}.errors", step.name));
-            }
-            let from = Some(std::mem::take(&mut sources[at])).filter(|it| !it.is_empty());
-            let config: Arc<dyn StepConfig> =
-                if from.is_some() { Arc::new(Select::all()) } else { Arc::new(Rows::new()) };
-            let kind = Some(step.element.text("type").to_owned());
-            outline.steps.push(Declaration {
-                kind,
-                from,
-                ..Declaration::new(step.name, Some(config))
-            });
-        }
-        Ok(outline)
     }
 }

@@ -90,6 +90,12 @@ impl Element {
         self.attributes.iter().find(|(other, _)| other == name).map(|(_, value)| &**value)
     }
 
+    /// Where a step or an entry is drawn.
+    pub fn position(&self) -> Option<[i32; 2]> {
+        let number = |paths| self.text(paths).trim().parse().ok();
+        Some([number("GUI/xloc|xloc")?, number("GUI/yloc|yloc")?])
+    }
+
     pub fn flag(&self, paths: &str) -> Option<bool> {
         let text = self.text(paths).trim();
         let is_yes = || ["y", "yes", "true"].iter().any(|it| text.eq_ignore_ascii_case(it));

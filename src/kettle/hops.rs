@@ -5,6 +5,7 @@ use std::collections::{BinaryHeap, HashMap};
 
 use super::document::{Document, Element};
 use crate::error::{Error, Result};
+use crate::runtime::{Diagram, DiagramHop, DiagramNode};
 
 /// Steps are known by their positions.
 pub(super) struct Graph<'a> {
@@ -105,6 +106,21 @@ impl<'a> Graph<'a> {
             }
         }
         Ok(Self { order, steps })
+    }
+
+    /// The steps that run, in order.
+    pub fn diagram(&self) -> Diagram {
+        let nodes: HashMap<usize, usize> = self.order.iter().copied().zip(0..).collect();
+        let mut diagram = Diagram::default();
+        for (from, step) in self.order.iter().map(|at| &self.steps[*at]).enumerate() {
+            let (kind, position) = (step.element.text("type"), step.element.position());
+            diagram.nodes.push(DiagramNode::new(step.name, Some(kind), position));
+            let errors = step.errors.map(|(_, target)| (target, "errors"));
+            let hops = step.readers.iter().map(|reader| (*reader, "")).chain(errors);
+            diagram.hops.extend(hops.map(|(to, port)| DiagramHop::new(from, nodes[&to], port)));
+        }
+        diagram.hops.sort_by_key(|hop| hop.to);
+        diagram
     }
 
     /// For each step, whether its rows reach the step `name`, or it is that step.

@@ -7,11 +7,14 @@ use async_trait::async_trait;
 use super::Project;
 use super::assembly::Assembly;
 use super::document::Document;
+use super::hops::Graph;
 use super::scope::Scope;
+
 use super::walk::Walk;
 use super::xml::is_unsupported;
 use crate::definition::{Declaration, Expanded, Origin, Transformation};
 use crate::error::{Error, Result};
+use crate::runtime::Diagram;
 use crate::step::Purpose;
 
 /// One of Kettle's or Hop's files that has been read.
@@ -98,5 +101,9 @@ impl Origin for File {
         let unchecked = std::mem::take(&mut assembly.unchecked);
         let needs = std::mem::take(&mut assembly.needs);
         Ok(Expanded { transformation: assembly.into_transformation(last), unchecked, needs })
+    }
+
+    fn diagram(&self) -> Result<Diagram> {
+        Graph::new(&self.document).map(|graph| graph.diagram())
     }
 }

@@ -8,6 +8,7 @@ use super::document::Document;
 pub(super) use crate::definition::properties;
 use crate::error::{Error, ErrorKind, Result};
 pub(super) use crate::step::Values;
+pub(super) use crate::text::secrets::is_secret;
 
 /// Values can name each other, so a short text could otherwise fill the memory.
 const LONGEST_TEXT: usize = 16 << 20;
@@ -177,11 +178,6 @@ fn from_hex(list: &str) -> Option<String> {
 /// The variable that holds one of the arguments that follow `pan`'s flags, counted from 1.
 pub(crate) fn argument(number: usize) -> String {
     format!("Internal.Argument.{number}")
-}
-
-/// Whether a variable's name says that its value must not be written down.
-pub(super) fn is_secret(name: &str) -> bool {
-    ["pass", "pwd", "secret", "token"].iter().any(|it| name.to_lowercase().contains(it))
 }
 
 /// Each with its default.

@@ -30,7 +30,7 @@ pub(crate) struct Vertex {
     pub is_broken: bool,
 }
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) struct Hop {
     pub from: usize,
     pub output: usize,

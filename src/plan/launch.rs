@@ -40,6 +40,7 @@ impl Transformation {
         purpose: Purpose,
         look: impl FnOnce(&Plan) + Send,
     ) -> Result<Prepared> {
+        self.note_secrets();
         let native = self.native(purpose, None).await?;
         native.after_set_up(purpose).await?.prepare_native(purpose, look).await
     }

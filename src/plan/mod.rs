@@ -9,6 +9,7 @@ mod idleness;
 mod launch;
 mod layout;
 mod loops;
+mod monitoring;
 #[cfg(feature = "cli")]
 mod preview;
 #[cfg_attr(not(feature = "kettle"), expect(dead_code))]
@@ -19,8 +20,7 @@ mod stream;
 mod wiring;
 
 pub(crate) use bind::{Checked, NOT_RESUMABLE};
-#[cfg(feature = "cli")]
-pub(crate) use graph::Graph;
+
 pub use stream::RowStream;
 #[cfg(feature = "kettle")]
 pub(crate) use {graph::MOST_STEPS, probe::Probe};

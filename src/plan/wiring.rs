@@ -12,12 +12,13 @@ use super::bridges;
 use super::graph::Hop;
 use super::idleness::Idleness;
 use super::layout::{Layout, NodeLayout, Place};
+use super::monitoring::Fitting;
 use super::restore::Restoration;
 use crate::definition::Whole;
 use crate::error::{Error, Result};
 use crate::runtime::{
-    Attempt, Blueprint, Chain, Coordination, Gate, Launch, Link, Mailbox, Node, NodeStage,
-    Receiver, StepCopy, Stretch, Task, channel,
+    Attempt, Blueprint, Chain, Coordination, Gate, Gauge, Launch, Link, Mailbox, Monitor, Node,
+    NodeStage, Receiver, StepCopy, Stretch, Task, channel,
 };
 use crate::state::{StageState, StepState};
 use crate::step::{Copies, Environment, Errands, InputSpec, Message, OutputSpec, PortSpec, Share};
@@ -45,6 +46,7 @@ struct Wiring<'a> {
     mailboxes: Vec<Mailbox>,
     /// Each with its tasks and its hop.
     channels: Vec<((usize, usize), Hop, Receiver)>,
+    fitting: Option<Fitting>,
 }
 
 /// Everything that one attempt at a run needs.
@@ -56,7 +58,7 @@ pub(super) fn launch(
 ) -> Result<Launch> {
     let (kill, is_checkpointed) = (cancel.child_token(), plan.surroundings.checkpoints.is_some());
     let variables = Arc::clone(&plan.surroundings.variables);
-    let steps = 0..plan.steps.len();
+    let (steps, fitting) = (0..plan.steps.len(), Fitting::new(plan));
     let mut wiring = Wiring {
         plan,
         restoration,
@@ -69,12 +71,13 @@ pub(super) fn launch(
         coordinations: HashMap::new(),
         layout: Layout::new(plan, restoration),
         idleness: Idleness::new(plan),
-        outputs: steps.clone().map(|step| outputs(plan, step)).collect(),
+        outputs: steps.clone().map(|step| outputs(plan, step, fitting.as_ref())).collect(),
         copies: copies(plan, span),
         first_tasks: Vec::new(),
         nodes: Vec::new(),
         mailboxes: Vec::new(),
         channels: Vec::new(),
+        fitting,
     };
     steps.clone().try_for_each(|step| wiring.add_coordinators(step))?;
     wiring.add_nodes()?;
@@ -83,6 +86,7 @@ pub(super) fn launch(
         plan.graph.steps[step].readers.iter().try_for_each(|hop| wiring.link_hop(hop))?;
     }
     wiring.restore_nodes();
+    wiring.fitting.take().into_iter().for_each(|fitting| fitting.finish(plan));
 
     let tasks = wiring.take_tasks();
     let (coordinations, coordinators) = wiring.coordinations.into_values().unzip();
@@ -96,6 +100,14 @@ pub(super) fn launch(
         coordinators,
         checkpointer,
         kill,
+        log: plan.surroundings.link.given.log.clone(),
+        monitor: plan
+            .transformation
+            .settings
+            .monitor
+            .as_ref()
+            .map(Monitor::downgrade)
+            .unwrap_or_default(),
     };
     let attempt = Arc::new(attempt);
     let weak = Arc::downgrade(&attempt);
@@ -252,6 +264,10 @@ impl Wiring<'_> {
         let stage = plan.stage_of(hop.from, hop.output);
         let (from, to) = (self.layout.places[hop.from][stage], self.layout.places[hop.to][0]);
         if from == to {
+            if let Some(fitting) = &mut self.fitting {
+                fitting
+                    .add_gauges(hop, self.copies[hop.from].iter().cloned().map(Gauge::Stretched));
+            }
             return Ok(());
         }
         let is_errors = hop.output == plan.graph.steps[hop.from].errors_port();
@@ -276,7 +292,11 @@ impl Wiring<'_> {
                 }
             };
             let share = plan.steps[hop.to].bound.shares[hop.input].clone();
-            self.node_at(from, copy).router.add_hop(port, distributes, share, links);
+            let router = &mut self.nodes[self.first_tasks[from.chain] + copy][from.node].router;
+            router.add_hop(port, distributes, share, links);
+            if let Some(fitting) = &mut self.fitting {
+                fitting.add_gauges(hop, router.gauges(port));
+            }
         }
         Ok(())
     }
@@ -368,26 +388,36 @@ fn inputs(plan: &Plan, idleness: &Idleness, position: usize, stage: usize) -> Ve
     }
 }
 
-fn outputs(plan: &Plan, position: usize) -> Vec<Arc<OutputSpec>> {
+fn outputs(plan: &Plan, position: usize, fitting: Option<&Fitting>) -> Vec<Arc<OutputSpec>> {
     let (declared, vertex, step) =
         (&plan.transformation.steps[position], &plan.graph.steps[position], &plan.steps[position]);
+    let tap = |output: usize| fitting?.tap(position, output);
     let port = |output: usize| {
         let is_read = vertex.readers_of(output).next().is_some();
         let readers = vertex.readers_of(output).filter(|hop| !plan.is_inner(hop)).count() as u64;
         let is_end = output == 0 && !is_read && declared.name == *declared.shown_name();
         let weight =
             if declared.distributes { readers.min(1) } else { readers } + u64::from(is_end);
-        PortSpec { schema: Some(Arc::clone(step.output(output))), is_read, weight }
+        PortSpec {
+            schema: Some(Arc::clone(step.output(output))),
+            is_read,
+            weight,
+            tap: tap(output),
+        }
     };
     let stage = |stage: usize| {
         let mut ports = match stage == plan.stage_of(position, 0) {
             true => (0..vertex.errors_port()).map(port).collect(),
-            false => vec![PortSpec { schema: None, is_read: true, weight: 0 }],
+            false => vec![PortSpec::INNER],
         };
         let schema =
             step.errors.clone().filter(|_| stage == plan.stage_of(position, vertex.errors_port()));
         let errors = schema.is_some().then(|| declared.errors.clone());
-        ports.extend(schema.is_some().then_some(PortSpec { schema, is_read: true, weight: 0 }));
+        ports.extend(schema.is_some().then(|| PortSpec {
+            schema,
+            tap: tap(vertex.errors_port()),
+            ..PortSpec::INNER
+        }));
         let (batch_size, is_blocking) =
             (plan.transformation.settings.batch_size, step.bound.is_blocking);
         Arc::new(OutputSpec {

@@ -229,6 +229,7 @@ impl Chain {
                     }
                     // What it took in now, an unaligned barrier would have to push through.
                     is_held |= reader.is_blocked || !reader.unread[0].is_empty();
+                    target.show_full(reader.is_blocked || !target.pending.is_empty());
                 }
                 _ => target.close(),
             }

@@ -86,6 +86,12 @@ pub(crate) struct Receiver {
     depth: Arc<Depth>,
 }
 
+/// Looks at a channel without keeping it open.
+pub(crate) struct Level {
+    messages: mpsc::WeakSender<Message>,
+    depth: Arc<Depth>,
+}
+
 /// `capacity` counts batches.
 pub(crate) fn channel(capacity: usize) -> (Sender, Receiver) {
     let (sender, receiver) = mpsc::channel(capacity);
@@ -99,7 +105,22 @@ impl Depth {
     }
 }
 
+impl Level {
+    /// The rows that are waiting, and how full it is.
+    pub(super) fn read(&self) -> (u64, f64) {
+        let rows = self.depth.rows();
+        let Some(sender) = self.messages.upgrade().filter(|_| rows > 0) else { return (rows, 0.0) };
+        let in_batches = 1.0 - sender.capacity() as f64 / sender.max_capacity() as f64;
+        let in_bytes = self.depth.bytes.load(SeqCst) as f64 / MOST_BYTES as f64;
+        (rows, in_batches.max(in_bytes).min(1.0))
+    }
+}
+
 impl Sender {
+    pub(super) fn level(&self) -> Level {
+        Level { messages: self.messages.downgrade(), depth: Arc::clone(&self.depth) }
+    }
+
     /// Whether the consumer still wants rows. Wakes the task when that changes or room comes free.
     pub fn poll_open(&self, cx: &Context<'_>) -> bool {
         self.depth.producer.register(cx.waker());

@@ -168,7 +168,8 @@ impl Checkpointer {
             let is_final = watch.running_tasks == 0;
             let served: Vec<Request> =
                 waiting.extract_if(.., |it| is_final || it.then != Then::Finish).collect();
-            let is_savepoint = served.iter().any(|request| request.copy_to.is_some());
+            let is_savepoint =
+                served.iter().any(|it| it.copy_to.is_some() || it.then == Then::Stop);
             let mode = match self.options.mode {
                 CheckpointMode::AtLeastOnce if is_savepoint => CheckpointMode::Aligned,
                 mode => mode,

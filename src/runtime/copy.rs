@@ -101,6 +101,10 @@ impl StepCopy {
         state.back_pressured += since.map_or(Duration::ZERO, |since| since.elapsed());
     }
 
+    pub(super) fn is_back_pressured(&self) -> bool {
+        self.state.locked().back_pressured_since.is_some()
+    }
+
     /// Returns whether that was its last stage.
     pub(super) fn stage_was_disposed(&self, outcome: &Outcome) -> bool {
         let mut state = self.state.locked();

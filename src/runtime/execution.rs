@@ -12,12 +12,14 @@ use tracing::Span;
 
 use super::checkpointer::Event;
 use super::mailbox::Mail;
+use super::monitor::WeakMonitor;
 use super::{
-    CheckpointReport, Listeners, Mailbox, PerformanceSnapshot, Report, Status, StepCopy, StepReport,
+    CheckpointReport, Eventful, Listeners, Mailbox, PerformanceSnapshot, Report, RunEvent, Status,
+    StepCopy, StepReport,
 };
 use crate::error::{Error, Result, catch_panic};
 use crate::state::CheckpointId;
-use crate::step::{Message, Outcome};
+use crate::step::{Level, Log, Message, Outcome};
 use crate::sync::Lock;
 
 const MOST_SNAPSHOTS: usize = 1000;
@@ -35,6 +37,9 @@ pub(crate) struct Execution {
     result: OnceLock<Result<Report>>,
     /// In place of Kettle's blocking finished queue. It serves any number of waiters.
     finished: Notify,
+    /// Wakes the readers of its events.
+    changed: Notify,
+    pub(super) log: Log,
 }
 
 /// The part that a restart replaces.
@@ -46,6 +51,8 @@ pub(crate) struct Attempt {
     pub checkpointer: Option<mpsc::UnboundedSender<Event>>,
     /// Cancelled by a failure, and with the whole run.
     pub kill: CancellationToken,
+    pub log: Log,
+    pub monitor: WeakMonitor,
 }
 
 struct State {
@@ -107,6 +114,8 @@ impl Execution {
             state: Mutex::new(state),
             result: OnceLock::new(),
             finished: Notify::new(),
+            changed: Notify::new(),
+            log: attempt.log.clone(),
         }
     }
 
@@ -121,6 +130,7 @@ impl Execution {
         state.checkpoints.restored_from = restored;
         if let Some(id) = restored {
             tracing::info!(parent: &self.span, "Resuming from checkpoint {id}");
+            self.show(format_args!("Resuming from checkpoint {id}"));
         }
         if self.stop.is_cancelled() {
             attempt.tell_all(|| Mail::Stop);
@@ -134,7 +144,9 @@ impl Execution {
         let mut state = self.state.locked();
         match state.error {
             None => state.error = Some(error),
-            Some(_) => tracing::warn!(parent: &self.span, "also: {error}"),
+            Some(_) => {
+                self.span.in_scope(|| self.log.warn(&self.name, format_args!("also: {error}")))
+            }
         }
         drop(state);
         self.attempt().kill_all_no_wait();
@@ -155,6 +167,17 @@ impl Execution {
         if state.status == Status::Preparing {
             state.status = Status::Running;
         }
+        let monitor = state.attempt.monitor.upgrade();
+        drop(state);
+        self.show("Started");
+        self.changed.notify_waiters();
+        if monitor.is_some_and(|it| it.is_held()) {
+            self.set_paused(true);
+        }
+    }
+
+    fn show(&self, text: impl std::fmt::Display) {
+        self.log.show(Level::Info, &self.name, text);
     }
 
     pub(super) fn is_paused(&self) -> bool {
@@ -172,6 +195,7 @@ impl Execution {
         if state.status == from {
             state.status = to;
             state.attempt.tell_all(|| if pauses { Mail::Pause } else { Mail::Resume });
+            self.changed.notify_waiters();
         }
     }
 
@@ -201,6 +225,7 @@ impl Execution {
         let report = &mut self.state.locked().checkpoints;
         report.completed += 1;
         (report.latest, report.latest_took, report.latest_bytes) = (Some(id), took, bytes);
+        self.changed.notify_waiters();
     }
 
     pub(super) fn note_failed_checkpoint(&self) {
@@ -215,6 +240,7 @@ impl Execution {
         let mut state = self.state.locked();
         state.error = None;
         state.checkpoints.restarts += 1;
+        self.changed.notify_waiters();
     }
 
     pub(super) fn report(&self) -> Report {
@@ -259,12 +285,19 @@ impl Execution {
                 self.fire(async { listener.step_started(&copy.report()).await }).await;
             }
         }
+        self.changed.notify_waiters();
     }
 
     /// Logs a copy's summary line and fires the step listeners.
     pub(super) async fn step_finished(&self, copy: &StepCopy) {
         let report = copy.report();
         tracing::info!(parent: &copy.span, "Finished processing ({})", report.counters);
+        self.log.show(
+            Level::Info,
+            &copy.name,
+            format_args!("Finished processing ({})", report.counters),
+        );
+        self.changed.notify_waiters();
         for listener in &self.listeners.step {
             self.fire(async { listener.step_finished(&report).await }).await;
         }
@@ -321,6 +354,7 @@ impl Execution {
             _ => Err(Error::cancelled()),
         });
         self.finished.notify_waiters();
+        self.changed.notify_waiters();
     }
 
     pub(super) async fn wait_until_finished(&self) -> Result<Report> {
@@ -332,5 +366,27 @@ impl Execution {
             }
             finished.await;
         }
+    }
+}
+
+impl Eventful for Execution {
+    type Report = Report;
+
+    fn changed(&self) -> &Notify {
+        &self.changed
+    }
+
+    fn look(&self) -> (Report, bool) {
+        let has_ended = self.result.get().is_some();
+        let mut report = self.report();
+        // The runtime has shut down under it.
+        if has_ended && !report.status.has_ended() {
+            report.status = Status::Cancelled;
+        }
+        (report, has_ended)
+    }
+
+    fn news(before: Option<&Report>, now: &Report) -> Vec<RunEvent> {
+        now.news(before)
     }
 }

@@ -15,10 +15,13 @@ mod checkpointer;
 mod checkpoints;
 mod coordination;
 mod copy;
+mod diagram;
+mod events;
 mod execution;
 mod gate;
 mod listener;
 mod mailbox;
+mod monitor;
 mod node;
 mod operator;
 
@@ -35,17 +38,22 @@ pub(crate) use checkpointer::Checkpointer;
 pub use checkpoints::Checkpoints;
 pub(crate) use coordination::Coordination;
 pub(crate) use copy::{Locate, StepCopy};
+pub use diagram::{Diagram, DiagramHop, DiagramNode, Sample};
+pub(crate) use diagram::{Instruments, Meter, Outlet};
+pub use events::RunEvent;
+pub(crate) use events::{Eventful, events};
 pub(crate) use execution::{Attempt, Execution};
 pub(crate) use gate::Gate;
 pub(crate) use listener::Listeners;
 pub use listener::{StepListener, TransformationListener};
 pub(crate) use mailbox::Mailbox;
+pub use monitor::Monitor;
 pub(crate) use node::{Node, NodeStage};
 pub(crate) use operator::Blueprint;
 pub use report::{
     CheckpointReport, Counters, PerformanceSnapshot, Report, Status, StepReport, StepStatus,
 };
-pub(crate) use route::{Link, Router};
+pub(crate) use route::{Gauge, Link, Router};
 pub use run::{Prepared, Run};
 pub(crate) use stretch::Stretch;
 pub(crate) use supervisor::{Launch, Recovery, Relaunch, prepare};

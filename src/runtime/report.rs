@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use chrono::{DateTime, Utc};
+use schemars::JsonSchema;
 use serde::{Serialize, Serializer};
 
 use crate::error::Error;
@@ -63,7 +64,7 @@ pub enum Status {
 }
 
 /// One copy of a step at one moment.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct StepReport {
     /// The step's name.
@@ -77,23 +78,27 @@ pub struct StepReport {
     pub counters: Counters,
     /// The time that it has worked, summed over cores.
     #[serde(rename = "busy_seconds", serialize_with = "seconds")]
+    #[schemars(with = "f64")]
     pub busy: Duration,
     /// The time that it has waited for later steps to take its rows.
     #[serde(rename = "back_pressured_seconds", serialize_with = "seconds")]
+    #[schemars(with = "f64")]
     pub back_pressured: Duration,
     /// Rows waiting in its input channels. Chained steps have none between them.
     pub queued_in: u64,
     /// Rows waiting in its output channels.
     pub queued_out: u64,
     /// The latest watermark that it has sent on.
+    #[schemars(with = "Option<String>")]
     pub watermark: Option<DateTime<Utc>>,
 }
 
 /// A run's checkpoints so far.
-#[derive(Clone, Debug, Default, Serialize)]
+#[derive(Clone, Debug, Default, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct CheckpointReport {
     /// The one that the run, or its latest restart, went on from. Counters start at zero there.
+    #[schemars(with = "Option<u64>")]
     pub restored_from: Option<CheckpointId>,
     /// How often the run has been restarted after a failure.
     pub restarts: u32,
@@ -102,16 +107,18 @@ pub struct CheckpointReport {
     /// How many timed out or could not be written.
     pub failed: u64,
     /// The latest that was stored.
+    #[schemars(with = "Option<u64>")]
     pub latest: Option<CheckpointId>,
     /// The time from its trigger until it was stored.
     #[serde(rename = "latest_seconds", serialize_with = "seconds")]
+    #[schemars(with = "f64")]
     pub latest_took: Duration,
     /// The bytes that it added to the storage.
     pub latest_bytes: u64,
 }
 
 /// How far a step copy has come.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum StepStatus {
@@ -139,6 +146,12 @@ pub struct PerformanceSnapshot {
     pub elapsed: Duration,
     /// Every copy of every step.
     pub steps: Vec<StepReport>,
+}
+
+impl Status {
+    pub(crate) fn has_ended(self) -> bool {
+        !matches!(self, Self::Preparing | Self::Running | Self::Paused)
+    }
 }
 
 impl Report {

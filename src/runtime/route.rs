@@ -5,9 +5,11 @@
 
 use std::collections::VecDeque;
 use std::ops::Range;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use super::channel::{Element, Sender};
-
+use super::StepCopy;
+use super::channel::{Element, Level, Sender};
 use crate::error::Result;
 use crate::step::{Packet, Share};
 
@@ -38,6 +40,16 @@ pub(super) struct Target {
     pub pending: VecDeque<Element>,
     /// False once the reader wants no more rows.
     pub is_open: bool,
+    /// For a monitor, whether a chained reader holds the operator back.
+    is_full: Option<Arc<AtomicBool>>,
+}
+
+/// Shows a monitor how full a hop is.
+pub(crate) enum Gauge {
+    Channel(Level),
+    Chained(Arc<AtomicBool>),
+    /// Inside a stretch, whose steps are all held back together.
+    Stretched(Arc<StepCopy>),
 }
 
 pub(crate) enum Link {
@@ -59,10 +71,19 @@ impl Router {
             self.ports.resize_with(port + 1, Port::default);
         }
         let targets = self.targets.len()..self.targets.len() + links.len();
-        let target = |link| Target { link, pending: VecDeque::new(), is_open: true };
+        let target = |link| Target { link, pending: VecDeque::new(), is_open: true, is_full: None };
         self.targets.extend(links.into_iter().map(target));
         self.ports[port].hops.push(Hop { targets, share, dealer: Dealer::default() });
         self.ports[port].dealer = distributes.then(Dealer::default);
+    }
+
+    /// One for each link of the hop that was last added to `port`.
+    pub fn gauges(&mut self, port: usize) -> impl Iterator<Item = Gauge> {
+        let targets = self.ports[port].hops.last().map_or(0..0, |hop| hop.targets.clone());
+        self.targets[targets].iter_mut().map(|target| match &target.link {
+            Link::Channel(sender) => Gauge::Channel(sender.level()),
+            Link::Chained(_) => Gauge::Chained(Arc::clone(target.is_full.insert(Arc::default()))),
+        })
     }
 
     pub(super) fn route(&mut self, port: usize, packet: Packet) -> Result<()> {
@@ -151,6 +172,28 @@ impl Target {
     pub fn close(&mut self) {
         self.is_open = false;
         self.pending.clear();
+        self.show_full(false);
+    }
+
+    pub fn show_full(&self, is_full: bool) {
+        self.is_full.iter().for_each(|flag| flag.store(is_full, Relaxed));
+    }
+}
+
+impl Drop for Target {
+    fn drop(&mut self) {
+        self.show_full(false);
+    }
+}
+
+impl Gauge {
+    /// The rows that are waiting, and how full it is.
+    pub(super) fn read(&self) -> (u64, f64) {
+        match self {
+            Self::Channel(level) => level.read(),
+            Self::Chained(is_full) => (0, is_full.load(Relaxed).into()),
+            Self::Stretched(producer) => (0, producer.is_back_pressured().into()),
+        }
     }
 }
 

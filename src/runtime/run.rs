@@ -1,12 +1,14 @@
 //! The handles that a host holds.
 
 use std::sync::Arc;
+use std::time::Duration;
 
+use futures::stream::BoxStream;
 use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::DropGuard;
 
 use super::checkpointer::{Request, Then};
-use super::{Execution, Report};
+use super::{Execution, Report, RunEvent, events};
 use crate::error::{Error, Result};
 use crate::state::{CheckpointId, Storage};
 
@@ -46,7 +48,8 @@ impl Prepared {
 pub struct Run {
     execution: Arc<Execution>,
     requests: mpsc::UnboundedSender<Request>,
-    _cancels_when_dropped: Arc<DropGuard>,
+    /// A monitor's handle has none.
+    _cancels_when_dropped: Option<Arc<DropGuard>>,
 }
 
 impl Run {
@@ -55,7 +58,9 @@ impl Run {
         requests: mpsc::UnboundedSender<Request>,
     ) -> Self {
         let guard = Arc::new(execution.cancel.clone().drop_guard());
-        Self { execution: Arc::clone(execution), requests, _cancels_when_dropped: guard }
+        let run = Self { execution: Arc::clone(execution), requests, _cancels_when_dropped: None };
+        execution.attempt().monitor.upgrade().iter().for_each(|it| it.attach(run.clone()));
+        Self { _cancels_when_dropped: Some(guard), ..run }
     }
 
     /// Waits until every step has been disposed and every listener has been called. Any number of
@@ -114,6 +119,12 @@ impl Run {
         self.wait_until_finished().await.map(|_| id)
     }
 
+    /// Ends the run at a checkpoint, from which the same storage lets it go on.
+    #[cfg(feature = "server")]
+    pub(crate) async fn suspend(&self) -> Result<CheckpointId> {
+        self.request(None, Then::Stop).await
+    }
+
     async fn request(&self, copy_to: Option<Storage>, then: Then) -> Result<CheckpointId> {
         if !self.execution.is_checkpointed() {
             return Err(Error::new("the run takes no checkpoints")
@@ -138,6 +149,30 @@ impl Run {
     /// The status and live counters.
     pub fn report(&self) -> Report {
         self.execution.report()
+    }
+
+    /// What happens from now on, with the counters `every` so often; with `Duration::MAX`, never.
+    ///
+    /// The stream does not keep the run alive or hold it up. It always ends with
+    /// [`RunEvent::Ended`], however late or slowly it is read.
+    ///
+    /// ```
+    /// # use samovar::{RunEvent, Transformation, steps::Generate};
+    /// # use std::time::Duration;
+    /// use futures::StreamExt;
+    ///
+    /// # #[tokio::main] async fn main() -> samovar::Result<()> {
+    /// let run = Transformation::new("count").step("numbers", Generate::new(100)).execute().await?;
+    /// let mut events = run.events(Duration::from_secs(1));
+    /// while let Some(event) = events.next().await {
+    ///     if let RunEvent::Progress(report) | RunEvent::Ended(report) = event {
+    ///         println!("{} rows", report.counters("numbers").written);
+    ///     }
+    /// }
+    /// # Ok(()) }
+    /// ```
+    pub fn events(&self, every: Duration) -> BoxStream<'static, RunEvent> {
+        events(Arc::clone(&self.execution), every)
     }
 }
 

@@ -98,7 +98,7 @@ impl Stretch {
     /// An operator that has the ports of all the `blueprints`, one stage's after another's.
     pub fn operator(blueprints: Vec<Blueprint>) -> Result<Operator> {
         let count = blueprints.iter().map(|blueprint| blueprint.output.ports.len()).sum();
-        let ports = vec![PortSpec { schema: None, is_read: true, weight: 0 }; count];
+        let ports = vec![PortSpec::INNER; count];
         let output = Arc::new(OutputSpec {
             ports,
             errors: None,

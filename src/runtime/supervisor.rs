@@ -217,7 +217,8 @@ impl Supervisor {
             return false;
         }
         let wait = options.backoff.saturating_mul(1 << restarts.min(6));
-        tracing::warn!("restarting in {}: {error}", humantime::format_duration(wait));
+        let warning = format!("restarting in {}: {error}", humantime::format_duration(wait));
+        self.execution.log.warn(&self.execution.name, warning);
         self.execution.stop.run_until_cancelled(sleep(wait)).await.is_some()
     }
 

@@ -8,7 +8,7 @@ use arrow::array::{ArrayRef, RecordBatch};
 use arrow::datatypes::SchemaRef;
 
 use super::packet::{Packet, Record, Records};
-use super::{ErrorHop, Progress};
+use super::{ErrorHop, Progress, Tap};
 use crate::error::{Error, Result};
 use crate::row::serde::Layout;
 use crate::row::{BatchBuilder, Row, Time, Value, batch};
@@ -51,6 +51,13 @@ pub(crate) struct PortSpec {
     pub is_read: bool,
     /// What each row adds to the W counter.
     pub weight: u64,
+    /// Only with a monitor.
+    pub tap: Option<Arc<Tap>>,
+}
+
+impl PortSpec {
+    /// One that passes packets on as they are, and counts nothing.
+    pub const INNER: Self = Self { schema: None, is_read: true, weight: 0, tap: None };
 }
 
 /// What a step has done since the counts were last collected.
@@ -294,6 +301,9 @@ impl Output {
             self.counts.rejected += packet.rows() as u64;
         }
         self.counts.written += packet.rows() as u64 * spec.weight;
+        if let Some(tap) = &spec.tap {
+            tap.see(&packet);
+        }
         if spec.is_read {
             self.staged.push_back(Staged::Rows(port, packet));
         }

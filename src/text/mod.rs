@@ -5,6 +5,7 @@ pub mod java;
 mod likeness;
 mod pattern;
 pub(crate) mod phonetic;
+pub(crate) mod secrets;
 pub mod xml;
 
 pub use likeness::Likeness;

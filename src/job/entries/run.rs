@@ -208,8 +208,11 @@ impl Entry for Run {
         call.given = Results { log: log.clone(), ..context.results.clone() };
         let (library, checkpoints) =
             (Arc::clone(&context.execution.library), context.checkpoints.clone());
-        let left =
-            context.spawn(async move { library.run(&child, call, checkpoints).await }).await?;
+        let monitor =
+            context.execution.job.settings.monitor.as_ref().map(|it| it.new_child(context.name()));
+        let left = context
+            .spawn(async move { library.run(&child, call, checkpoints, monitor).await })
+            .await?;
 
         context.count(left.counters);
         let results = &mut context.results;

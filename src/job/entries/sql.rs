@@ -298,6 +298,6 @@ async fn run(steps: Transformation, context: &Context) -> Result<Results> {
     call.vars.extend(names.zip(rows.first_texts().into_iter().map(Option::unwrap_or_default)));
     let (library, child) =
         (context.execution.library.clone(), Child::new(Definition::Transformation(steps.into())));
-    let results = context.spawn(async move { library.run(&child, call, None).await }).await?;
+    let results = context.spawn(async move { library.run(&child, call, None, None).await }).await?;
     results.error.clone().map_or(Ok(results), Err)
 }

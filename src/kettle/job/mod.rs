@@ -109,6 +109,7 @@ impl File {
         let timeout = Some(element.text("wait_timeout").trim()).filter(|it| !it.is_empty());
         Declaration {
             kind: Some(id.to_owned()),
+            position: element.position(),
             is_parallel: element.flag("parallel") == Some(true),
             is_join: id == "JOIN",
             is_for_each_row: is_true(element.text("exec_per_row")),

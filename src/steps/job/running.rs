@@ -116,7 +116,7 @@ impl Plan {
             if !self.tolerates_failures || !is_tolerated {
                 return Err(error);
             }
-            tracing::warn!("{error}");
+            log.warn(&file.to_string_lossy(), error);
         }
         Ok(Ran { group, results: Results { log, ..results }, took: start.elapsed() })
     }
