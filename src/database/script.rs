@@ -1,8 +1,8 @@
 //! Several statements in one text.
 
-use super::dialect::Syntax;
+use super::dialect::{Place, Syntax};
 use super::statement::{Token, tokens};
-use super::{Access, Address, Dialect};
+use super::{Access, Address, Control, Dialect};
 use crate::error::Result;
 
 /// The statements of a script, without the comments and semicolons between them.
@@ -44,6 +44,9 @@ pub(crate) async fn run_alone(address: &Address, statements: &[String]) -> Resul
         }
         for statement in statements {
             connection.run(statement).await?;
+            if address.dialect.place == Place::Source {
+                connection.control(Control::Commit).await?;
+            }
         }
         Ok(())
     };
