@@ -64,7 +64,9 @@ impl ColumnPlan {
         failures: &mut Vec<usize>,
     ) -> ArrayRef {
         match &self.mask {
-            Some(mask) => mask.parse(len, &text, failures),
+            Some(mask) => {
+                mask.parse_bare(len, text).unwrap_or_else(|| mask.parse(len, &text, failures))
+            }
             None => self.notation.column(self.kind, self.spelling(), len, text, failures),
         }
     }

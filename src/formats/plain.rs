@@ -1,7 +1,7 @@
 //! Batches as lines of text, in which nothing is quoted or escaped unless that is asked for.
 
-use arrow::array::RecordBatch;
-use memchr::memmem;
+use arrow::array::{RecordBatch, StringViewArray};
+use memchr::{memchr, memmem};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -58,12 +58,12 @@ impl Writer {
                 if position > 0 {
                     append(&self.separator, to);
                 }
-                let (start, is_bare) =
-                    (to.len(), style.width.is_none() && style.quoting != Quoting::Always);
+                let start = to.len();
                 match column.cells {
                     _ if column.is_null(row) => append(&style.null, to),
                     Cells::String(strings)
-                        if is_bare && append_if_plain(strings, row, starts, to) =>
+                        if style.width.is_none()
+                            && self.append_short(strings, row, style.quoting, starts, to) =>
                     {
                         continue;
                     }
@@ -85,10 +85,38 @@ impl Writer {
         Ok(())
     }
 
+    /// Appends a string with any quotes around it, if it is short and has none inside.
+    #[inline(always)]
+    fn append_short(
+        &self,
+        strings: &StringViewArray,
+        row: usize,
+        quoting: Quoting,
+        starts: [u8; 2],
+        to: &mut Vec<u8>,
+    ) -> bool {
+        if quoting != Quoting::Always {
+            return append_if_plain(strings, row, starts, to);
+        }
+        let start = to.len();
+        append(&self.quote, to);
+        let is_plain = append_if_plain(strings, row, [starts[1]; 2], to);
+        if is_plain {
+            append(&self.quote, to)
+        } else {
+            to.truncate(start)
+        }
+        is_plain
+    }
+
     /// Quotes the value that starts at `start`, if it is to be.
     fn enclose(&self, to: &mut Vec<u8>, start: usize, quoting: Quoting) {
         let (value, quote) = (&to[start..], self.quote.as_bytes());
-        let has = |symbol: &[u8]| !symbol.is_empty() && memmem::find(value, symbol).is_some();
+        let has = |symbol: &[u8]| match symbol {
+            [] => false,
+            [only] => memchr(*only, value).is_some(),
+            _ => memmem::find(value, symbol).is_some(),
+        };
         if quote.is_empty() || value.is_empty() {
             return;
         }
@@ -103,8 +131,8 @@ impl Writer {
         } else if quoting == Quoting::Needed && !has(self.separator.as_bytes()) {
             return;
         }
-        to.splice(start..start, quote.iter().copied());
-        to.extend_from_slice(quote);
+        quote.iter().rev().for_each(|byte| to.insert(start, *byte));
+        append(&self.quote, to);
     }
 }
 

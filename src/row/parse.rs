@@ -23,6 +23,9 @@ const EACH_BYTE: u64 = 0x0101_0101_0101_0101;
 pub(crate) enum Spelling {
     /// Only those that lose nothing, for a type that was inferred: `007` is not an integer.
     Exact,
+    /// Of those, the ones with no exponent, and only times like `2026-01-31 23:59:59`. The
+    /// plainest masks read these alike.
+    Bare,
     /// Any that leave no doubt, for a type that the user asked for.
     Lenient,
 }
@@ -230,9 +233,9 @@ fn short_integer(text: Text) -> Option<i64> {
 #[inline(never)]
 fn any_integer(bytes: &[u8], spelling: Spelling) -> Option<i64> {
     match (spelling, bytes) {
-        (Spelling::Exact, [b'+', ..] | [b'0', _, ..] | [b'-', b'0', ..]) => None,
-        (Spelling::Exact, _) => str::from_utf8(bytes).ok()?.parse().ok(),
         (Spelling::Lenient, _) => decimal(bytes, 19, 0)?.try_into().ok(),
+        (_, [b'+', ..] | [b'0', _, ..] | [b'-', b'0', ..]) => None,
+        _ => str::from_utf8(bytes).ok()?.parse().ok(),
     }
 }
 
@@ -268,7 +271,11 @@ fn any_number(bytes: &[u8], spelling: Spelling) -> Option<f64> {
         return (spelling == Spelling::Lenient).then_some(value);
     };
     let underflows = value == 0.0 && parts.significant().next().is_some();
-    let fits = spelling == Spelling::Lenient || parts.is_plain() && parts.is_held_by(value);
+    let fits = match spelling {
+        Spelling::Exact => parts.is_plain() && parts.is_held_by(value),
+        Spelling::Bare => parts.is_plain() && parts.exponent.is_none(),
+        Spelling::Lenient => true,
+    };
     (fits && value.is_finite() && !underflows).then_some(value)
 }
 
@@ -424,7 +431,7 @@ fn two_digits(high: u8, low: u8) -> Option<u32> {
 pub(crate) fn date(bytes: &[u8], spelling: Spelling) -> Option<i32> {
     match bytes.try_into() {
         Ok(day) => days(day),
-        Err(_) if spelling == Spelling::Exact => None,
+        Err(_) if spelling != Spelling::Lenient => None,
         Err(_) => {
             let micros = timestamp(bytes, spelling)?;
             (micros % MICROS_PER_DAY == 0).then_some((micros / MICROS_PER_DAY) as i32)
@@ -454,6 +461,9 @@ pub(crate) fn timestamp(bytes: &[u8], spelling: Spelling) -> Option<i64> {
     let (day, rest) = bytes.split_first_chunk()?;
     let midnight = i64::from(days(day)?) * MICROS_PER_DAY;
     let (hour, minute, second, rest) = match *rest {
+        _ if spelling == Spelling::Bare && !matches!(rest, [b' ', _, _, _, _, _, b':', _, _]) => {
+            return None;
+        }
         [] => return Some(midnight),
         [b' ' | b'T', h1, h2, b':', m1, m2, b':', s1, s2, ref rest @ ..] => {
             (two_digits(h1, h2)?, two_digits(m1, m2)?, two_digits(s1, s2)?, rest)
@@ -476,7 +486,7 @@ fn fraction_and_offset(rest: &[u8], spelling: Spelling) -> Option<i64> {
     let fraction = if fraction.is_empty() { 0 } else { decimal(fraction, 6, 6)? as i64 };
     let (sign, hours, minutes) = match *offset {
         [] => return Some(fraction),
-        _ if spelling == Spelling::Exact => return None,
+        _ if spelling != Spelling::Lenient => return None,
         [b'Z'] => return Some(fraction),
         [sign @ (b'+' | b'-'), h1, h2] => (sign, two_digits(h1, h2)?, 0),
         [sign @ (b'+' | b'-'), h1, h2, b':', m1, m2] | [sign @ (b'+' | b'-'), h1, h2, m1, m2] => {

@@ -46,14 +46,12 @@ pub(crate) use kettle_values::list_items;
 use crate::error::Result;
 
 const TOPICS: &[&[Function]] = &[
-    // One line for each file.
     checksums::FUNCTIONS,
     collation::FUNCTIONS,
     codes::FUNCTIONS,
     conversions::FUNCTIONS,
     documents::FUNCTIONS,
     dates::FUNCTIONS,
-    java_patterns::FUNCTIONS,
     kettle_files::FUNCTIONS,
     formula_dates::FUNCTIONS,
     formulas::FUNCTIONS,

@@ -1,5 +1,6 @@
 //! Rounding by a chosen rule, and decimal arithmetic with a chosen scale.
 
+use std::cmp::Ordering;
 use std::sync::Arc;
 
 use arrow::array::Decimal128Array;
@@ -73,6 +74,10 @@ fn round_by(call: &Call) -> Result<Kernel> {
         let rounding = fixed.map_or_else(|| rounding.unwrap_or_default().parse(), Ok)?;
         Ok::<_, Error>(Exact::of(value)?.rounded(digits.clamp(-400, 400) as i32, rounding))
     };
+    let to_number = move |value: Value, digits, rounding: Option<&str>| match value {
+        Value::Number(value) if !value.is_finite() => Ok(Some(value)),
+        _ => Ok(Some(round(&value, digits, rounding)?.nearest_float())),
+    };
     let arguments = (Any("value"), Integer("digits"), Nullable(Text("rounding")));
     match call.kind("value") {
         Type::Integer => call.map(arguments, move |(value, digits, rounding)| {
@@ -84,25 +89,32 @@ fn round_by(call: &Call) -> Result<Kernel> {
             let kind = Type::Decimal { precision: 38, scale };
             decimals(call, kind, arguments, move |(value, digits, by), _| round(&value, digits, by))
         }
-        _ => call.map(arguments, move |(value, digits, rounding)| match value {
-            Value::Number(value) if !value.is_finite() => Ok(Some(value)),
-            Value::Number(value)
-                if let Some(rounded) = fixed.and_then(|it| quickly(value, digits, it)) =>
-            {
-                Ok(Some(rounded))
-            }
-            _ => Ok(Some(round(&value, digits, rounding)?.nearest_float())),
-        }),
+        Type::Number
+            if let (Ok(Some(digits)), Some(fixed)) = (call.option(Integer("digits")), fixed) =>
+        {
+            let power = u32::try_from(digits).ok().and_then(|it| 10_u32.checked_pow(it));
+            call.map(Number("value"), move |value| {
+                match power.and_then(|it| quickly(value, it.into(), fixed)) {
+                    Some(rounded) => Ok(Some(rounded)),
+                    None => to_number(Value::Number(value), digits, None),
+                }
+            })
+        }
+        _ => call.map(arguments, move |(value, digits, by)| to_number(value, digits, by)),
     }
 }
 
 /// Rounds in floats, where their error cannot change the result.
-fn quickly(value: f64, digits: i64, rounding: Rounding) -> Option<f64> {
-    let power = f64::from(10_u32.checked_pow(digits.try_into().ok()?)?);
+#[inline(always)]
+fn quickly(value: f64, power: f64, rounding: Rounding) -> Option<f64> {
     let size = value.abs() * power;
-    let (whole, rest) = (size.trunc(), size.fract());
-    let is_clear = size < 1e9 && [0.0, 0.5, 1.0].iter().all(|edge| (rest - edge).abs() > 1e-6);
-    let goes_up = rounding.goes_up(value < 0.0, false, rest.total_cmp(&0.5));
+    let whole = size as i32 as f64;
+    let rest = size - whole;
+    let goes_up = |to_half| rounding.goes_up(value < 0.0, false, to_half);
+    let (below_half, above_half) = (goes_up(Ordering::Less), goes_up(Ordering::Greater));
+    let to_edge = if below_half == above_half { rest.min(1.0 - rest) } else { (rest - 0.5).abs() };
+    let is_clear = size < 1e9 && to_edge > 1e-6;
+    let goes_up = if rest < 0.5 { below_half } else { above_half };
     // Adding zero makes a negative zero positive.
     is_clear.then(|| ((whole + f64::from(u8::from(goes_up))) / power).copysign(value) + 0.0)
 }

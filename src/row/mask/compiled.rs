@@ -1,6 +1,7 @@
 //! A mask made ready for one type.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use arrow::array::{ArrayRef, BooleanArray};
 use arrow::datatypes::{
@@ -22,6 +23,8 @@ pub(crate) struct CompiledMask {
     pub mask: Mask,
     kind: Type,
     form: Form,
+    /// Whether it reads [bare](Spelling::Bare) texts as no mask does, and has met no other.
+    is_bare: AtomicBool,
 }
 
 #[expect(clippy::large_enum_variant, reason = "there is one for a column, behind an `Arc`")]
@@ -55,7 +58,27 @@ impl CompiledMask {
             Type::Boolean => Form::Boolean(words(mask.format.as_deref().unwrap_or("true/false"))?),
             _ => Form::Number(NumberMask::new(mask, locale()?)?),
         };
-        Ok(Self { mask: mask.clone(), kind, form })
+        let is_bare = match (&form, kind, mask.format.as_deref()) {
+            (Form::Number(mask), Type::Integer | Type::Number, _) => mask.reads_bare(),
+            (_, Type::Date, Some("yyyy-MM-dd")) => true,
+            (_, Type::Timestamp, Some("yyyy-MM-dd HH:mm:ss")) => mask.zone.is_none(),
+            _ => false,
+        };
+        Ok(Self { mask: mask.clone(), kind, form, is_bare: is_bare.into() })
+    }
+
+    /// What [`parse`](Self::parse) would give, if the plain parsers can say. They are much quicker.
+    #[inline(always)]
+    pub fn parse_bare<'a>(&self, len: usize, text: impl Fn(usize) -> Text<'a>) -> Option<ArrayRef> {
+        let mut others = Vec::new();
+        let array = self
+            .is_bare
+            .load(Relaxed)
+            .then(|| parse::column(self.kind, Spelling::Bare, len, text, &mut others))?;
+        if !others.is_empty() {
+            self.is_bare.store(false, Relaxed);
+        }
+        others.is_empty().then_some(array)
     }
 
     /// Parses `len` texts. Empty text is null. So is text that does not fit, whose position is

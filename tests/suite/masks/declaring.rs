@@ -1,6 +1,6 @@
 //! Masks in readers, writers, `select` and SQL.
 
-use samovar::{Registry, Result};
+use samovar::{Mask, Registry, Result, Transformation, Type};
 
 use crate::files::{Folder, assert_says, mistake};
 
@@ -209,4 +209,39 @@ fn the_schema_has_both_forms_of_a_declaration() {
     let schema = Registry::default().json_schema();
     let reader = schema["properties"]["steps"]["items"]["properties"]["read_csv"].to_string();
     assert_says(reader, &["\"timestamp\"", "\"grouping\"", "Europe/Berlin"]);
+}
+
+/// A file's plainest masks are read by other code than `select` uses.
+#[tokio::test]
+async fn a_file_and_select_read_alike_by_plain_masks() {
+    let numbers =
+        "7 -7 0 -0 007 +7 1.5 -0.25 1. .5 1e3 1.5e3 1.5E3 12345678901234567 0.12345678901234567891";
+    let times = "2026-01-31_23:59:59 2026-01-31T23:59:59 2026-01-31_23:59 2026-01-31 2026-01-31_23:59:59.5 \
+        2026-02-30_00:00:00 2026-01-31_23:59+01 0001-01-01_00:00:00";
+    let cases = [
+        (Type::Integer, "#", numbers),
+        (Type::Number, "#.#", numbers),
+        (Type::Date, "yyyy-MM-dd", times),
+        (Type::Timestamp, "yyyy-MM-dd HH:mm:ss", times),
+    ];
+    for (kind, pattern, texts) in cases {
+        for mask in
+            [Mask::new(pattern), Mask::new(pattern).lenient(), Mask::new(pattern).tolerant()]
+        {
+            for text in texts.split(' ').map(|it| it.replace('_', " ")) {
+                let declared = kind.with_mask(mask.clone());
+                let file = Transformation::new("file")
+                    .step("read", samovar::steps::ReadCsv::new("-").field("v", declared.clone()))
+                    .step("text", samovar::steps::Select::all().convert("v", Type::String))
+                    .step("write", samovar::steps::WriteCsv::new("-"));
+                let input = futures::stream::iter([std::io::Result::Ok(format!("v\n{text}\n"))]);
+                let output = async {
+                    futures::TryStreamExt::try_collect::<Vec<_>>(file.pipe(input).await?).await
+                };
+                let output = output.await.ok().map(|it| String::from_utf8(it.concat()).unwrap());
+                let wanted = super::support::read(declared, &[&text]).await.remove(0);
+                assert_eq!(output, wanted.map(|it| format!("v\n{it}\n")), "{text} by {mask}");
+            }
+        }
+    }
 }

@@ -15,6 +15,15 @@ struct Found<'a> {
 }
 
 impl NumberMask {
+    /// Whether it reads a text like `-12.5` as the plain parsers do.
+    pub fn reads_bare(&self) -> bool {
+        let affixes = self.positive.iter().chain(&self.negative).map(|it| &*it.written);
+        affixes.eq(["", "", "-", ""])
+            && self.decimal.written == "."
+            && self.grouping.written != "."
+            && self.shift == 0
+    }
+
     #[inline(always)]
     pub fn read_integer(&self, text: Text) -> Option<i64> {
         let found = self.find(text.bytes())?;

@@ -68,6 +68,16 @@ impl NumberMask {
         while scale > least && units.is_multiple_of(10) {
             (units, scale) = (units / 10, scale - 1);
         }
+        let Layout { least_whole, groups, always_has_point, .. } = self.layout;
+        if least_whole == 1 && groups.is_none() && !always_has_point && scale >= least {
+            let power = POWERS_OF_TEN[scale] as u64;
+            format::integer((units / power) as i64, to);
+            if scale > 0 {
+                self.decimal.write(to);
+                format::padded((units % power) as i64, scale, to);
+            }
+            return;
+        }
         let mut text = [b'0'; 20];
         let mut start = text.len();
         while units > 0 {
@@ -77,7 +87,7 @@ impl NumberMask {
         }
         start += usize::from(text.get(start) == Some(&b'0'));
         let point = text.len() - scale;
-        let whole = point.saturating_sub(start).max(self.layout.least_whole);
+        let whole = point.saturating_sub(start).max(least_whole);
         let digit = |place: i32| text.get((point as i32 + place) as usize).copied().unwrap_or(b'0');
         self.lay_out(whole, scale.max(least), digit, to);
     }
