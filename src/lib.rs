@@ -51,10 +51,12 @@ mod state;
 pub mod step;
 pub mod steps;
 mod sync;
+pub mod testing;
 mod text;
 
 pub use arrow;
 pub use async_trait::async_trait;
+pub use bytes;
 pub use chrono;
 pub use object_store;
 pub use schemars;
@@ -68,7 +70,7 @@ pub use log_tables::LogTables;
 pub use plan::RowStream;
 pub use row::{DateOrder, Declared, Mask, Row, Time, Type, Value, Values};
 pub use runtime::{
-    CheckpointReport, Checkpoints, Counters, Diagram, DiagramHop, DiagramNode, Monitor,
+    CheckpointReport, Checkpoints, Counters, Diagram, DiagramHop, DiagramNode, Engine, Monitor,
     PerformanceSnapshot, Prepared, Report, Run, RunEvent, Sample, Status, StepListener, StepReport,
     StepStatus, TransformationListener,
 };

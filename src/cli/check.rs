@@ -4,10 +4,11 @@ use std::path::{Path, PathBuf};
 
 use clap::Args;
 
-use super::file::Values;
+use super::file::{Values, files_in};
 use super::logging::Console;
 use super::print;
 use super::survey::{self, Survey};
+use crate::definition::yaml::Tests;
 use crate::error::{Error, ErrorKind, Result};
 use crate::kettle::Project;
 use crate::plan::Checked;
@@ -28,7 +29,8 @@ pub(super) struct Options {
 pub(super) async fn check(options: Options, console: &Console) -> Result<()> {
     let (mut files, mut problems) = (Vec::new(), Vec::new());
     for path in &options.paths {
-        problems.extend(find(path).map(|found| files.extend(found)).err());
+        let found = files_in(path, "YAML, Kettle or Hop file", is_definition);
+        problems.extend(found.map(|found| files.extend(found)).err());
     }
     let purpose = if options.offline { Purpose::OfflineCheck } else { Purpose::Check };
     let is_survey = options.paths.len() > 1 || options.paths.iter().any(|path| path.is_dir());
@@ -66,27 +68,8 @@ pub(super) async fn check(options: Options, console: &Console) -> Result<()> {
     Error::all(problems).map_err(|error| error.with_kind(ErrorKind::Invalid))
 }
 
-/// A file itself, or the definitions under a folder, without those that are hidden.
-fn find(path: &Path) -> Result<Vec<PathBuf>> {
-    if !path.is_dir() {
-        return Ok(vec![path.to_owned()]);
-    }
-    let is_shown = |entry: &walkdir::DirEntry| {
-        entry.depth() == 0 || !entry.file_name().as_encoded_bytes().starts_with(b".")
-    };
-    let entries =
-        walkdir::WalkDir::new(path).sort_by_file_name().into_iter().filter_entry(is_shown);
-    let mut files: Vec<PathBuf> = entries
-        .map(|entry| entry.map(|it| it.into_path()))
-        .collect::<Result<_, _>>()
-        .map_err(Error::caused_by)?;
+fn is_definition(file: &Path) -> bool {
     let is_yaml =
         |it: &std::ffi::OsStr| it.eq_ignore_ascii_case("yaml") || it.eq_ignore_ascii_case("yml");
-    files.retain(|file| {
-        file.is_file() && (Project::reads(file) || file.extension().is_some_and(is_yaml))
-    });
-    match files.is_empty() {
-        true => Err(Error::invalid(format!("{} has no YAML, Kettle or Hop file", path.display()))),
-        false => Ok(files),
-    }
+    Project::reads(file) || file.extension().is_some_and(is_yaml) && !Tests::are_in(file)
 }

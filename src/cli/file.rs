@@ -181,3 +181,28 @@ fn half_the_memory() -> Option<usize> {
     let total = system.cgroup_limits().map_or(system.total_memory(), |limits| limits.total_memory);
     usize::try_from(total / 2).ok().filter(|bytes| *bytes > 0)
 }
+
+/// A file itself, or the wanted ones under a folder, without those that are hidden.
+pub(super) fn files_in(
+    path: &Path,
+    what: &str,
+    is_wanted: fn(&Path) -> bool,
+) -> Result<Vec<PathBuf>> {
+    if !path.is_dir() {
+        return Ok(vec![path.to_owned()]);
+    }
+    let is_shown = |entry: &walkdir::DirEntry| {
+        entry.depth() == 0 || !entry.file_name().as_encoded_bytes().starts_with(b".")
+    };
+    let entries =
+        walkdir::WalkDir::new(path).sort_by_file_name().into_iter().filter_entry(is_shown);
+    let mut files: Vec<PathBuf> = entries
+        .map(|entry| entry.map(|it| it.into_path()))
+        .collect::<Result<_, _>>()
+        .map_err(Error::caused_by)?;
+    files.retain(|file| file.is_file() && is_wanted(file));
+    match files.is_empty() {
+        true => Err(Error::invalid(format!("{} has no {what}", path.display()))),
+        false => Ok(files),
+    }
+}

@@ -4,6 +4,7 @@ mod check;
 mod checkpoints;
 mod convert;
 mod diagnostics;
+mod difference;
 mod file;
 mod graph;
 mod logging;
@@ -14,6 +15,7 @@ mod secrets;
 mod signals;
 mod survey;
 mod table;
+mod test;
 
 use std::ffi::OsString;
 use std::io::Write;
@@ -47,6 +49,8 @@ enum Command {
     Check(check::Options),
     /// Show the rows that leave a step; runs only what feeds it, and writes nothing
     Preview(preview::Options),
+    /// Give rows to some steps, and compare what leaves others with the rows expected
+    Test(test::Options),
     /// Print a Kettle or Hop file as YAML
     Convert(convert::Options),
     /// Draw the steps or entries, and the hops
@@ -131,6 +135,7 @@ impl Command {
             Self::Run(options) => run::run(*options, console).await,
             Self::Check(options) => check::check(options, console).await,
             Self::Preview(options) => preview::preview(options, console).await,
+            Self::Test(options) => test::test(options).await,
             Self::Convert(options) => convert::convert(options).await,
             Self::Graph(options) => print(graph::draw(&options)?).map(drop),
             Self::Checkpoints(options) => checkpoints::list(options).await,
@@ -158,7 +163,7 @@ fn steps(name: Option<String>, all: bool, of_jobs: bool) -> Result<String> {
         false => steps.reference(name).or_else(|error| entries.reference(name).or(Err(error))),
     };
     let summary = |name: &str| {
-        Ok(format!("{name:<15}{}\n", reference(name)?.lines().nth(2).unwrap_or_default()))
+        Ok(format!("{name:<18}{}\n", reference(name)?.lines().nth(2).unwrap_or_default()))
     };
     match name {
         Some(name) => reference(&name),

@@ -46,7 +46,7 @@ pub(super) async fn preview(options: Options, console: &Console) -> Result<()> {
     };
     let transformation =
         transformation.cancelled_by(super::signals::Stops::listen(false)?.interrupted);
-    let (schema, mut batches) = transformation.preview(options.step.as_deref()).await?;
+    let (schema, mut batches) = transformation.preview_batches(options.step.as_deref()).await?;
     let csv = csv::Writer::new(csv::Dialect::default());
     let json = json::Writer::new(&schema);
     let mut is_wanted = options.format != Format::Csv || print(csv.header(&schema)?)?;

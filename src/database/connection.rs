@@ -11,7 +11,7 @@ use async_trait::async_trait;
 use tokio::sync::mpsc;
 
 use super::lenient::nearest;
-use super::{Column, Fitted, Statement, Table, TableName};
+use super::{Access, Address, Column, Fitted, Statement, Table, TableName};
 use crate::error::{Error, Result};
 use crate::row::{BatchBuilder, Type, Value, batch};
 pub(super) use crate::step::NO_TABLE;
@@ -22,6 +22,16 @@ const REFUSED: &str = "database";
 /// One session with a database. After a call has been dropped halfway, only `close` may follow.
 #[async_trait]
 pub(crate) trait Connection: Send {
+    /// Gives a new session its settings.
+    async fn configure(&mut self, _: &Address, _: Access) -> Result<()> {
+        Ok(())
+    }
+
+    /// Rolls back, and makes the session as good as new. Returns whether it could.
+    async fn reset(&mut self) -> bool {
+        false
+    }
+
     /// Runs SQL that has no parameters.
     async fn run(&mut self, sql: &str) -> Result<()>;
 

@@ -18,6 +18,7 @@ mod lenient;
 mod mysql;
 #[cfg(feature = "odbc")]
 mod odbc;
+mod pool;
 #[cfg(feature = "postgres")]
 mod postgres;
 mod script;
@@ -34,6 +35,7 @@ pub(crate) use column::{Column, Fitted, Limit, fit};
 pub(crate) use connection::{Connection, Control, Found, fetch, is_about_a_row, once, refusal};
 pub(crate) use dialect::{Dialect, Syntax};
 pub(crate) use journal::{Journal, Plan};
+pub(crate) use pool::{Lease, Pool};
 pub(crate) use script::{run_alone, statements};
 pub(crate) use session::{Session, Turn};
 pub(crate) use statement::{Parameter, Statement, Token, tokens};

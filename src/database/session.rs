@@ -14,7 +14,7 @@ use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
 use super::journal::Ledger;
-use super::{Access, Address, Connection, Control, Counts, Fitted, Found, Plan, Statement};
+use super::{Access, Address, Connection, Control, Counts, Fitted, Found, Lease, Plan, Statement};
 use crate::error::{Error, Result, catch_panic};
 use crate::state::{Block, Store};
 use crate::sync::Lock;
@@ -34,7 +34,7 @@ pub(crate) struct Session {
 
 #[derive(Default)]
 pub(super) struct Link {
-    connection: Option<Box<dyn Connection>>,
+    connection: Option<Lease>,
     pub is_in_transaction: bool,
     /// Whether the run has its row in the table of commits.
     pub is_enrolled: bool,

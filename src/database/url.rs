@@ -8,10 +8,12 @@ use std::time::Duration;
 use percent_encoding::percent_decode_str;
 use schemars::JsonSchema;
 use serde::Deserialize;
+use tokio::time::timeout;
 
 use super::connection::NO_TABLE;
 use super::dialect::Place;
-use super::{Connection, Dialect};
+use super::pool::PATIENCE;
+use super::{Connection, Dialect, Lease, Pool};
 use crate::error::{Error, Result};
 
 const DIALECTS: &[&Dialect] = &[
@@ -61,6 +63,7 @@ pub(crate) struct Address {
     pub(super) lock_timeout: Duration,
     pub(super) connect_timeout: Duration,
     pub(super) tls: Tls,
+    pub pool: Option<Pool>,
 }
 
 /// libpq's `sslmode`, from the least careful to the most.
@@ -100,6 +103,7 @@ impl Address {
             lock_timeout: Duration::ZERO,
             connect_timeout: Duration::ZERO,
             tls: Tls::Prefer,
+            pool: None,
         };
         let (place, mut options) = rest.split_once('?').unwrap_or((rest, ""));
         match dialect.place {
@@ -220,18 +224,34 @@ impl Address {
         self.dialect.place == Place::File && matches!(std::fs::exists(&self.database), Ok(false))
     }
 
-    pub async fn connect(&self, access: Access) -> Result<Box<dyn Connection>> {
+    /// Takes a connection from the pool if one there still answers, and else makes one.
+    pub async fn connect(&self, access: Access) -> Result<Lease> {
+        let home = self.pool.clone().map(|pool| (pool, (self.identity(), self.password.clone())));
+        if let Some(mut connection) = home.as_ref().and_then(|(pool, login)| pool.take(login))
+            && let Ok(Ok(())) = timeout(PATIENCE, self.configure(&mut *connection, access)).await
+        {
+            return Ok(Lease { connection, home });
+        }
+        Ok(Lease { connection: self.open(access).await?, home })
+    }
+
+    async fn configure(&self, connection: &mut dyn Connection, access: Access) -> Result<()> {
+        connection.configure(self, access).await?;
+        match self.option("on_connect") {
+            Some(sql) => connection.run(sql).await,
+            None => Ok(()),
+        }
+    }
+
+    async fn open(&self, access: Access) -> Result<Box<dyn Connection>> {
         let connecting = async {
             let mut connection = (self.dialect.connect)(self, access).await?;
-            if let Some(sql) = self.option("on_connect") {
-                connection.run(sql).await?;
-            }
-            Ok(connection)
+            self.configure(&mut *connection, access).await.map(|()| connection)
         };
         let connected = if self.dialect.is_server() && !self.connect_timeout.is_zero() {
             let silent =
                 |_| Error::new(format!("no answer in {} seconds", self.connect_timeout.as_secs()));
-            tokio::time::timeout(self.connect_timeout, connecting).await.map_err(silent).flatten()
+            timeout(self.connect_timeout, connecting).await.map_err(silent).flatten()
         } else {
             connecting.await
         };

@@ -5,10 +5,10 @@ use std::time::Duration;
 
 use super::Transformation;
 use crate::error::{Error, Result};
-use crate::runtime::{Checkpoints, Monitor};
-use crate::state::Store;
+use crate::runtime::{Checkpoints, Engine, Monitor};
+use crate::state::{Budget, DEFAULT_MEMORY_LIMIT, Store};
+use crate::step::Commons;
 
-const DEFAULT_MEMORY_LIMIT: usize = 1 << 30;
 const LARGEST_BATCH: usize = 1 << 20;
 const LARGEST_CHANNEL: usize = 1 << 16;
 
@@ -23,6 +23,9 @@ pub(crate) struct Settings {
     pub snapshot_every: Option<Duration>,
     pub checkpoints: Option<Checkpoints>,
     pub monitor: Option<Monitor>,
+    /// The child of a run has none, since it must not wait for room, but has its commons.
+    pub engine: Option<Engine>,
+    pub commons: Commons,
 }
 
 impl Default for Settings {
@@ -36,6 +39,8 @@ impl Default for Settings {
             snapshot_every: None,
             checkpoints: None,
             monitor: None,
+            engine: None,
+            commons: Commons::default(),
         }
     }
 }
@@ -44,7 +49,13 @@ impl Settings {
     /// A new run's memory budget and spill files.
     pub fn store(&self) -> Store {
         let spill_folder = self.spill_folder.clone().unwrap_or_else(std::env::temp_dir);
-        Store::new(self.memory_limit.unwrap_or(DEFAULT_MEMORY_LIMIT), spill_folder)
+        let outer = self.commons.budget.clone();
+        let default = outer.as_ref().map_or(DEFAULT_MEMORY_LIMIT, |outer| outer.limit);
+        Store::new(Budget::new(self.memory_limit.unwrap_or(default), outer), spill_folder)
+    }
+
+    pub fn set_engine(&mut self, engine: &Engine) {
+        (self.engine, self.commons) = (Some(engine.clone()), engine.commons.clone());
     }
 
     pub fn problems(&self) -> impl Iterator<Item = Error> {
@@ -79,9 +90,16 @@ impl Transformation {
         self
     }
 
-    /// The bytes that each run may hold before it spills to disk; by default 1 GiB.
+    /// The bytes that each run may hold before it spills to disk; by default 1 GiB, or
+    /// its engine's limit.
     pub fn memory_limit(mut self, bytes: usize) -> Self {
         self.settings.memory_limit = Some(bytes);
+        self
+    }
+
+    /// Has each run wait for room in an engine, and use its memory, connections and runtime.
+    pub fn engine(mut self, engine: &Engine) -> Self {
+        self.settings.set_engine(engine);
         self
     }
 

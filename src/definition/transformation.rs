@@ -9,6 +9,8 @@ use tokio_util::sync::CancellationToken;
 use super::parameters::Parameters;
 use super::settings::Settings;
 use crate::error::{Error, Result};
+use crate::expr::Memo;
+use crate::formats::Streams;
 use crate::runtime::{
     Diagram, Listeners, Locate, Report, StepListener, StepReport, TransformationListener,
 };
@@ -16,7 +18,7 @@ use crate::step::{ErrorHop, Frame, Link, Purpose, Setting, StepConfig};
 use crate::steps::strings;
 
 /// Named steps and the hops between them. It is only a definition: it can be cloned, and run any
-/// number of times.
+/// number of times. Its expressions are compiled once, for it and all its clones.
 ///
 /// [`from`](Self::from), [`copies`](Self::copies) and their like apply to the step that was added
 /// last. Mistakes are reported, all at once, when it is [checked](Self::check) or run.
@@ -53,6 +55,10 @@ pub struct Transformation {
     pub(crate) link: Option<Arc<Link>>,
     /// The steps that have [set up](StepConfig::set_up) for the run that this is for.
     pub(crate) have_set_up: Vec<Arc<str>>,
+    pub(crate) memo: Memo,
+    pub(crate) streams: Streams,
+    /// What takes the place of some steps of its origin.
+    pub(crate) replacements: Vec<Declaration>,
     /// Those of its file, whose texts may have variables.
     #[cfg(feature = "database")]
     pub(crate) log_tables: Option<crate::LogTables>,
@@ -123,6 +129,10 @@ impl Declaration {
         }
     }
 
+    pub fn is_source(&self) -> bool {
+        self.config.as_ref().is_some_and(|it| !it.ports().has_main_input)
+    }
+
     pub fn sets_up(&self) -> bool {
         self.config.as_ref().is_some_and(|it| it.sets_up())
     }
@@ -154,6 +164,9 @@ impl Transformation {
             result_files: Vec::new(),
             link: None,
             have_set_up: Vec::new(),
+            memo: Memo::default(),
+            streams: Streams::default(),
+            replacements: Vec::new(),
             #[cfg(feature = "database")]
             log_tables: None,
         }
@@ -167,6 +180,39 @@ impl Transformation {
     /// Adds a step, which reads from the one above unless it is a source.
     pub fn step(mut self, name: impl AsRef<str>, config: impl StepConfig) -> Self {
         self.steps.push(Declaration::new(name.as_ref(), Some(Arc::new(config))));
+        self
+    }
+
+    /// Puts another step in the place of the one named `name`: a run's own input for a source, or
+    /// given rows for a database in a test. A step of Kettle's can be replaced only by a source.
+    ///
+    /// ```
+    /// # use samovar::{Transformation, steps::{Compute, ReadCsv, from_iter}};
+    /// # #[tokio::main] async fn main() -> samovar::Result<()> {
+    /// let doubled = Transformation::new("doubled")
+    ///     .step("numbers", ReadCsv::new("numbers.csv"))
+    ///     .step("doubled", Compute::new().field("value", "value * 2"));
+    /// let given = doubled.clone().replace("numbers", from_iter([1, 2]));
+    /// assert_eq!(given.collect::<i64>().await?, [2, 4]);
+    /// # Ok(()) }
+    /// ```
+    pub fn replace(self, name: impl AsRef<str>, config: impl StepConfig) -> Self {
+        self.replace_by(Declaration::new(name.as_ref(), Some(Arc::new(config))))
+    }
+
+    pub(crate) fn replace_by(mut self, new: Declaration) -> Self {
+        match self.steps.iter_mut().find(|step| step.name == new.name) {
+            Some(old) if new.is_source() => {
+                *old =
+                    Declaration { distributes: old.distributes, errors: old.errors.clone(), ..new }
+            }
+            Some(old) => (old.kind, old.config) = (new.kind, new.config),
+            None if self.origin.is_some() => self.replacements.push(new),
+            None => {
+                let names = self.steps.iter().map(|step| &*step.name);
+                self.problems.push(new.blame(Error::unknown("step", &new.name, names)));
+            }
+        }
         self
     }
 

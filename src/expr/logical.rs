@@ -14,8 +14,9 @@ use datafusion_sql::sqlparser::ast::{self, Ident, visit_expressions_mut};
 
 use super::catalog::Catalog;
 use super::functions::Function;
-use super::rules;
+
 use super::syntax::{Sql, Syntax};
+use super::{Memo, rules};
 use crate::error::{Error, ErrorKind, Result};
 use crate::row::infer::Inference;
 use crate::row::parse::Text;
@@ -28,7 +29,8 @@ pub(crate) struct Scope<'a> {
     /// Replaces each `${name}` in a text.
     pub expand: &'a dyn Fn(&str) -> Result<String>,
     /// What `now()` is, throughout the run.
-    pub now: DateTime<Utc>,
+    pub now: &'a dyn Fn() -> DateTime<Utc>,
+    pub memo: &'a Memo,
 }
 
 impl Scope<'_> {

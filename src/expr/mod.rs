@@ -11,6 +11,7 @@ mod functions;
 mod java_random;
 mod last_value;
 mod logical;
+mod memo;
 mod percentiles;
 mod rules;
 mod scalar;
@@ -24,6 +25,7 @@ pub(crate) use aggregate::{Accumulators, Aggregates};
 pub(crate) use functions::list_items;
 pub(crate) use java_random::JavaRandom;
 pub(crate) use logical::Scope;
+pub(crate) use memo::Memo;
 pub use scalar::Expr;
 pub use syntax::Sql;
 

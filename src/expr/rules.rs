@@ -20,7 +20,9 @@ use datafusion_expr::execution_props::ExecutionProps;
 use datafusion_expr::expr::{Case, ScalarFunction};
 use datafusion_expr::physical_planning_context::PhysicalPlanningContext;
 use datafusion_expr::simplify::{ExprSimplifyResult, SimplifyContext};
-use datafusion_expr::{BinaryExpr, Expr as Logical, ExprSchemable, Operator, cast, lit};
+use datafusion_expr::{
+    BinaryExpr, Expr as Logical, ExprSchemable, Operator, Volatility, cast, lit,
+};
 use datafusion_optimizer::analyzer::type_coercion::TypeCoercionRewriter;
 use datafusion_physical_expr::expressions::{self as physical, Literal};
 use datafusion_physical_expr::{PhysicalExpr, create_physical_expr};
@@ -35,10 +37,17 @@ type Rewritten<T> = datafusion_common::Result<Transformed<T>>;
 const MOST_NODES: usize = 100_000;
 
 /// Gives every node its type and applies the rules.
-pub(super) fn prepare(expr: Logical, fields: &DFSchemaRef, now: DateTime<Utc>) -> Result<Logical> {
+pub(super) fn prepare(
+    expr: Logical,
+    fields: &DFSchemaRef,
+    now: &dyn Fn() -> DateTime<Utc>,
+) -> Result<Logical> {
+    let tells_time = expr.exists(|node| {
+Ok(matches!(node, Logical::ScalarFunction(call) if call.func.signature().volatility == Volatility::Stable))
+})?;
     let context = SimplifyContext::builder()
         .with_schema(Arc::clone(fields))
-        .with_query_execution_start_time(Some(now))
+        .with_query_execution_start_time(tells_time.then(now))
         .build();
     let expr = expr.transform_up(|node| boolean_literals(node, fields))?.data;
     let expr = expr.transform_up(|node| decimal_literals(node, fields))?.data;

@@ -33,14 +33,14 @@ pub struct Expr {
 
 impl Expr {
     pub(crate) fn new(sql: &Sql, scope: Scope) -> Result<Self> {
-        let compile = || {
+        let compile = |scope: Scope| {
             let logical = scope.plan(sql)?;
             if !find_aggregate_exprs([&logical]).is_empty() {
                 return Err(Error::new("an aggregate can only be used in a `group_by` step"));
             }
             Self::from_logical(sql, &logical, &*scope.fields()?)
         };
-        compile().map_err(|error| mistake_in(sql, error))
+        scope.remembered(sql.as_str(), compile).map_err(|error| mistake_in(sql, error))
     }
 
     /// An expression that must be true or false.

@@ -145,6 +145,7 @@ impl Destination {
             layout,
             file_type,
             buckets,
+            streams: Default::default(),
             owner: None,
             manner: Default::default(),
         };

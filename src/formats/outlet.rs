@@ -6,7 +6,6 @@ use std::fs::File;
 use std::io::{self, ErrorKind, Seek, Write};
 use std::path::PathBuf;
 
-use super::is_standard_stream;
 use super::staged::{Mark, Tidying, Unsynced, sync_folder};
 use crate::error::{Error, Result};
 
@@ -120,16 +119,7 @@ impl Closed {
 }
 
 /// Standard output, a pipe or a device. It has one file.
-pub(super) struct Stream(Option<Box<dyn Write + Send>>);
-
-impl Stream {
-    pub fn open(path: &str) -> io::Result<Self> {
-        Ok(Self(Some(match is_standard_stream(path) {
-            true => Box::new(io::stdout()),
-            false => Box::new(File::options().append(true).open(path)?),
-        })))
-    }
-}
+pub(super) struct Stream(pub Option<Box<dyn Write + Send>>);
 
 impl Place for Stream {
     fn create(&mut self, _: String, _: Option<String>) -> io::Result<Box<dyn Outlet>> {

@@ -14,7 +14,7 @@ use super::path::{check_packing, split_archive};
 use super::pattern::{WILDCARDS, matching_files};
 use super::s3::{Address, Buckets, Object};
 use super::sieve::{Sieve, Sieved};
-use super::{Compression, Ranges, Seekable, check_format, is_standard_stream};
+use super::{Compression, Ranges, Seekable, Streams, check_format, is_standard_stream};
 use crate::error::{Error, Result};
 use crate::sync::Lock;
 
@@ -34,7 +34,7 @@ pub(crate) struct Source {
 
 #[derive(Clone)]
 enum Origin {
-    StandardInput,
+    StandardInput(Streams),
     File(PathBuf),
     Object(Arc<Object>),
     Entry(Arc<Entry>),
@@ -75,8 +75,13 @@ impl Source {
         pattern: &'a str,
         is_literal: bool,
         buckets: &Buckets,
+        streams: &Streams,
     ) -> Result<(Vec<Self>, Option<&'a str>)> {
         let (outer, inner) = split_archive(pattern);
+        if is_standard_stream(outer) {
+            let source = Self::new(Origin::StandardInput(streams.clone()), outer);
+            return Ok((vec![Self { name: "standard input".into(), ..source }], inner));
+        }
         Ok((Self::find_outside_archives(outer, is_literal, buckets)?, inner))
     }
 
@@ -108,10 +113,7 @@ impl Source {
         buckets: &Buckets,
     ) -> Result<Vec<Self>> {
         let path = Path::new(pattern);
-        if is_standard_stream(pattern) {
-            let source = Self::new(Origin::StandardInput, pattern);
-            return Ok(vec![Self { name: "standard input".into(), ..source }]);
-        }
+
         if let Some(address) = Address::parse(pattern)? {
             let objects = Object::find(buckets, address)?.into_iter();
             return Ok(objects
@@ -132,7 +134,7 @@ impl Source {
     /// Whether it is a pipe or a terminal, which can be read only once and may be slow.
     pub fn is_pipe(&self) -> bool {
         match &self.origin {
-            Origin::StandardInput => true,
+            Origin::StandardInput(_) => true,
             Origin::File(path) => path.metadata().is_ok_and(|it| !it.is_file()),
             Origin::Object(_) => false,
             Origin::Entry(entry) => entry.archive.is_pipe(),
@@ -229,7 +231,9 @@ impl Source {
     pub(super) fn stored(&self, start: u64) -> Result<Box<dyn Read + Send>> {
         Ok(match &self.origin {
             Origin::Object(object) => Box::new(object.stream(start)),
-            Origin::StandardInput if start == 0 => Box::new(io::stdin()),
+            Origin::StandardInput(streams) if start == 0 => {
+                streams.input().map_err(self.failure())?
+            }
             Origin::Entry(entry) if start == 0 => entry.open(&self.name)?,
             Origin::File(path) if start == 0 => Box::new(self.open_file(path)?),
             Origin::File(path) if !self.is_pipe() => self.seek(self.open_file(path)?, start)?,
@@ -264,7 +268,7 @@ impl Source {
 
     /// Where its text starts, if that needs no decoding.
     fn start_of_utf8(&self, encoding: Option<&'static Encoding>) -> Result<Option<u64>> {
-        if matches!(self.origin, Origin::StandardInput) {
+        if matches!(self.origin, Origin::StandardInput(_)) {
             return Ok(None);
         }
         let mut mark = Vec::new();

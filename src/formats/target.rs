@@ -13,7 +13,7 @@ use super::draft::FileType;
 use super::outlet::{Place, Stream};
 use super::s3::{Address, Buckets, Uploads};
 use super::staged::Folder;
-use super::{STANDARD_STREAM, is_standard_stream};
+use super::{STANDARD_STREAM, Streams, is_standard_stream};
 use crate::error::{Error, Result};
 
 /// What the names of staged files start with.
@@ -25,6 +25,7 @@ pub(crate) struct Target {
     pub layout: Layout,
     pub file_type: Arc<FileType>,
     pub buckets: Buckets,
+    pub streams: Streams,
     /// With checkpoints, what tells this step's staged files from all others.
     pub owner: Option<u64>,
     pub manner: Manner,
@@ -111,7 +112,10 @@ impl Target {
             return Ok(Box::new(Uploads::new(&self.buckets, address, cancel.clone())?));
         }
         Ok(match self.layout {
-            Layout::Stream => Box::new(Stream::open(path)?),
+            Layout::Stream => Box::new(Stream(Some(match is_standard_stream(path) {
+                true => self.streams.output(cancel)?,
+                false => Box::new(fs::File::options().append(true).open(path)?),
+            }))),
             Layout::File | Layout::Named => {
                 Box::new(Folder::of_file(Path::new(path), is_durable, self.manner.appends)?)
             }

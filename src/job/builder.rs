@@ -224,6 +224,12 @@ impl Job {
         self
     }
 
+    /// Has each run wait for room in an engine, and use its memory, connections and runtime.
+    pub fn engine(mut self, engine: &crate::Engine) -> Self {
+        self.settings.set_engine(engine);
+        self
+    }
+
     /// Where rows are spilled; by default the system's temporary folder.
     pub fn spill_folder(mut self, folder: impl Into<PathBuf>) -> Self {
         self.settings.spill_folder = Some(folder.into());

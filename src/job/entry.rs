@@ -176,7 +176,7 @@ impl Context {
     /// For a child that is given nothing.
     pub(super) fn call(&self) -> Call {
         let call = Call::new(self.frame(), &self.execution.store, self.execution.purpose);
-        Call { cancel: self.cancellation_token(), ..call }
+        Call { cancel: self.cancellation_token(), commons: self.execution.commons.clone(), ..call }
     }
 
     /// Adds a child's counters to the entry's report.

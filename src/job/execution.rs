@@ -20,9 +20,9 @@ use super::{Context, EntryReport, Job, JobListener, JobRun, Report};
 use crate::definition::Parameters;
 use crate::error::{Error, ErrorKind, Result, catch_panic};
 use crate::row::batch;
-use crate::runtime::Checkpoints;
+use crate::runtime::{Checkpoints, Engine};
 use crate::state::Store;
-use crate::step::{Call, Frame, Level, Log, Purpose, ResultRows, Results, Values};
+use crate::step::{Call, Commons, Frame, Level, Log, Purpose, ResultRows, Results, Values};
 
 const BACKOFF: Duration = Duration::from_secs(1);
 /// The code of the error of a job whose last entry only answered no.
@@ -33,6 +33,7 @@ pub(super) struct Execution {
     pub frame: Arc<Frame>,
     pub library: Arc<Library>,
     pub store: Store,
+    pub commons: Commons,
     pub purpose: Purpose,
     /// That of its caller, inside which its entries' logs are.
     pub log: Log,
@@ -52,6 +53,11 @@ impl Job {
 
     /// Checks it and its children offline, and then starts a run on the current tokio runtime.
     pub async fn execute(&self) -> Result<JobRun> {
+        Engine::enter(self.settings.engine.as_ref(), self.start()).await
+    }
+
+    async fn start(&self) -> Result<JobRun> {
+        let ticket = Engine::admit(self.settings.engine.as_ref(), self.cancel.as_ref()).await?;
         let library = self.library();
         self.root(Arc::clone(&library), Purpose::OfflineCheck)?.check().await?;
         let execution = self.root(library, Purpose::Run)?;
@@ -61,8 +67,10 @@ impl Job {
             (self.settings.checkpoints.clone(), Ending(Arc::clone(&run.progress)));
         // As a task, it cleans up even if nothing waits for it.
         let task = async move {
-            execution.run(Results::default(), checkpoints).await;
-            drop(ending);
+            let cancel = execution.cancel.clone();
+            let running = execution.run(Results::default(), checkpoints);
+            ticket.during(running, &cancel, std::future::pending()).await;
+            drop((ticket, ending));
         };
         tokio::spawn(task.in_current_span());
         Ok(run)
@@ -73,8 +81,10 @@ impl Job {
     }
 
     pub(super) fn root(&self, library: Arc<Library>, purpose: Purpose) -> Result<Arc<Execution>> {
-        let cancel = self.cancel.clone().unwrap_or_default();
-        let call = Call { cancel, ..Call::new(&Arc::default(), &self.settings.store(), purpose) };
+        let (cancel, commons) =
+            (self.cancel.clone().unwrap_or_default(), self.settings.commons.clone());
+        let call =
+            Call { cancel, commons, ..Call::new(&Arc::default(), &self.settings.store(), purpose) };
         Execution::new(Arc::new(self.clone()), &self.parameters, library, None, &call)
     }
 }
@@ -110,6 +120,7 @@ impl Execution {
             frame: Arc::new(frame),
             library,
             store: call.store.clone(),
+            commons: call.commons.clone(),
             purpose: call.purpose,
             log,
             progress: Arc::new(Progress::new(&job, cancel.clone())),

@@ -36,6 +36,10 @@ pub(super) fn linked(
     };
     let mut linked = declared.clone().cancelled_by(call.cancel.clone());
     (linked.parameters, linked.link) = (parameters, Some(Arc::new(link)));
+    if call.commons.budget.is_some() {
+        linked.settings.commons = call.commons.clone();
+    }
+    linked.settings.engine = None;
     linked.settings.memory_limit.get_or_insert(call.store.budget.limit);
     linked.settings.spill_folder.get_or_insert_with(|| call.store.spill_folder().to_owned());
     linked
@@ -80,7 +84,8 @@ async fn prepare(
     purpose: Purpose,
     checkpoints: Option<Checkpoints>,
 ) -> Result<Prepared> {
-    let mut native = linked.native(purpose, None).await?;
+    let cancel = linked.parent.clone().unwrap_or_default();
+    let mut native = linked.native(purpose, None, &cancel).await?;
     // What a step sets up cannot be resumed either, and must not be done twice.
     if checkpoints.is_some() && !native.steps.iter().any(Declaration::sets_up) {
         native.to_mut().settings.checkpoints = checkpoints;

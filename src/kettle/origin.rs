@@ -84,6 +84,7 @@ impl Origin for File {
         wanted: Option<&str>,
     ) -> Result<Expanded> {
         let scope = self.scope(declared)?;
+
         let mut assembly = Assembly::new(declared, &scope, purpose);
         let mut last = assembly.lower(&scope, wanted).await?;
         // With checkpoints, such a step is refused later.

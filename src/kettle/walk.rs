@@ -9,7 +9,7 @@ use std::sync::Arc;
 use serde_json::{Value as Json, json};
 
 use self::routing::Spread;
-use super::assembly::{Assembly, Stream};
+use super::assembly::{Assembly, Part, Stream};
 use super::document::Element;
 use super::field::Fields;
 use super::hops::{Graph, Vertex};
@@ -19,7 +19,7 @@ use super::scope::Scope;
 use super::steps::{self, StepType};
 use super::value::Rules;
 use super::xml::{Reading, Xml, is_unsupported, unset_variable, unsupported};
-use crate::definition::Whole;
+use crate::definition::{Declaration, Whole};
 use crate::error::{Error, Result};
 use crate::sync::Lock;
 
@@ -38,6 +38,10 @@ pub(super) struct Walk<'a> {
 impl<'a> Walk<'a> {
     pub fn new(assembly: &mut Assembly, scope: &'a Scope, prefix: String) -> Result<Self> {
         let graph = Graph::new(&scope.document)?;
+        let names = || graph.steps.iter().map(|step| step.name);
+        let replaced = assembly.transformation.replacements.iter().filter(|_| prefix.is_empty());
+        let unknown = replaced.filter(|it| !names().any(|name| *name == *it.name));
+        Error::all(unknown.map(|it| it.blame(Error::unknown("step", &it.name, names()))))?;
         let reading = Reading::new(scope.clone(), "a transformation");
         options::read(assembly, reading.of(&scope.document.root), !prefix.is_empty());
         let mut spreads = vec![Spread::default(); graph.steps.len()];
@@ -108,7 +112,12 @@ impl<'a> Walk<'a> {
             current: Stream::default(),
             pending: Default::default(),
         };
-        let result = match lower_step(&mut step, reading.of(element)).await {
+        let replacements = &step.assembly.transformation.replacements;
+        let lowered = match replacements.iter().rfind(|it| *it.name == shown).cloned() {
+            Some(source) => step.replace_by(source).await,
+            None => lower_step(&mut step, reading.of(element)).await,
+        };
+        let result = match lowered {
             Ok(input) => self.route(&mut step, at, &input).await,
             Err(error) => Err(error),
         };
@@ -133,6 +142,33 @@ impl<'a> Walk<'a> {
         });
         self.outputs.push((name, step.current));
         assembly.take_notes(&reading, Some((&shown, element)), result);
+    }
+}
+
+impl Lowering<'_> {
+    /// The first copy gives the source's rows. What the step is sent goes nowhere.
+    async fn replace_by(&mut self, source: Declaration) -> Result<Fields> {
+        if !source.is_source() {
+            return Err(Error::invalid("a step of Kettle's can be replaced only by a source"));
+        }
+        self.errors = None;
+        let part = Part {
+            name: format!("{} #1", self.name),
+            kind: "rows",
+            options: Json::Null,
+            from: Vec::new(),
+            errors: None,
+            distributes: false,
+            whole: self.whole.clone(),
+            location: self.location.clone(),
+            declaration: Some(source),
+        };
+        if self.whole.copy == 0 {
+            self.assembly.bind(&part, &Fields::default()).await?;
+            self.current = self.assembly.stream(part.name.clone());
+            self.assembly.parts.push(part);
+        }
+        Ok(Fields::default())
     }
 }
 

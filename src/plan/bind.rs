@@ -14,7 +14,7 @@ use crate::error::{Error, Result, catch_panic, every};
 use crate::row::{conform, types};
 use crate::state::Store;
 use crate::state::key_groups::KEY_GROUPS;
-use crate::step::{Binder, Bound, Needs, Purpose, Reads, Share, Surroundings};
+use crate::step::{Binder, Bound, Needs, Purpose, Reads, Share, Surroundings, Variables};
 use crate::sync::Lock;
 
 /// The code of the error for a step that a run with checkpoints refuses.
@@ -90,14 +90,32 @@ impl Transformation {
         Ok(unchecked)
     }
 
+    /// Those of a new run without checkpoints.
+    pub(super) fn surroundings(&self, purpose: Purpose, variables: Variables) -> Surroundings {
+        Surroundings {
+            variables: Arc::new(variables),
+            now: Utc::now(),
+            purpose,
+            store: self.settings.store(),
+            checkpoints: None,
+            shared: Arc::default(),
+            standard_input: Default::default(),
+            link: self.link(),
+            memo: self.memo.clone(),
+            commons: self.settings.commons.clone(),
+            streams: self.streams.clone(),
+        }
+    }
+
     /// The same without an origin. `wanted` is as for that.
     pub(crate) async fn native(
         &self,
         purpose: Purpose,
         wanted: Option<&str>,
+        cancel: &CancellationToken,
     ) -> Result<Cow<'_, Self>> {
         let Some(origin) = &self.origin else { return Ok(Cow::Borrowed(self)) };
-        let cancel = self.parent.clone().unwrap_or_default();
+
         let expanded = cancel.run_until_cancelled(origin.expand(self, purpose, wanted)).await;
         Ok(Cow::Owned(expanded.ok_or_else(Error::cancelled)??.transformation))
     }
@@ -130,25 +148,22 @@ impl<'a> Binding<'a> {
             transformation.problems.iter().cloned().chain(settings.problems()).collect();
         let graph = Graph::new(steps, &mut problems)?;
         let variables = match parameters.resolve(purpose.is_check()) {
-            Ok(variables) => Arc::new(variables),
+            Ok(variables) => variables,
             Err(error) => return Err(error.and(problems)),
         };
-        let checkpoints = settings.checkpoints.as_ref().map(|it| (it.storage.clone(), it.mode));
-        let link = transformation.link();
-        link.frame.define(variables.known());
-        link.made.locked().patterns =
-            transformation.result_files.iter().flat_map(|it| variables.expand(it)).collect();
-        let (store, (shared, standard_input)) = (store.clone(), Default::default());
         let surroundings = Arc::new(Surroundings {
-            variables,
             now,
-            purpose,
-            store,
-            checkpoints,
-            shared,
-            standard_input,
-            link,
+            store: store.clone(),
+            checkpoints: settings.checkpoints.as_ref().map(|it| (it.storage.clone(), it.mode)),
+            ..transformation.surroundings(purpose, variables)
         });
+        let Surroundings { link, variables, .. } = &*surroundings;
+        link.frame.define(variables.known());
+        match every(transformation.result_files.iter().map(|it| variables.expand(it))) {
+            Ok(patterns) => link.made.locked().patterns = patterns,
+            Err(error) if purpose.is_check() && error.problems().all(Error::is_unknown) => {}
+            Err(error) => problems.push(error),
+        }
         let mut binding = Self {
             transformation,
             graph,

@@ -11,7 +11,8 @@ use super::wiring;
 use crate::definition::Transformation;
 use crate::error::{Error, Result};
 use crate::runtime::{
-    self, Checkpointer, Execution, Launch, Prepared, Recovery, Relaunch, Report, Run,
+    self, Checkpointer, Engine, Execution, Launch, Planned, Prepared, Recovery, Relaunch, Report,
+    Run,
 };
 use crate::state::Store;
 use crate::step::Purpose;
@@ -41,21 +42,32 @@ impl Transformation {
         look: impl FnOnce(&Plan) + Send,
     ) -> Result<Prepared> {
         self.note_secrets();
-        let native = self.native(purpose, None).await?;
-        native.after_set_up(purpose).await?.prepare_native(purpose, look).await
+        let engine = self.settings.engine.as_ref();
+        let prepare = async {
+            let ticket = Engine::admit(engine, self.parent.as_ref()).await?;
+            let cancel = self
+                .parent
+                .as_ref()
+                .map_or_else(CancellationToken::new, CancellationToken::child_token);
+            let planning = async {
+                let native = self.native(purpose, None, &cancel).await?;
+                native.after_set_up(purpose, &cancel).await?.launch(purpose, &cancel, look).await
+            };
+            let planned = ticket.during(planning, &cancel, std::future::pending()).await?;
+            runtime::prepare(planned, ticket).await
+        };
+        // Boxed, so that the future of each caller stays small while its run is alive.
+        Box::pin(Engine::enter(engine, prepare)).await
     }
 
-    async fn prepare_native(
+    async fn launch(
         &self,
         purpose: Purpose,
+        cancel: &CancellationToken,
         look: impl FnOnce(&Plan) + Send,
-    ) -> Result<Prepared> {
+    ) -> Result<Planned> {
         let span = tracing::error_span!("run", transformation = self.name);
-        let cancel = self
-            .parent
-            .as_ref()
-            .map_or_else(CancellationToken::new, CancellationToken::child_token);
-        let store = self.settings.store();
+        let (store, cancel) = (self.settings.store(), cancel.clone());
         let (checkpointer, restored) = match &self.settings.checkpoints {
             Some(options) => {
                 let (checkpointer, restored) =
@@ -95,7 +107,7 @@ impl Transformation {
             checkpointer,
             planner: Box::new(Planner { transformation: self.clone(), store, cancel, span }),
         });
-        runtime::prepare(execution, launch, recovery, snapshot_every).await
+        Ok(Planned { execution, launch, recovery, snapshot_every })
     }
 }
 

@@ -10,9 +10,8 @@ mod launch;
 mod layout;
 mod loops;
 mod monitoring;
-#[cfg(feature = "cli")]
 mod preview;
-#[cfg_attr(not(feature = "kettle"), expect(dead_code))]
+#[cfg(feature = "kettle")]
 mod probe;
 mod restore;
 mod set_up;

@@ -2,28 +2,60 @@
 
 use std::sync::Arc;
 
-use arrow::array::RecordBatch;
-use arrow::datatypes::SchemaRef;
+#[cfg(feature = "cli")]
+use arrow::{array::RecordBatch, datatypes::SchemaRef};
+use futures::TryStreamExt;
 
 use super::RowStream;
 use super::graph::{Graph, Hop};
 use crate::definition::{Declaration, Transformation};
 use crate::error::{Error, Result};
-use crate::step::Purpose;
+use crate::step::{Purpose, Record};
 use crate::steps::Discard;
 
 impl Transformation {
-    /// The rows that leave a step or port, or else the last step. Nothing is written.
-    pub(crate) async fn preview(
-        &self,
-        name: Option<&str>,
-    ) -> Result<(SchemaRef, RowStream<RecordBatch>)> {
-        let native = self.native(Purpose::Preview, name).await?;
-        let last = native.steps.iter().rfind(|it| it.name == *it.shown_name());
-        native.preview_native(name.or(last.map(|it| &*it.name)).unwrap_or_default()).await
+    /// The rows that leave a step or port, such as `orders.errors`. Only what feeds it runs, and
+    /// built-in steps write nothing.
+    ///
+    /// ```
+    /// # use samovar::{Transformation, steps::{Filter, Generate, WriteCsv}};
+    /// # #[tokio::main] async fn main() -> samovar::Result<()> {
+    /// let evens = Transformation::new("evens")
+    ///     .step("numbers", Generate::new(4))
+    ///     .step("even", Filter::new("n % 2 = 0"))
+    ///     .step("file", WriteCsv::new("evens.csv"));
+    /// assert_eq!(evens.preview::<i64>("even.false").await?, [1, 3]);
+    /// # Ok(()) }
+    /// ```
+    pub async fn preview<T: Record>(&self, step: &str) -> Result<Vec<T>> {
+        self.preview_stream(step).await?.try_collect().await
     }
 
-    async fn preview_native(&self, name: &str) -> Result<(SchemaRef, RowStream<RecordBatch>)> {
+    pub(crate) async fn preview_stream<T: Record>(&self, step: &str) -> Result<RowStream<T>> {
+        let (feeding, step) = self.feeding(Some(step)).await?;
+        feeding.stream_of(Some(&step), Purpose::Preview).await
+    }
+
+    /// With `None`, of the last step.
+    #[cfg(feature = "cli")]
+    pub(crate) async fn preview_batches(
+        &self,
+        step: Option<&str>,
+    ) -> Result<(SchemaRef, RowStream<RecordBatch>)> {
+        let (feeding, step) = self.feeding(step).await?;
+        feeding.batches_of(Some(&step), Purpose::Preview).await
+    }
+
+    /// Without what does not feed the step, and that step's name.
+    async fn feeding(&self, name: Option<&str>) -> Result<(Self, String)> {
+        let cancel = self.parent.clone().unwrap_or_default();
+        let native = self.native(Purpose::Preview, name, &cancel).await?;
+        let last = native.steps.iter().rfind(|it| it.name == *it.shown_name());
+        let name = name.or(last.map(|it| &*it.name)).unwrap_or_default();
+        Ok((native.feeding_native(name)?, name.to_owned()))
+    }
+
+    fn feeding_native(&self, name: &str) -> Result<Self> {
         let mut problems = self.problems.clone();
         let graph = Graph::new(&self.steps, &mut problems)?;
         Error::all(problems)?;
@@ -69,6 +101,6 @@ impl Transformation {
             .for_each(|it| it.distributes = false);
         let mut previewed = Self { steps, ..self.clone() };
         previewed.settings.checkpoints = None;
-        previewed.batches_of(Some(name), Purpose::Preview).await
+        Ok(previewed)
     }
 }

@@ -5,13 +5,16 @@ use std::task::{Context, Poll};
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
+use bytes::Bytes;
 use futures::stream::{self, BoxStream};
 use futures::{FutureExt, Stream, StreamExt, TryStreamExt};
 use tokio::sync::{mpsc, oneshot};
 use tokio_stream::wrappers::ReceiverStream;
+use tokio_util::sync::CancellationToken;
 
 use crate::definition::Transformation;
 use crate::error::{Error, Result};
+use crate::formats::Streams;
 use crate::runtime::Run;
 use crate::step::{Purpose, Record, StepConfig};
 use crate::steps::{Delivery, batch_sink, record_sink};
@@ -43,9 +46,7 @@ pub struct RowStream<T> {
 impl Transformation {
     /// Starts a run, and gives the rows of its last step as `T`s.
     pub async fn stream<T: Record>(&self) -> Result<RowStream<T>> {
-        let (sender, receiver) = mpsc::channel(1);
-        let run = self.read_by(record_sink::<T>(sender))?.execute().await?;
-        Ok(RowStream::new(run, receiver, Vec::into_iter))
+        self.stream_of(None, Purpose::Run).await
     }
 
     /// Starts a run, and gives the fields of its last step and the rows as Arrow batches.
@@ -58,25 +59,81 @@ impl Transformation {
         self.stream().await?.try_collect().await
     }
 
-    fn read_by(&self, sink: impl StepConfig) -> Result<Self> {
+    /// Starts a run in which the path `-` stands for `input` where a step reads, and for the
+    /// result where one writes. So what works in a shell's pipe works on a request and its response.
+    ///
+    /// `input` is taken only as fast as the result is, and an error in it fails the run. This returns
+    /// once the columns are known: after the first line if all are declared, and else after 1 MiB.
+    ///
+    /// ```
+    /// use samovar::{Transformation, steps::{ReadCsv, WriteJson}};
+    /// use futures::{TryStreamExt, stream};
+    ///
+    /// # #[tokio::main] async fn main() -> samovar::Result<()> {
+    /// let to_json = Transformation::new("to JSON")
+    ///     .step("upload", ReadCsv::new("-"))
+    ///     .step("response", WriteJson::new("-"));
+    /// let upload = stream::iter(["tea,cups\nas", "sam,2\n"].map(Ok::<_, std::io::Error>));
+    /// let response: Vec<_> = to_json.pipe(upload).await?.try_collect().await?;
+    /// assert_eq!(response.concat(), b"{\"tea\":\"assam\",\"cups\":2}\n");
+    /// # Ok(()) }
+    /// ```
+    pub async fn pipe<B: Into<Bytes>, E: Into<Box<dyn std::error::Error + Send + Sync>>>(
+        &self,
+        input: impl Stream<Item = Result<B, E>> + Send + 'static,
+    ) -> Result<RowStream<Bytes>> {
+        let input = input.map(|chunk| chunk.map(Into::into).map_err(std::io::Error::other));
+        // A header is written while the steps are initialised, before anyone can take it.
+        let ((sender, mut receiver), abandoned) = (mpsc::channel(2), CancellationToken::new());
+        let frees_the_reader = abandoned.clone().drop_guard();
+        let streams = Streams::new(input.boxed(), sender, abandoned);
+        let run = Self { streams, ..self.clone() }.execute().await?;
+        let waiter = run.clone();
+        let mut has_ended = async move { _ = waiter.wait_until_finished().await }.boxed().fuse();
+        // A reader that is still waiting for input may keep the sender alive.
+        let output = stream::poll_fn(move |cx| {
+            let _kept = &frees_the_reader;
+            if has_ended.poll_unpin(cx).is_ready() {
+                receiver.close();
+            }
+            receiver.poll_recv(cx)
+        });
+        Ok(RowStream::of(run, output))
+    }
+
+    /// Starts a run in which `sink` reads the step or port `from`, or else the last step.
+    async fn read_by(
+        &self,
+        sink: impl StepConfig,
+        from: Option<&str>,
+        purpose: Purpose,
+    ) -> Result<Run> {
         if self.settings.checkpoints.as_ref().is_some_and(|checkpoints| checkpoints.restarts > 0) {
             return Err(Error::invalid(
                 "a run that is read as a stream cannot have restarts, which would give rows twice",
             ));
         }
-        Ok(self.clone().step(SINK, sink))
+        let read = from.into_iter().fold(self.clone().step(SINK, sink), |read, it| read.from([it]));
+        Ok(read.prepare(purpose, |_| ()).await?.start())
     }
 
-    /// Reads the step or port `from`, or else the last step.
+    pub(super) async fn stream_of<T: Record>(
+        &self,
+        from: Option<&str>,
+        purpose: Purpose,
+    ) -> Result<RowStream<T>> {
+        let (sender, receiver) = mpsc::channel(1);
+        let run = self.read_by(record_sink::<T>(sender), from, purpose).await?;
+        Ok(RowStream::new(run, receiver, Vec::into_iter))
+    }
+
     pub(super) async fn batches_of(
         &self,
         from: Option<&str>,
         purpose: Purpose,
     ) -> Result<(SchemaRef, RowStream<RecordBatch>)> {
         let ((schema_sender, schema), (sender, receiver)) = (oneshot::channel(), mpsc::channel(1));
-        let read = self.read_by(batch_sink(schema_sender, sender))?;
-        let read = from.into_iter().fold(read, |read, from| read.from([from]));
-        let run = read.prepare(purpose, |_| ()).await?.start();
+        let run = self.read_by(batch_sink(schema_sender, sender), from, purpose).await?;
         Ok((
             schema.await.map_err(Error::caused_by)?,
             RowStream::new(run, receiver, std::iter::once),
@@ -99,6 +156,10 @@ impl<T: Send + 'static> RowStream<T> {
                 let _kept = &receipt;
             }))
         });
+        Self::of(run, items)
+    }
+
+    fn of(run: Run, items: impl Stream<Item = T> + Send + 'static) -> Self {
         let waiter = run.clone();
         let failure =
             async move { stream::iter(waiter.wait_until_finished().await.err().map(Err)) };

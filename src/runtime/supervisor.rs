@@ -13,9 +13,9 @@ use tokio::task::JoinSet;
 use tokio::time::sleep;
 use tracing::Instrument;
 
-use super::checkpointer::{Event, Request, Watch};
+use super::checkpointer::{Event, Request, Then, Watch};
 use super::mailbox::Mail;
-use super::{Attempt, Checkpointer, Coordination, Execution, Prepared, Run, Task};
+use super::{Attempt, Checkpointer, Coordination, Execution, Prepared, Run, Task, Ticket};
 use crate::error::{Error, ErrorKind, Result};
 use crate::state::{CheckpointId, StepState};
 use crate::step::Outcome;
@@ -43,6 +43,14 @@ pub(crate) struct Recovery {
     pub planner: Box<dyn Relaunch>,
 }
 
+/// A run of which nothing has been initialised.
+pub(crate) struct Planned {
+    pub execution: Execution,
+    pub launch: Launch,
+    pub recovery: Option<Recovery>,
+    pub snapshot_every: Option<Duration>,
+}
+
 struct Supervisor {
     execution: Arc<Execution>,
     /// It has the tasks that are not running.
@@ -53,20 +61,30 @@ struct Supervisor {
 }
 
 /// Initialises every step. On failure, all have been disposed by the time this returns.
-pub(crate) async fn prepare(
-    execution: Execution,
-    launch: Launch,
-    recovery: Option<Recovery>,
-    snapshot_every: Option<Duration>,
-) -> Result<Prepared> {
+pub(crate) async fn prepare(planned: Planned, ticket: Ticket) -> Result<Prepared> {
+    let Planned { execution, launch, recovery, snapshot_every } = planned;
     let execution = Arc::new(execution);
     let (requester, requests) = mpsc::unbounded_channel();
-    let run = Run::new(&execution, requester);
+    let run = Run::new(&execution, requester.clone());
     let (initialised, has_initialised) = oneshot::channel();
     let (start, started) = oneshot::channel();
-    let span = execution.span.clone();
-    let supervisor = Supervisor { execution, launch, recovery, requests, snapshot_every };
-    tokio::spawn(supervisor.supervise(initialised, started).instrument(span));
+    let (span, cancel) = (execution.span.clone(), execution.cancel.clone());
+    let is_checkpointed = recovery.is_some();
+    let last_checkpoint = async move {
+        if !is_checkpointed {
+            return std::future::pending().await;
+        }
+        let (reply, answer) = oneshot::channel();
+        _ = requester.send(Request { copy_to: None, then: Then::GoOn, reply });
+        _ = answer.await;
+    };
+    let mut supervisor = Supervisor { execution, launch, recovery, requests, snapshot_every };
+    let supervised = async move {
+        ticket.during(supervisor.supervise(initialised, started), &cancel, last_checkpoint).await;
+        // The engine has room again by the time that anyone hears of the end.
+        drop((ticket, supervisor));
+    };
+    tokio::spawn(supervised.instrument(span));
     match has_initialised.await {
         Ok(()) => Ok(Prepared { run, start }),
         Err(_) => Err(run.wait_until_finished().await.err().unwrap_or_else(Error::cancelled)),
@@ -74,7 +92,11 @@ pub(crate) async fn prepare(
 }
 
 impl Supervisor {
-    async fn supervise(mut self, initialised: oneshot::Sender<()>, started: oneshot::Receiver<()>) {
+    async fn supervise(
+        &mut self,
+        initialised: oneshot::Sender<()>,
+        started: oneshot::Receiver<()>,
+    ) {
         let kill = self.launch.attempt.kill.clone();
         let is_started = self.init().await
             && initialised.send(()).is_ok()

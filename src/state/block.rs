@@ -36,8 +36,8 @@ enum Place {
 }
 
 impl Store {
-    pub fn new(memory_limit: usize, spill_folder: PathBuf) -> Self {
-        Self { budget: Budget::new(memory_limit), spill: Arc::new(Spill::new(spill_folder)) }
+    pub fn new(budget: Arc<Budget>, spill_folder: PathBuf) -> Self {
+        Self { budget, spill: Arc::new(Spill::new(spill_folder)) }
     }
 
     pub fn spill_folder(&self) -> &Path {

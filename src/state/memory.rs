@@ -1,8 +1,9 @@
-//! One memory budget for a run.
+//! One memory budget for a run, which may lie within one for many runs.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
 
+pub(crate) const DEFAULT_MEMORY_LIMIT: usize = 1 << 30;
 /// What any one holder may keep whatever the budget says, so that each can make progress.
 const FLOOR: usize = 16 << 10;
 
@@ -11,28 +12,63 @@ const FLOOR: usize = 16 << 10;
 pub(crate) struct Budget {
     pub limit: usize,
     used: AtomicUsize,
+    /// That of an engine. What is taken from this one is taken from that too.
+    outer: Option<Arc<Budget>>,
+    /// Each inner budget that is in use holds a clone.
+    workers: Arc<()>,
+    membership: OnceLock<Arc<()>>,
 }
 
 impl Budget {
-    pub fn new(limit: usize) -> Arc<Self> {
-        Arc::new(Self { limit, used: AtomicUsize::new(0) })
+    pub fn new(limit: usize, outer: Option<Arc<Self>>) -> Arc<Self> {
+        let (used, workers, membership) = Default::default();
+        let limit = outer.as_ref().map_or(limit, |outer| limit.min(outer.limit));
+        Arc::new(Self { limit, used, outer, workers, membership })
     }
 
     /// The size of one unit of work, such as a sort run. Each step has only a few at a time, so
-    /// they are not counted; the share that reservations cannot take is for them.
+    /// they are not counted; the share that reservations cannot take is for them. The runs of an
+    /// engine divide that share.
     pub fn working_size(&self) -> usize {
-        (self.limit / 64).clamp(FLOOR, 16 << 20)
+        let share = self.outer.as_ref().map_or(self.limit, |outer| {
+            let workers = self.membership.get_or_init(|| Arc::clone(&outer.workers));
+            outer.limit / (Arc::strong_count(workers) - 1)
+        });
+        (self.limit.min(share) / 64).clamp(FLOOR, 16 << 20)
     }
 
     /// For a table that is costly to do without.
     pub fn table(self: &Arc<Self>) -> Reservation {
-        let (ceiling, floor) = (self.limit / 4 * 3, self.working_size());
-        Reservation { budget: Arc::clone(self), bytes: 0, ceiling, floor }
+        Reservation { budget: Arc::clone(self), bytes: 0, quarters: 3, floor: self.working_size() }
     }
 
     /// For rows that could as well be on disk. They leave room for the tables.
     pub fn cache(self: &Arc<Self>) -> Reservation {
-        Reservation { budget: Arc::clone(self), bytes: 0, ceiling: self.limit / 2, floor: 0 }
+        Reservation { budget: Arc::clone(self), bytes: 0, quarters: 2, floor: 0 }
+    }
+
+    /// The bytes that are reserved.
+    pub fn used(&self) -> usize {
+        self.used.load(Relaxed)
+    }
+
+    /// Fails if more than so many quarters of a limit would be used.
+    fn take(&self, bytes: usize, quarters: Option<usize>) -> bool {
+        let ceiling = quarters.map_or(usize::MAX, |quarters| self.limit / 4 * quarters);
+        let after = |used: usize| used.checked_add(bytes).filter(|after| *after <= ceiling);
+        if self.used.fetch_update(Relaxed, Relaxed, after).is_err() {
+            return false;
+        }
+        let fits = self.outer.as_ref().is_none_or(|outer| outer.take(bytes, quarters));
+        if !fits {
+            self.used.fetch_sub(bytes, Relaxed);
+        }
+        fits
+    }
+
+    fn give_back(&self, bytes: usize) {
+        self.used.fetch_sub(bytes, Relaxed);
+        self.outer.iter().for_each(|outer| outer.give_back(bytes));
     }
 }
 
@@ -41,8 +77,8 @@ impl Budget {
 pub(crate) struct Reservation {
     budget: Arc<Budget>,
     bytes: usize,
-    /// It cannot grow if the run would then use more than this…
-    ceiling: usize,
+    /// It cannot grow if more than this part of the budget would then be used…
+    quarters: usize,
     /// …unless it stays this small.
     floor: usize,
 }
@@ -51,18 +87,20 @@ impl Reservation {
     /// Whether it now covers `bytes`. If not, the holder must spill.
     #[must_use]
     pub fn try_resize(&mut self, bytes: usize) -> bool {
-        let resized = self.budget.used.fetch_update(Relaxed, Relaxed, |used| {
-            let after = (used - self.bytes).saturating_add(bytes);
-            (after <= self.ceiling || bytes <= self.bytes.max(self.floor)).then_some(after)
-        });
-        if resized.is_ok() {
-            self.bytes = bytes;
+        if bytes <= self.bytes {
+            self.budget.give_back(self.bytes - bytes);
+        } else if !self
+            .budget
+            .take(bytes - self.bytes, (bytes > self.floor).then_some(self.quarters))
+        {
+            return false;
         }
-        resized.is_ok()
+        self.bytes = bytes;
+        true
     }
 
     pub fn release(&mut self) {
-        self.budget.used.fetch_sub(std::mem::take(&mut self.bytes), Relaxed);
+        self.budget.give_back(std::mem::take(&mut self.bytes));
     }
 }
 

@@ -18,7 +18,7 @@ pub(crate) use checkpoint::{
 };
 pub use checkpoint::{CheckpointId, CheckpointMode, Storage, StoredCheckpoint, StoredStep};
 pub(crate) use keys::KeyTable;
-pub(crate) use memory::{Budget, Reservation};
+pub(crate) use memory::{Budget, DEFAULT_MEMORY_LIMIT, Reservation};
 pub(crate) use numbering::Numbering;
 pub(crate) use order::{Order, Piece, canonical_number};
 pub(crate) use sorter::{Merge, Sorter};

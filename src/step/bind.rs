@@ -11,9 +11,10 @@ use async_trait::async_trait;
 use chrono::{DateTime, Utc};
 use indexmap::IndexMap;
 
-use super::{Bound, Link, Setting, Variables};
+use super::{Bound, Commons, Link, Setting, Variables};
 use crate::error::{Error, Result, every};
-use crate::expr::{Expr, Scope, Sql};
+use crate::expr::{Expr, Memo, Scope, Sql};
+use crate::formats::Streams;
 use crate::row::types;
 use crate::state::{CheckpointMode, Storage, Store};
 use crate::sync::Lock;
@@ -112,6 +113,7 @@ impl Ports {
 }
 
 /// What all the steps of a run are bound in.
+#[derive(Clone)]
 pub(crate) struct Surroundings {
     pub variables: Arc<Variables>,
     pub now: DateTime<Utc>,
@@ -119,10 +121,13 @@ pub(crate) struct Surroundings {
     pub store: Store,
     pub checkpoints: Option<(Storage, CheckpointMode)>,
     /// What steps share with each other, by the name of one of them.
-    pub shared: Mutex<HashMap<String, Arc<dyn Any + Send + Sync>>>,
+    pub shared: Arc<Mutex<HashMap<String, Arc<dyn Any + Send + Sync>>>>,
     /// The one step that reads standard input.
     pub standard_input: OnceLock<Arc<str>>,
     pub link: Arc<Link>,
+    pub memo: Memo,
+    pub commons: Commons,
+    pub streams: Streams,
 }
 
 /// Why the steps are being bound.
@@ -302,7 +307,8 @@ impl Binder {
         uses: impl FnOnce(&T) -> Vec<usize>,
     ) -> Result<T> {
         let (schema, expand) = (&self.input(), &|text: &str| self.expand(text));
-        let compiled = compile(Scope { schema, expand, now: self.surroundings.now })?;
+        let (now, memo) = (&|| self.surroundings.now, &self.surroundings.memo);
+        let compiled = compile(Scope { schema, expand, now, memo })?;
         self.note_uses(0, uses(&compiled));
         Ok(compiled)
     }

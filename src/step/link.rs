@@ -11,7 +11,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::{Frame, Purpose, ResultFiles, ResultRows, Results, Values};
 use crate::error::{Error, Result};
-use crate::state::Store;
+use crate::state::{Budget, Store};
 
 /// One for each run of a transformation. Without a job it is given nothing, and nothing takes what
 /// it has made.
@@ -65,6 +65,15 @@ pub(crate) struct Call {
     pub purpose: Purpose,
     /// Its limit and its folder are the child's too.
     pub store: Store,
+    pub commons: Commons,
+}
+
+/// What the runs of an engine share, with their children. Without an engine it is empty.
+#[derive(Clone, Default)]
+pub(crate) struct Commons {
+    pub budget: Option<Arc<Budget>>,
+    #[cfg(feature = "database")]
+    pub pool: Option<crate::database::Pool>,
 }
 
 /// What a child's parameter is set to if it is given no value.
@@ -98,6 +107,7 @@ impl Call {
             cancel: CancellationToken::new(),
             purpose,
             store: store.clone(),
+            commons: Commons::default(),
         }
     }
 }

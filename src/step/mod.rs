@@ -49,7 +49,7 @@ pub use input::{Input, InputPort};
 pub(crate) use journal::Journal;
 pub use journal::LogLine;
 pub use link::Inherit;
-pub(crate) use link::{Call, Launch, Launcher, Link};
+pub(crate) use link::{Call, Commons, Launch, Launcher, Link};
 pub use log::Level;
 pub(crate) use log::Log;
 pub use mail::MailboxExecutor;

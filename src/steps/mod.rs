@@ -56,7 +56,6 @@ pub use join::{Compare, Duplicates, Join, JoinMethod, JoinType, Lookup};
 pub use kafka::{CommitKafka, KafkaConnection, Payload, ReadKafka, SaslMechanism, WriteKafka};
 pub use keyed::{GroupBy, MergeSorted, Neighbours, Pivot, Sort, Unique};
 pub use make::{Duplicate, Generate, Rows};
-#[cfg(feature = "cli")]
 pub(crate) use route::Discard;
 pub use route::{Append, Delay, Filter, Hold, Iterate, Limit, Repeat, Sample, Switch, Throttle};
 

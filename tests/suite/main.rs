@@ -2,6 +2,7 @@
 
 #[cfg(any(feature = "mysql", feature = "postgres", feature = "sqlite"))]
 mod databases;
+mod embedding;
 mod engine;
 mod files;
 #[cfg(feature = "http")]

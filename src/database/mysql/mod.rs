@@ -29,7 +29,7 @@ pub(super) const DIALECT: Dialect = Dialect {
     example: "mysql://user:password@host/database",
     options: &["socket"],
     place: Place::Server(3306),
-    connect: |address, access| Box::pin(connect(address, access)),
+    connect: |address, _| Box::pin(connect(address)),
     syntax: Syntax::MySql,
     has_returning: false,
     declare,
@@ -68,7 +68,7 @@ struct MySql {
     is_busy: bool,
 }
 
-async fn connect(address: &Address, access: Access) -> Result<Box<dyn Connection>> {
+async fn connect(address: &Address) -> Result<Box<dyn Connection>> {
     let options = OptsBuilder::default()
         .ip_or_hostname(&address.host)
         .tcp_port(address.port)
@@ -81,7 +81,7 @@ async fn connect(address: &Address, access: Access) -> Result<Box<dyn Connection
         // An update counts the rows that it matches, as it does elsewhere.
         .client_found_rows(true)
         .stmt_cache_size(128);
-    let mut connection = match Conn::new(options.clone().ssl_opts(tls(address))).await {
+    let connection = match Conn::new(options.clone().ssl_opts(tls(address))).await {
         Err(mysql_async::Error::Driver(DriverError::NoClientSslFlagFromServer))
             if address.tls == Tls::Prefer =>
         {
@@ -89,18 +89,6 @@ async fn connect(address: &Address, access: Access) -> Result<Box<dyn Connection
         }
         connected => connected?,
     };
-    let wait = Some(address.lock_timeout.as_secs()).filter(|it| *it > 0).unwrap_or(YEAR_IN_SECONDS);
-    // Without autocommit, what follows a statement that commits by itself is still rolled back.
-    // A reader that is held up by later steps must not be taken for dead.
-    let (autocommit, mode) = if access == Access::Read { (1, "ONLY") } else { (0, "WRITE") };
-    let settings = format!(
-        "SET NAMES utf8mb4; \
-         SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED, READ {mode}; \
-         SET sql_mode = CONCAT(@@sql_mode, ',STRICT_ALL_TABLES,NO_AUTO_VALUE_ON_ZERO'), \
-         time_zone = '+00:00', autocommit = {autocommit}, net_write_timeout = {YEAR_IN_SECONDS}, \
-         lock_wait_timeout = {wait}, innodb_lock_wait_timeout = {wait}"
-    );
-    connection.query_drop(settings).await?;
     Ok(Box::new(MySql { connection, is_busy: false }))
 }
 
@@ -136,6 +124,27 @@ impl MySql {
 
 #[async_trait]
 impl Connection for MySql {
+    async fn configure(&mut self, address: &Address, access: Access) -> Result<()> {
+        let wait =
+            Some(address.lock_timeout.as_secs()).filter(|it| *it > 0).unwrap_or(YEAR_IN_SECONDS);
+        // Without autocommit, what follows a statement that commits by itself is still rolled back.
+        // A reader that is held up by later steps must not be taken for dead.
+        let (autocommit, mode) = if access == Access::Read { (1, "ONLY") } else { (0, "WRITE") };
+        let settings = format!(
+            "SET NAMES utf8mb4; \
+         SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED, READ {mode}; \
+         SET sql_mode = CONCAT(@@sql_mode, ',STRICT_ALL_TABLES,NO_AUTO_VALUE_ON_ZERO'), \
+         time_zone = '+00:00', autocommit = {autocommit}, net_write_timeout = {YEAR_IN_SECONDS}, \
+         lock_wait_timeout = {wait}, innodb_lock_wait_timeout = {wait}"
+        );
+        self.run(&settings).await
+    }
+
+    /// The plainer `reset` would leave it in a database that a `USE` has chosen.
+    async fn reset(&mut self) -> bool {
+        !self.is_busy && self.connection.change_user(Default::default()).await.is_ok()
+    }
+
     async fn run(&mut self, sql: &str) -> Result<()> {
         self.is_busy = true;
         self.connection.query_drop(sql).await?;

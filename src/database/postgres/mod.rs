@@ -36,7 +36,7 @@ pub(super) const DIALECT: Dialect = Dialect {
     example: "postgres://user:password@host/database",
     options: &["application_name", "host", "options"],
     place: Place::Server(5432),
-    connect: |address, access| Box::pin(connect(address, access)),
+    connect: |address, _| Box::pin(connect(address)),
     syntax: Syntax::Postgres,
     has_returning: true,
     declare: values::declare,
@@ -84,7 +84,7 @@ struct Postgres {
     is_in_transaction: bool,
 }
 
-async fn connect(address: &Address, access: Access) -> Result<Box<dyn Connection>> {
+async fn connect(address: &Address) -> Result<Box<dyn Connection>> {
     let mut config = Config::new();
     config
         .host(&address.host)
@@ -118,15 +118,6 @@ async fn connect(address: &Address, access: Access) -> Result<Box<dyn Connection
     let (client, connection) = config.connect(tls.clone()).await?;
     // When it fails, so does every call of the client.
     let task = AbortOnDropHandle::new(tokio::spawn(async { drop(connection.await) }));
-    let mut settings = format!(
-        "SET TimeZone = 'UTC'; SET DateStyle = 'ISO'; SET lock_timeout = {}; \
-         SET default_transaction_isolation = 'read committed'",
-        address.lock_timeout.as_millis()
-    );
-    if access == Access::Read {
-        settings += "; SET default_transaction_read_only = on";
-    }
-    client.batch_execute(&settings).await?;
     Ok(Box::new(Postgres {
         client,
         task,
@@ -170,6 +161,31 @@ impl Postgres {
 
 #[async_trait]
 impl Connection for Postgres {
+    async fn configure(&mut self, address: &Address, access: Access) -> Result<()> {
+        let mut settings = format!(
+            "SET TimeZone = 'UTC'; SET DateStyle = 'ISO'; SET lock_timeout = {}; \
+         SET default_transaction_isolation = 'read committed'",
+            address.lock_timeout.as_millis()
+        );
+        if access == Access::Read {
+            settings += "; SET default_transaction_read_only = on";
+        }
+        self.run(&settings).await
+    }
+
+    /// `DISCARD ALL` would also drop the statements that the client has prepared for itself.
+    async fn reset(&mut self) -> bool {
+        const RESET: &str = "CLOSE ALL; SET SESSION AUTHORIZATION DEFAULT; RESET ALL; UNLISTEN *; \
+SELECT pg_advisory_unlock_all(); DISCARD TEMP; DISCARD SEQUENCES";
+        self.prepared.clear();
+        self.client.clear_type_cache();
+        // A user's SQL may have begun a transaction. Outside one, `ROLLBACK` alone logs a warning.
+        let begin = if self.is_in_transaction { "" } else { "BEGIN; " };
+        let is_new = !self.is_busy && self.run(&format!("{begin}ROLLBACK; {RESET}")).await.is_ok();
+        self.is_in_transaction &= !is_new;
+        is_new
+    }
+
     async fn run(&mut self, sql: &str) -> Result<()> {
         self.is_busy = true;
         self.client.batch_execute(sql).await?;

@@ -7,6 +7,8 @@
 mod file;
 pub(crate) mod item;
 mod read;
+#[cfg(feature = "cli")]
+mod tests;
 mod tree;
 
 use std::collections::BTreeSet;
@@ -14,6 +16,8 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 
 pub(super) use file::{FileOptions, StepOptions};
+#[cfg(feature = "cli")]
+pub(crate) use tests::{Fixture, Test, Tests};
 pub(crate) use tree::Node;
 
 use super::{Registry, Transformation};

@@ -63,7 +63,10 @@ fn schema() -> Result<arrow::datatypes::SchemaRef> {
 
 fn compiled(sql: &Sql, context: &Context, compile: Compile) -> Result<Expr> {
     let expand = &|text: &str| context.expand(text);
-    compile(sql, Scope { schema: &schema()?, expand, now: chrono::Utc::now() })
+    compile(
+        sql,
+        Scope { schema: &schema()?, expand, now: &chrono::Utc::now, memo: &Default::default() },
+    )
 }
 
 /// The value of an expression over the results so far.

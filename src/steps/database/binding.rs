@@ -15,7 +15,8 @@ use crate::step::{Binder, Setting};
 
 /// The run's one session with this database.
 pub(super) fn session(binder: &Binder, url: &Url) -> Result<Arc<Session>> {
-    let address = Address::parse(&binder.expand(&url.0).map_err(|it| it.about("url"))?)?;
+    let mut address = Address::parse(&binder.expand(&url.0).map_err(|it| it.about("url"))?)?;
+    address.pool.clone_from(&binder.surroundings.commons.pool);
     let (identity, is_checkpointed) = (address.identity(), binder.checkpoint_mode().is_some());
     Ok(binder.common(&identity, || Session::new(address, binder.store(), is_checkpointed)))
 }

@@ -19,7 +19,7 @@ use tokio_util::task::AbortOnDropHandle;
 use tracing::Instrument;
 
 use super::working::has_failed;
-use crate::database::{Access, Connection, Found, Session, Statement, Turn, once};
+use crate::database::{Access, Found, Lease, Session, Statement, Turn, once};
 use crate::error::{Error, Result, catch_panic};
 use crate::row::{Row, batch};
 use crate::state::Block;
@@ -136,7 +136,7 @@ impl Reader {
         }
     }
 
-    async fn read_alone(&mut self, connection: &mut Option<Box<dyn Connection>>) -> Result<()> {
+    async fn read_alone(&mut self, connection: &mut Option<Lease>) -> Result<()> {
         let reading = Arc::clone(&self.reading);
         let connection = connection.insert(reading.session.address.connect(Access::Read).await?);
         loop {

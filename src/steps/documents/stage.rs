@@ -42,6 +42,7 @@ pub(super) fn bind(
     let bound = Bound::new(types::schema_of(fields.cloned())?).reads(Reads::NamedAndPassesTheRest);
     let finder = path_field.map(|_| Finder {
         buckets: buckets(binder),
+        streams: binder.surroundings.streams.clone(),
         is_literal: true,
         is_required: true,
         compression: None,

@@ -1,11 +1,12 @@
 //! From a reader's paths to its files. The methods block.
 
 use crate::error::{Error, Result};
-use crate::formats::{Buckets, Compression, Source};
+use crate::formats::{Buckets, Compression, Source, Streams};
 
 #[derive(Clone)]
 pub(in crate::steps) struct Finder {
     pub buckets: Buckets,
+    pub streams: Streams,
     pub is_literal: bool,
     pub is_required: bool,
     /// It takes the place of what a name says.
@@ -15,7 +16,7 @@ pub(in crate::steps) struct Finder {
 impl Finder {
     pub fn find(&self, path: &str) -> Result<Vec<Source>> {
         let mut sources = Vec::new();
-        let (outer, inner) = Source::find(path, self.is_literal, &self.buckets)?;
+        let (outer, inner) = Source::find(path, self.is_literal, &self.buckets, &self.streams)?;
         for source in outer {
             if self.is_required || source.exists()? {
                 sources.extend(source.unpacked(self.compression, inner)?);

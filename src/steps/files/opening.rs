@@ -129,6 +129,7 @@ impl Settings<'_> {
         let path_field = self.path_field.map(|name| binder.field(name)).transpose()?;
         let finder = Finder {
             buckets: super::buckets(binder),
+            streams: binder.surroundings.streams.clone(),
             is_literal: self.literal,
             is_required: self.required,
             compression: self.compression,

@@ -84,8 +84,9 @@ fn bind(
         bound.file = Destination::identity(&path).filter(|_| !is_shared);
     }
     let (owner, file_type) = (owner(binder, &path)?, Arc::new(file_type));
-    let buckets = super::buckets(binder);
-    let target = Target { path, layout, file_type: Arc::clone(&file_type), buckets, owner, manner };
+    let (buckets, streams) = (super::buckets(binder), binder.surroundings.streams.clone());
+    let target =
+        Target { path, layout, file_type: Arc::clone(&file_type), buckets, streams, owner, manner };
     check_manner(&target)?;
     let input = columns.as_ref().map_or(binder.input(), |(_, columns)| Arc::clone(columns));
     bound = match refusal_to_resume(binder, &target) {

@@ -203,6 +203,7 @@ impl StepConfig for RunChild {
         let rows = types::schema_of(self.fields.iter().map(|(name, kind)| kind.field(name)))?;
         let link = binder.link();
         let call = Call::new(&link.frame, &binder.store(), binder.surroundings.purpose);
+        let call = Call { commons: binder.surroundings.commons.clone(), ..call };
         let plan = std::sync::Arc::new(Plan {
             target,
             params: Assignments::new(binder, &self.params)?,

@@ -11,7 +11,7 @@ use indexmap::IndexMap;
 use tokio::task::spawn_blocking;
 
 use crate::error::{Error, Result};
-use crate::expr::{Accumulators, Aggregates};
+use crate::expr::{Accumulators, Aggregates, Scope};
 use crate::row::{batch, types};
 use crate::state::{KeyTable, Order, Store};
 use crate::step::{Binder, Output, Sql};
@@ -51,8 +51,10 @@ impl Grouping {
         key_fields: Vec<FieldRef>,
         named: &IndexMap<String, Sql>,
     ) -> Result<Arc<Self>> {
+        let compile = |scope: Scope| Aggregates::new(named, &key_fields, scope).map(Arc::new);
+        let text = format!("{named:?} by {key_fields:?}");
         let aggregates =
-            binder.compile(|scope| Aggregates::new(named, &key_fields, scope), Aggregates::uses)?;
+            binder.compile(|scope| scope.remembered(&text, compile), |it| it.uses())?;
         let results =
             types::schema_of(key_fields.iter().cloned().chain(aggregates.result_fields()))?;
         let states: Vec<_> = key_fields.iter().cloned().chain(aggregates.state_fields()).collect();
@@ -65,7 +67,7 @@ impl Grouping {
         Ok(Arc::new(Self {
             states_by_key: Order::ascending(&states, 0..keys.len())?,
             results_by_key: Order::ascending(&results, 0..keys.len())?,
-            aggregates: Arc::new(aggregates),
+            aggregates,
             store: binder.store(),
             keys,
             key_fields,

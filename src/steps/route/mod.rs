@@ -2,7 +2,6 @@
 
 mod append;
 mod delay;
-#[cfg(feature = "cli")]
 mod discard;
 mod filter;
 mod hold;
@@ -15,7 +14,6 @@ mod validate;
 
 pub use append::Append;
 pub use delay::Delay;
-#[cfg(feature = "cli")]
 pub(crate) use discard::Discard;
 pub use filter::Filter;
 pub use hold::Hold;

@@ -35,6 +35,8 @@ mod dimensions;
 mod leniency;
 mod looking_up;
 mod mistakes;
+#[cfg(any(feature = "mysql", feature = "postgres"))]
+mod pooling;
 mod reading;
 mod resuming;
 mod transactions;

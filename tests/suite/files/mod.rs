@@ -31,6 +31,8 @@ mod queries;
 mod registry;
 mod resuming;
 mod spellings;
+#[cfg(feature = "cli")]
+mod testing;
 #[cfg(feature = "xml")]
 mod xml_limits;
 #[cfg(feature = "xml")]

@@ -50,7 +50,8 @@ impl TestFiles {
     fn holds(&self, totals: [i64; 2], context: &Context) -> Result<bool> {
         let schema = types::schema_of(["files", "size"].map(|name| Type::Integer.field(name)))?;
         let expand = &|text: &str| context.expand(text);
-        let scope = Scope { schema: &schema, expand, now: chrono::Utc::now() };
+        let scope =
+            Scope { schema: &schema, expand, now: &chrono::Utc::now, memo: &Default::default() };
         let test = Expr::condition(&Sql::from(self.test.as_str()), scope)?;
         let mut row = BatchBuilder::new(schema.clone(), 1)?;
         row.push_row(totals.map(Value::from))?;
