@@ -15,7 +15,7 @@ use crate::error::{Error, Result};
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
-pub enum FileKind {
+pub enum ListKind {
     /// Whatever is not a folder.
     #[default]
     Files,
@@ -28,7 +28,7 @@ pub enum FileKind {
 /// How to look into a folder. Symbolic links are followed, and broken ones passed over.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Listing {
-    pub kind: FileKind,
+    pub kind: ListKind,
     pub is_recursive: bool,
     /// Whether names that start with a dot count. What a writer has yet to commit never does.
     pub has_hidden: bool,
@@ -82,8 +82,8 @@ impl Listing {
                 Err(why) => return Err(failure(why.into())),
             };
             let is_wanted = match self.kind {
-                FileKind::All => true,
-                kind => entry.file_type().is_dir() == (kind == FileKind::Folders),
+                ListKind::All => true,
+                kind => entry.file_type().is_dir() == (kind == ListKind::Folders),
             };
             if is_wanted && picks(&entry.file_name().to_string_lossy())? {
                 found.extend(Listed::at(entry.path())?);

@@ -57,7 +57,7 @@ pub(crate) use encoder::{Encoder, Note, Written};
 pub(crate) use evidence::{Evidence, plans};
 pub(crate) use files::{Files, Format, Parser, Piece, Reader, Records, Reject, Visit};
 pub use handling::IfExists;
-pub use listing::FileKind;
+pub use listing::ListKind;
 pub(crate) use listing::{Listed, Listing};
 pub(crate) use outlet::Closed;
 pub(crate) use partition::partition;

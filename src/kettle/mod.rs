@@ -39,6 +39,7 @@ mod project;
 mod reference;
 mod scope;
 mod steps;
+mod types;
 mod value;
 mod walk;
 mod xml;

@@ -1,24 +1,21 @@
 //! The page that lists Kettle's types of step.
 
+use super::types::Type;
 use super::{entries, steps};
 
 /// In Markdown.
 pub(crate) fn reference() -> String {
-    let mut types = Vec::from_iter(steps::all());
+    table("Steps", steps::all()) + "\n" + &table("Job entries", entries::all())
+}
+
+fn table<T: 'static>(title: &str, types: impl Iterator<Item = &'static Type<T>>) -> String {
+    let mut types = Vec::from_iter(types);
     types.sort_by_key(|kind| kind.ids[0].to_lowercase());
-    let row = |kind: &&steps::StepType| line(kind.ids, kind.lacks, kind.notes);
-    let mut entries = Vec::from_iter(entries::all());
-    entries.sort_by_key(|kind| kind.ids[0]);
-    let entries = entries.iter().map(|kind| line(kind.ids, kind.lacks, kind.notes));
-    table("Steps", types.iter().map(row)) + "\n" + &table("Job entries", entries)
-}
-
-fn table(title: &str, lines: impl Iterator<Item = String>) -> String {
     let header = "| type | refused options | limits and differences |\n|---|---|---|\n";
-    format!("## {title}\n\n{header}{}", String::from_iter(lines))
+    format!("## {title}\n\n{header}{}", String::from_iter(types.into_iter().map(line)))
 }
 
-fn line(ids: &[&str], lacks: &[(&str, &str)], notes: &[&str]) -> String {
+fn line<T>(Type { ids, lacks, notes, .. }: &Type<T>) -> String {
     let tag = |paths: &str| {
         paths.split('|').next().and_then(|it| it.rsplit('/').next()).map(str::to_owned)
     };

@@ -178,19 +178,17 @@ async fn lower_step<'a>(step: &mut Lowering<'_>, xml: Xml<'a>) -> Result<Fields>
     let id = xml.text("type");
     let kind: &StepType = steps::find(id)
         .ok_or_else(|| xml.located("type", unsupported(format_args!("the step type `{id}`"))))?;
-    if !step.has_input && !kind.runs_without_input {
+    if !step.has_input && !kind.own.runs_without_input {
         step.errors = None;
         return Ok(Fields::default());
     }
-    for (path, what) in kind.lacks.iter().filter(|(path, _)| xml.is_set(path)) {
-        xml.refuse(path, what);
-    }
-    if !kind.has_side_inputs {
+    kind.refuse_lacked(xml);
+    if !kind.own.has_side_inputs {
         step.merge_inputs().await?;
     }
     let input = step.fields().clone();
-    (kind.lower)(step, xml).await?;
-    xml.refuse_unread(&kind.harmless_keys());
+    (kind.own.lower)(step, xml).await?;
+    kind.refuse_unread(xml, steps::COMMON);
     Ok(input)
 }
 

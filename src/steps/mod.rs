@@ -37,7 +37,7 @@ pub use fields::{Compute, ParseJson, Select, Sequence};
 pub use files::{ArrowCompression, ReadArrow, WriteArrow};
 #[cfg(feature = "excel")]
 pub use files::{CellColumn, ReadExcel, WriteCells, WriteExcel};
-pub use files::{Compression, FileFact, FileKind, FileOptions, IfEmpty, IfNone, ListFiles};
+pub use files::{Compression, FileFact, FileOptions, IfEmpty, IfNone, ListFiles, ListKind};
 pub use files::{IfExists, ProcessFiles};
 pub use files::{LineRules, LineText, Quoting, ReadProperties, WriteText};
 #[cfg(feature = "parquet")]

@@ -50,11 +50,9 @@ impl Source<'_> {
         let reading = Reading { kept: Arc::new(kept), ..Reading::new(scope, owner) };
         let xml = reading.of(self.element);
         let mut natives = Natives { list: Vec::new(), secrets: self.secrets.clone() };
-        for (path, what) in kind.lacks.iter().filter(|(path, _)| xml.is_set(path)) {
-            xml.refuse(path, what);
-        }
-        match (kind.lower)(&mut natives, xml) {
-            Ok(()) => xml.refuse_unread(&kind.harmless_keys()),
+        kind.refuse_lacked(xml);
+        match (kind.own.lower)(&mut natives, xml) {
+            Ok(()) => kind.refuse_unread(xml, entries::COMMON),
             Err(error) => xml.report("", error),
         }
         (natives, std::mem::take(&mut *reading.notes.locked()))
@@ -95,7 +93,7 @@ impl Lowered {
         let element = self.file.document.root.all(ENTRIES)[self.position];
         let source = Source { element, scope: &scope, secrets: None };
         let kind = source.kind()?;
-        let (natives, mut notes) = match kind.keeps_variables {
+        let (natives, mut notes) = match kind.own.keeps_variables {
             true => source.lower_keeping_variables(kind),
             false => source.lower(kind, Values::new()),
         };

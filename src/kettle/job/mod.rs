@@ -113,7 +113,7 @@ impl File {
             is_parallel: element.flag("parallel") == Some(true),
             is_join: id == "JOIN",
             is_for_each_row: is_true(element.text("exec_per_row")),
-            keeps_errors: super::entries::find(id).is_some_and(|it| it.keeps_errors),
+            keeps_errors: super::entries::find(id).is_some_and(|it| it.own.keeps_errors),
             timeout: timeout.map(|it| format!("{it}ms").as_str().into()),
             locate: Arc::new(move |_| Some(location.clone())),
             ..Declaration::new(name, Some(Arc::new(entry)))

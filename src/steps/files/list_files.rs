@@ -9,7 +9,7 @@ use super::expanded;
 use super::facts::{Content, FileFact};
 use super::listing::{Given, ListStage, Names, Search};
 use crate::error::{Error, Result};
-use crate::formats::{self, FileKind, Listing};
+use crate::formats::{self, ListKind, Listing};
 use crate::row::types;
 use crate::step::{Binder, Bound, Ports, Reads, StepConfig};
 
@@ -35,7 +35,7 @@ pub struct ListFiles {
     /// Whether to look into subfolders, at any depth.
     recursive: bool,
     /// `files`, `folders` or `all`. By default, files.
-    kind: FileKind,
+    kind: ListKind,
     /// Whether to list names that start with a dot.
     hidden: bool,
     /// Whether only `include` or `exclude` makes the path a folder to look into. Without them, a
@@ -112,7 +112,7 @@ impl ListFiles {
     }
 
     /// Says whether to give files, folders or both.
-    pub fn kind(self, kind: FileKind) -> Self {
+    pub fn kind(self, kind: ListKind) -> Self {
         Self { kind, ..self }
     }
 

@@ -50,7 +50,7 @@ pub use crate::formats::columnar::ipc::ArrowCompression;
 #[cfg(feature = "parquet")]
 pub use crate::formats::columnar::parquet::ParquetCompression;
 pub use crate::formats::plain::Quoting;
-pub use crate::formats::{Compression, FileKind, IfEmpty, IfExists};
+pub use crate::formats::{Compression, IfEmpty, IfExists, ListKind};
 pub use facts::FileFact;
 pub use file_options::FileOptions;
 pub(super) use finding::Finder;

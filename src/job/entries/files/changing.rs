@@ -9,7 +9,7 @@ use async_trait::async_trait;
 use super::choice::{Choice, Pick, Progress, local_path, perform};
 use crate::error::{Error, Result};
 use crate::formats::handling::{self, Transfer, failure, folder_of, provide_folder};
-use crate::formats::{Charset, FileKind, IfExists, Listed, resolved};
+use crate::formats::{Charset, IfExists, ListKind, Listed, resolved};
 use crate::job::{Context, Entry};
 
 chooser! {
@@ -63,7 +63,7 @@ impl CopyFiles {
             return Err(Error::new(format!("the folder {from} cannot become the file {to}")));
         }
         let has_folders = is_folder && self.folders && self.recursive && !pick.has_pattern();
-        let folders = if has_folders { pick.list(FileKind::Folders)? } else { Vec::new() };
+        let folders = if has_folders { pick.list(ListKind::Folders)? } else { Vec::new() };
         let files = pick.files()?;
         let target = |it: &Listed| match it.path.strip_prefix(&root.path) {
             _ if self.to_file => pick.to.clone(),

@@ -142,7 +142,7 @@ impl Pick {
             return Ok(vec![root]);
         }
         let (filter, mut files) = (self.filter()?, Vec::new());
-        for file in self.list(formats::FileKind::Files)? {
+        for file in self.list(formats::ListKind::Files)? {
             if file.metadata.is_file() && self.passes(&filter, &file.path)? {
                 files.push(file);
             }
@@ -151,7 +151,7 @@ impl Pick {
     }
 
     /// All of this kind in its folder, whatever the patterns say.
-    pub fn list(&self, kind: formats::FileKind) -> Result<Vec<Listed>> {
+    pub fn list(&self, kind: formats::ListKind) -> Result<Vec<Listed>> {
         let listing = Listing { kind, is_recursive: self.is_recursive, has_hidden: true };
         listing.walk(&self.path, !self.deletes, |_| Ok(true))
     }
