@@ -64,6 +64,7 @@ pub const TYPES: &[EntryType] = &[
         .notes(&[
             "Overwriting that depends on sizes is refused.",
             "A member that would lie outside the folder is an error.",
+"An archive can unpack to 1 GiB or 200 times its size, and hold 100,000 files. The variables `SAMOVAR_UNZIP_MAX_SIZE` and `SAMOVAR_UNZIP_MAX_FILES` change that.",
             ANY_ERROR,
             RENAMES,
             MAKES_FOLDER,
@@ -410,9 +411,12 @@ fn unzip(natives: &mut Natives, xml: Xml) -> Result<()> {
         ("UNIQ|2", "rename"),
         ("FAIL|3", "fail"),
     ];
+    let limit = |name| xml.scope().get(name).map(|_| xml.template_of(&format!("${{{name}}}")));
     let own = json!({
         "whole_path": true,
         "to": needed(xml, "targetdirectory"),
+        "max_size": limit("SAMOVAR_UNZIP_MAX_SIZE"),
+        "max_files": limit("SAMOVAR_UNZIP_MAX_FILES"),
         "own_folder": xml.flag("rootzip"),
         "members": xml.template("wildcard"),
         "exclude_members": xml.template("wildcardexclude"),

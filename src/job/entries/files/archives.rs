@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 use std::fs::File;
-use std::io::{self, BufReader, BufWriter, Write};
+use std::io::{self, BufReader, BufWriter, Read, Write};
 use std::path::{Component, Path, PathBuf};
 
 use async_trait::async_trait;
@@ -11,13 +11,19 @@ use zip::write::SimpleFileOptions;
 use zip::{CompressionMethod, DateTime, ZipArchive, ZipWriter};
 
 use super::choice::{Choice, Filter, Pick, Progress, local_path, perform};
+use crate::definition::parse_size;
 use crate::error::{Error, Result};
 use crate::formats::handling::{self, Transfer, failure, folder_of, provide_folder, stamped};
 use crate::formats::{IfExists, Listed, resolved};
 use crate::job::{Context, Entry};
+use crate::step::Setting;
 
 /// A file of this size may need 64-bit lengths once it is packed.
 const LARGE: u64 = 0xF000_0000;
+/// By default an archive can unpack to this size, or to so many times its own if that is more.
+const ANY_ARCHIVES_ROOM: u64 = 1 << 30;
+const GREATEST_RATIO: u64 = 200;
+const MOST_FILES: u64 = 100_000;
 
 chooser! {
     /// Packs a file, or the files in a folder, into a zip archive. It appears only when it is whole.
@@ -200,7 +206,8 @@ impl Entry for Zip {
 chooser! {
     /// Unpacks a zip archive, or those in a folder. Each file appears only when it is whole.
     ///
-    /// A member that would lie outside the folder is an error, and no link is made.
+    /// A member that would lie outside the folder is an error, and no link is made. An archive that
+    /// is past `max_size` or `max_files` is refused before any of it is unpacked.
     ///
     /// ```
     /// let unpack = samovar::job::entries::Unzip::new("orders.zip").to("work").members(r".*\.csv");
@@ -225,6 +232,11 @@ chooser! {
         stamp_own_time: bool,
         /// Whether a file gets the member's time as that of its last change.
         keep_times: bool,
+        /// The most that one archive may unpack to, such as `20GiB`. By default 1 GiB, or 200 times
+        /// its own size if that is more.
+        max_size: String,
+        /// The most files and folders that one archive may hold. By default 100,000.
+        max_files: Option<Setting<u64>>,
         /// Whether the archives are deleted afterwards.
         remove: bool,
         /// A folder that they are moved into afterwards, where they replace any of their names.
@@ -234,24 +246,73 @@ chooser! {
     }
 }
 
+/// What an [`Unzip`] has made of its options.
+struct Unpacking {
+    filter: Filter,
+    mask: String,
+    max_size: Option<u64>,
+    max_files: u64,
+}
+
+impl Unpacking {
+    /// By what the archive says of its members. Each is held to that when it is unpacked.
+    fn admit(
+        &self,
+        archive: &ZipArchive<BufReader<File>>,
+        Listed { path, metadata }: &Listed,
+    ) -> Result<()> {
+        let refuse = |what: String, option| {
+            let advice = format!("if you trust it, raise `{option}`");
+            Err(Error::new(format!("{} {what}", path.display())).help(advice))
+        };
+        if archive.len() as u64 > self.max_files {
+            return refuse(format!("holds more than {} files", self.max_files), "max_files");
+        }
+        let usual = metadata.len().saturating_mul(GREATEST_RATIO).max(ANY_ARCHIVES_ROOM);
+        let (most, mut size) = (self.max_size.unwrap_or(usual), 0_u64);
+        for index in 0..archive.len() {
+            size = size.saturating_add(
+                archive.by_index_data(index).map_err(failure("read", path))?.size(),
+            );
+        }
+        if size > most {
+            let [size, most] = [size, most].map(bytesize::ByteSize);
+            return refuse(
+                format!("would unpack to {size}, which is more than {most}"),
+                "max_size",
+            );
+        }
+        Ok(())
+    }
+}
+
 impl Unzip {
     fn sources(&self) -> Choice<'_> {
         let deletes = self.remove || !self.move_to.is_empty();
         Choice { to: Some(&self.to), deletes, ..self.choice() }
     }
 
-    fn filter(&self, context: &Context) -> Result<Filter> {
-        Filter::new(&context.expand(&self.members)?, &context.expand(&self.exclude_members)?)
+    fn unpacking(&self, context: &Context) -> Result<Unpacking> {
+        let [members, excluded] =
+            [&self.members, &self.exclude_members].map(|it| context.expand(it));
+        let size = Some(context.expand(&self.max_size)?).filter(|it| !it.is_empty());
+        Ok(Unpacking {
+            filter: Filter::new(&members?, &excluded?)?,
+            mask: context.expand(&self.stamp)?,
+            max_size: size.map(|it| parse_size(&it)).transpose()?.map(|it| it as u64),
+            max_files: self.max_files.as_ref().map_or(Ok(MOST_FILES), |it| context.setting(it))?,
+        })
     }
 
     fn unpack(
         &self,
-        path: &Path,
+        file: &Listed,
         folder: &Path,
-        (filter, mask): (&Filter, &str),
+        unpacking @ Unpacking { filter, mask, .. }: &Unpacking,
         progress: &mut Progress,
     ) -> Result<()> {
-        let mut archive = open(path)?;
+        let (path, mut archive) = (&*file.path, open(&file.path)?);
+        unpacking.admit(&archive, file)?;
         provide_folder(folder, false)?;
         let real = |path: &Path| resolved(path).map_err(failure("read", path));
         let (bounds, stamp) = (real(folder)?, handling::stamp(mask, handling::now())?);
@@ -285,7 +346,12 @@ impl Unzip {
             {
                 let time = time.and_then(|it| it.and_local_timezone(Local).earliest());
                 handling::write_whole(&to, |file| {
-                    io::copy(&mut member, file).map_err(failure("unpack", path))?;
+                    let size = member.size();
+                    let copied = io::copy(&mut (&mut member).take(size.saturating_add(1)), file);
+                    if copied.map_err(failure("unpack", path))? > size {
+                        let path = path.display();
+                        return Err(Error::new(format!("{name:?} is longer than {path} says")));
+                    }
                     let time = time.filter(|_| self.keep_times);
                     let set = time.map_or(Ok(()), |it| file.set_modified(it.into()));
                     set.map_err(failure("write", &to))
@@ -302,7 +368,7 @@ impl Entry for Unzip {
     async fn run(&self, context: &mut Context) -> Result<bool> {
         self.if_exists.check(None)?;
         let (entry, picks) = (self.clone(), self.sources().picks(context).await?);
-        let (filter, mask) = (self.filter(context)?, context.expand(&self.stamp)?);
+        let unpacking = self.unpacking(context)?;
         let afterwards = Afterwards::new(self.remove, &self.move_to, context)?;
         perform(context, self.result, move |progress| {
             for pick in &picks {
@@ -312,7 +378,7 @@ impl Entry for Unzip {
                     // The stem of `...zip` is `..`.
                     let own = archive.path.file_stem().filter(|it| entry.own_folder && *it != "..");
                     let folder = own.map_or_else(|| pick.to.clone(), |it| pick.to.join(it));
-                    entry.unpack(&archive.path, &folder, (&filter, &mask), progress)?;
+                    entry.unpack(&archive, &folder, &unpacking, progress)?;
                     afterwards.apply(&[archive])?;
                 }
             }
@@ -324,7 +390,7 @@ impl Entry for Unzip {
     async fn check(&self, context: &mut Context) -> Result<()> {
         self.if_exists.check(None)?;
         self.sources().check(context)?;
-        self.filter(context)?;
+        self.unpacking(context)?;
         Afterwards::new(self.remove, &self.move_to, context).map(drop)
     }
 }
