@@ -2,16 +2,19 @@
 
 use std::collections::{BTreeMap, HashSet};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 
 use super::agenda::{Agenda, Visit};
 use super::execution::Execution;
-use crate::error::{Error, Result};
+use crate::definition::properties;
+use crate::error::{Error, Result, every};
 use crate::runtime::{Checkpoints, Counters};
 use crate::state::{self, Block, Checkpoint, CheckpointId, StageState, StepState, decode, encode};
-use crate::step::{Reach, ResultFile, ResultRows, Results};
+use crate::step::secrets::{Secrets, given_again};
+use crate::step::{Change, Frame, Reach, ResultFile, ResultRows, Results};
 use crate::sync::Lock;
 
 /// A job is saved as a checkpoint of one step, which has this name and this shape.
@@ -60,8 +63,12 @@ struct SavedResults {
 #[derive(Serialize, Deserialize)]
 struct SavedVariable {
     name: String,
-    value: String,
+    /// `None` for a secret.
+    value: Option<String>,
     reach: Reach,
+    /// For a secret, the file of properties that it was read from.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    file: Option<PathBuf>,
 }
 
 type Rows = BTreeMap<String, Vec<Block>>;
@@ -133,10 +140,8 @@ impl Archive {
             has_error: false,
             ..SavedResults::new(&agenda.ended, rows)
         };
-        let changes = execution.frame.changes.locked().clone().into_iter();
-        let variables = changes.map(|((name, reach), value)| SavedVariable { name, value, reach });
-        let job =
-            SavedJob { visits, ended, next_id: agenda.next_id, variables: variables.collect() };
+        let variables = SavedVariable::all(&execution.frame);
+        let job = SavedJob { visits, ended, next_id: agenda.next_id, variables };
         encode(&job, stage.value.insert(Default::default()))?;
         stage.is_finished = is_final;
         let step = StepState { shape: SHAPE.to_owned(), copies: vec![vec![stage]] };
@@ -230,8 +235,36 @@ async fn restore(saved: &Checkpoint, execution: &Execution) -> Result<Agenda> {
         }
         agenda.visits.push(visit);
     }
-    job.variables.iter().for_each(|it| execution.frame.set(&it.name, &it.value, it.reach));
-    Ok(agenda)
+    let frame = Arc::clone(&execution.frame);
+    let restore = move || every(job.variables.into_iter().map(|it| it.restore(&frame)));
+    tokio::task::spawn_blocking(restore).await?.map(|_: Vec<()>| agenda)
+}
+
+impl SavedVariable {
+    fn all(frame: &Frame) -> Vec<Self> {
+        let (values, changes) = (frame.values(), frame.changes.locked().clone());
+        let secrets = Secrets::among(&values);
+        let saved =
+            |((name, reach), Change { value, file }): ((String, Reach), Change)| match secrets
+                .are_in(&name, &value)
+            {
+                true => Self { name, value: None, reach, file },
+                false => Self { name, value: Some(value), reach, file: None },
+            };
+        changes.into_iter().map(saved).collect()
+    }
+
+    /// Blocks.
+    fn restore(self, frame: &Frame) -> Result<()> {
+        let Self { name, value, reach, file } = self;
+        let read = file.as_deref().map(properties).transpose()?;
+        let change = match value.or_else(|| read?.swap_remove(&name)) {
+            Some(value) => Change { value, file },
+            None => Change { value: given_again(&name)?, file: None },
+        };
+        frame.change(&name, &change, reach);
+        Ok(())
+    }
 }
 
 impl SavedResults {

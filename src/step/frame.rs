@@ -35,7 +35,15 @@ pub(crate) struct Frame {
     pub params: Values,
     pub values: Mutex<Arc<Values>>,
     /// What has been set, oldest first, for a checkpoint.
-    pub changes: Mutex<IndexMap<(String, Reach), String>>,
+    pub changes: Mutex<IndexMap<(String, Reach), Change>>,
+}
+
+/// A value that a variable has been given.
+#[derive(Clone)]
+pub(crate) struct Change {
+    pub value: String,
+    /// A file of properties that has this value under the variable's name.
+    pub file: Option<PathBuf>,
 }
 
 impl Frame {
@@ -54,18 +62,23 @@ impl Frame {
 
     /// Sets a variable here, and in each caller as far as `reach` says.
     pub fn set(&self, name: &str, value: &str, reach: Reach) {
-        self.define([(name.to_owned(), value.to_owned())]);
+        self.change(name, &Change { value: value.to_owned(), file: None }, reach);
+    }
+
+    /// Like [`set`](Self::set), for a value that may come from a file.
+    pub fn change(&self, name: &str, change: &Change, reach: Reach) {
+        self.define([(name.to_owned(), change.value.clone())]);
         let key = (name.to_owned(), reach);
         let mut changes = self.changes.locked();
         changes.shift_remove(&key);
-        changes.insert(key, value.to_owned());
+        changes.insert(key, change.clone());
         drop(changes);
         let further = match (self.is_job, reach) {
             (true, Reach::Job) => return,
             (true, Reach::Parent) => Reach::Job,
             _ => reach,
         };
-        self.caller.iter().for_each(|caller| caller.set(name, value, further));
+        self.caller.iter().for_each(|caller| caller.change(name, change, further));
     }
 
     /// This one, then its callers.

@@ -8,7 +8,7 @@ use crate::definition::properties;
 use crate::error::{Error, Result};
 use crate::expr::{Expr, Sql};
 use crate::job::{Context, Entry};
-use crate::step::{Reach, Values};
+use crate::step::{Change, Reach, Values};
 
 /// Sets variables for the entries that follow, and for what those run.
 ///
@@ -87,8 +87,13 @@ impl Variables {
 #[async_trait]
 impl Entry for Variables {
     async fn run(&self, context: &mut Context) -> Result<bool> {
-        for (name, value) in &self.read_file(context).await? {
-            self.assign(name, value, self.expand_file, context)?;
+        let file = self.file.as_ref().map(|it| context.path(it)).transpose()?;
+        let file = file.map(std::path::absolute).transpose()?;
+        for (key, text) in self.read_file(context).await? {
+            let name = context.expand(&key)?;
+            let value = if self.expand_file { context.expand(&text)? } else { text.clone() };
+            let file = file.clone().filter(|_| name == key && value == text);
+            context.frame().change(&name, &Change { value, file }, self.reach);
         }
         self.set.iter().try_for_each(|(name, value)| self.assign(name, value, true, context))?;
         for (name, sql) in &self.compute {

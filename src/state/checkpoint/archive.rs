@@ -184,7 +184,11 @@ fn pack(file: &str, mut blocks: VecDeque<Block>) -> Result<Packed> {
 /// Makes the folder and locks it. Blocks.
 fn lock(folder: &Path) -> Result<File> {
     let failure = |why| Error::io("keep checkpoints in", folder.display(), why);
-    fs::create_dir_all(folder).map_err(failure)?;
+    let mut builder = fs::DirBuilder::new();
+    // Checkpoints hold rows, which are for the run's owner alone.
+    #[cfg(unix)]
+    std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
+    builder.recursive(true).create(folder).map_err(failure)?;
     let file =
         File::options().append(true).create(true).open(folder.join("lock")).map_err(failure)?;
     file.try_lock().map_err(|why| match why {

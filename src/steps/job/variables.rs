@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::handover::Assignments;
 use crate::error::{Error, Result};
+use crate::step::secrets::{Secrets, given_again};
 use crate::step::{
     Binder, Bound, Context, Flow, Input, Link, Output, Reach, Reads, Snapshot, Sql, Step,
     StepConfig, Values,
@@ -69,7 +70,7 @@ impl StepConfig for SetVariables {
             otherwise: binder.expand_each(&self.otherwise)?,
             reach: self.reach,
             link: binder.link(),
-            state: State::default(),
+            values: None,
         };
         let bound = Bound::new(binder.input()).reads(Reads::NamedAndPassesTheRest);
         let bound = bound.stage(move || step.clone()).writes().resumable_as("set_variables");
@@ -83,36 +84,42 @@ struct SetVariablesStep {
     otherwise: Values,
     reach: Reach,
     link: Arc<Link>,
-    state: State,
-}
-
-#[derive(Clone, Default, Serialize, Deserialize)]
-struct State {
     /// What has been set.
     values: Option<Values>,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+struct State {
+    /// What has been set. A secret has no value.
+    values: Option<IndexMap<String, Option<String>>>,
 }
 
 impl SetVariablesStep {
     fn set(&mut self, values: Option<Values>) {
         values.iter().flatten().for_each(|(name, it)| self.link.frame.set(name, it, self.reach));
-        self.state.values = values;
+        self.values = values;
     }
 }
 
 impl Step for SetVariablesStep {
     async fn init(&mut self, context: &mut Context) -> Result<()> {
-        self.set(context.restored().get::<State>()?.unwrap_or_default().values);
+        let restored = |(name, value): (String, Option<String>)| {
+            let value = value.map_or_else(|| given_again(&name), Ok);
+            value.map(|value| (name, value))
+        };
+        let State { values } = context.restored().get()?.unwrap_or_default();
+        self.set(values.map(|it| it.into_iter().map(restored).collect::<Result<_>>()).transpose()?);
         Ok(())
     }
 
     async fn process_row(&mut self, input: &mut Input, output: &mut Output) -> Result<Flow> {
         let Some(rows) = input.get_batch() else {
-            if input.is_ended() && self.state.values.is_none() {
+            if input.is_ended() && self.values.is_none() {
                 self.set(Some(self.otherwise.clone()));
             }
             return Ok(Flow::NeedInput);
         };
-        if rows.num_rows() > 1 || self.state.values.is_some() {
+        if rows.num_rows() > 1 || self.values.is_some() {
             let error = Error::new("more than one row came to set variables from");
             return Err(error.help("keep one, or make one of them by grouping"));
         }
@@ -122,6 +129,11 @@ impl Step for SetVariablesStep {
     }
 
     async fn snapshot(&mut self, to: &mut Snapshot) -> Result<()> {
-        to.put(&self.state)
+        let known = self.link.frame.values();
+        let secrets = Secrets::among(&known);
+        let saved = |(name, value): (&String, &String)| {
+            (name.clone(), (!secrets.are_in(name, value)).then(|| value.clone()))
+        };
+        to.put(&State { values: self.values.as_ref().map(|it| it.iter().map(saved).collect()) })
     }
 }

@@ -5,8 +5,11 @@ mod children;
 mod command_line;
 #[cfg(feature = "sqlite")]
 mod databases;
+mod files;
 mod hops;
 mod resuming;
+#[cfg(feature = "cli")]
+mod secrets;
 
 use std::sync::{Arc, Mutex};
 
