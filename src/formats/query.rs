@@ -12,9 +12,12 @@ use super::{Source, lines};
 use crate::error::{Error, Location, Result};
 use crate::row::BatchBuilder;
 use crate::row::Value;
+use crate::state::{Budget, Reservation};
 
 /// The longest document that is held in memory.
-const LONGEST_DOCUMENT: u64 = 1 << 30;
+const LONGEST_DOCUMENT: usize = 1 << 30;
+/// A file is read in portions of this size. A shorter document is not counted in the budget.
+const PORTION: usize = 64 << 10;
 const BATCH_ROWS: usize = 8192;
 
 /// Makes rows of a document.
@@ -30,22 +33,48 @@ pub(crate) enum Document<'a> {
 }
 
 impl<'a> Document<'a> {
-    /// All its text. `open` gives that of a file.
+    /// All its text, with the share of the budget that it and its tree take. `open` gives the text
+    /// of a file, and `tree_size` tells what a part of that adds to the tree.
     pub(super) fn read(
         self,
+        budget: &Arc<Budget>,
         open: impl FnOnce(&Source) -> Result<Box<dyn Read + Send>>,
-    ) -> Result<Cow<'a, [u8]>> {
+        tree_size: fn(&[u8]) -> usize,
+    ) -> Result<(Cow<'a, [u8]>, Option<Reservation>)> {
+        const ADVICE: &str = "read it a record at a time, with `read_json` or `read_xml`";
+        let too_large = |name: &str| {
+            let limit = bytesize::ByteSize(budget.limit as u64);
+            Error::new(format!("{name} is too large to search within the memory limit of {limit}"))
+                .help(format!("raise `--memory-limit`, or {ADVICE}"))
+        };
         let source = match self {
-            Self::Text(text) => return Ok(text.into()),
+            Self::Text(text) if text.len() < PORTION => return Ok((text.into(), None)),
+            Self::Text(text) => {
+                let mut memory = budget.table();
+                let fits = memory.claim(tree_size(text));
+                return fits
+                    .then(|| (text.into(), Some(memory)))
+                    .ok_or_else(|| too_large("the text"));
+            }
             Self::File(source) => source,
         };
-        let mut text = Vec::new();
-        let read = open(source)?.take(LONGEST_DOCUMENT + 1).read_to_end(&mut text);
-        if read.map_err(|why| Error::io("read", &source.name, why))? as u64 > LONGEST_DOCUMENT {
-            return Err(Error::new(format!("{} is larger than 1 GiB", source.name))
-                .help("read it a record at a time, with `read_json` or `read_xml`"));
+        let (mut file, mut memory) = (open(source)?, budget.table());
+        let (mut text, mut size) = (Vec::new(), 0);
+        loop {
+            let start = text.len();
+            let read = (&mut file).take(PORTION as u64).read_to_end(&mut text);
+            let len = read.map_err(|why| Error::io("read", &source.name, why))?;
+            size += len + tree_size(&text[start..]);
+            if text.len() > LONGEST_DOCUMENT {
+                return Err(
+                    Error::new(format!("{} is larger than 1 GiB", source.name)).help(ADVICE)
+                );
+            } else if text.len() >= PORTION && !memory.claim(size) {
+                return Err(too_large(&source.name));
+            } else if len < PORTION {
+                return Ok((text.into(), Some(memory)));
+            }
         }
-        Ok(text.into())
     }
 
     /// Says where in `text` a mistake is.
@@ -68,6 +97,8 @@ pub(crate) struct Answers<'a> {
     places: &'a [Option<usize>],
     schema: &'a SchemaRef,
     builder: BatchBuilder,
+    /// For a document that is held whole.
+    pub(super) budget: &'a Arc<Budget>,
     /// The number of the document that is being read, and that of each row so far.
     pub document: u32,
     documents: Vec<u32>,
@@ -78,10 +109,11 @@ impl<'a> Answers<'a> {
     pub fn new(
         places: &'a [Option<usize>],
         schema: &'a SchemaRef,
+        budget: &'a Arc<Budget>,
         send: &'a dyn Fn(RecordBatch, Vec<u32>) -> Result<()>,
     ) -> Result<Self> {
         let builder = BatchBuilder::new(Arc::clone(schema), 0)?;
-        Ok(Self { places, schema, builder, document: 0, documents: Vec::new(), send })
+        Ok(Self { places, schema, builder, budget, document: 0, documents: Vec::new(), send })
     }
 
     pub(super) fn is_needed(&self, column: usize) -> bool {

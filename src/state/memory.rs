@@ -99,6 +99,18 @@ impl Reservation {
         true
     }
 
+    /// For what cannot spill. It fails only if `bytes` would be too many with nothing else held;
+    /// otherwise it is the other holders that must spill.
+    #[must_use]
+    pub fn claim(&mut self, bytes: usize) -> bool {
+        if bytes > self.floor.max(self.budget.limit / 4 * self.quarters) {
+            return false;
+        }
+        self.release();
+        self.bytes = if self.budget.take(bytes, None) { bytes } else { 0 };
+        self.bytes == bytes
+    }
+
     pub fn release(&mut self) {
         self.budget.give_back(std::mem::take(&mut self.bytes));
     }

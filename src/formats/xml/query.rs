@@ -11,6 +11,7 @@ use super::files::open_text;
 use super::tree::{Kind, Tree};
 use super::xpath::{self, Expr, Function, Syntax, Test};
 use crate::error::{Result, every};
+use crate::formats::Source;
 use crate::formats::query::{Answers, Document, Query};
 
 pub(crate) struct XmlQuery {
@@ -50,7 +51,8 @@ impl XmlQuery {
 
 impl Query for XmlQuery {
     fn run(&self, document: Document, rows: &mut Answers) -> Result<()> {
-        let text = document.read(|file| Ok(open_text(file, self.encoding)?.0))?;
+        let open = |file: &Source| Ok(open_text(file, self.encoding)?.0);
+        let (text, _memory) = document.read(rows.budget, open, Tree::size)?;
         if self.allow_empty && text.is_empty() && matches!(document, Document::File(_)) {
             return Ok(());
         }

@@ -43,6 +43,13 @@ pub(super) struct Tree<'a> {
 }
 
 impl<'a> Tree<'a> {
+    /// About the bytes that a part of a document takes in a tree. A pair of tags comes with an
+    /// element, its text and its indentation.
+    pub fn size(part: &[u8]) -> usize {
+        let [tags, attributes] = [b'<', b'='].map(|it| memchr::memchr_iter(it, part).count());
+        (tags * 3 / 2 + attributes) * size_of::<Node>()
+    }
+
     /// Replaces the nodes with those of the element, or only the start tag, that `bytes` holds.
     pub fn read(&mut self, bytes: &'a [u8]) -> Result<(), Flaw> {
         self.nodes.clear();

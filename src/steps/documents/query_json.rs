@@ -13,7 +13,8 @@ use crate::step::{Binder, Bound, StepConfig};
 ///
 /// The first row has each path's first match, and so on; a path without a match gives nulls. A
 /// document gives one row at least. The input row goes to `errors`, or else fails the run, if its
-/// document is not valid, or two paths that match do so a different number of times.
+/// document is not valid or too large for the memory limit, or if two paths that match do so a
+/// different number of times.
 ///
 /// ```
 /// use samovar::steps::QueryJson;

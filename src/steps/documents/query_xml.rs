@@ -13,7 +13,7 @@ use crate::step::{Binder, Bound, StepConfig};
 ///
 /// The document is held in memory, so a path can lead anywhere in it. Of several matches the first
 /// counts, and none gives null. The input row goes to `errors`, or else fails the run, if its
-/// document is not well-formed.
+/// document is not well-formed, or too large for the memory limit.
 ///
 /// ```
 /// use samovar::steps::QueryXml;

@@ -12,6 +12,7 @@ use crate::error::{Error, Result};
 
 use crate::formats::query::{Answers, Document, Query};
 use crate::row::{Row, Type, batch, types};
+use crate::state::Budget;
 use crate::step::{Binder, Bound, Flow, Input, Outcome, Output, Reads, Step};
 use crate::steps::files::{Finder, buckets, sources};
 
@@ -47,7 +48,8 @@ pub(super) fn bind(
         is_required: true,
         compression: None,
     });
-    let plan = Arc::new(Plan { query: Box::new(query), field, finder, passed, added, places });
+    let (query, budget) = (Box::new(query), Arc::clone(&binder.store().budget));
+    let plan = Arc::new(Plan { query, field, finder, passed, added, places, budget });
     Ok(bound.concurrent_stage(move || QueryStage { plan: Arc::clone(&plan), job: None }))
 }
 
@@ -60,6 +62,7 @@ struct Plan {
     passed: Vec<usize>,
     added: SchemaRef,
     places: Vec<Option<usize>>,
+    budget: Arc<Budget>,
 }
 
 enum Answer {
@@ -73,7 +76,7 @@ impl Plan {
     fn answer(&self, input: &RecordBatch, to: &mpsc::Sender<Answer>) -> Result<()> {
         let send = |answer| to.blocking_send(answer).map_err(|_| Error::cancelled());
         let send_rows = |rows, owners| send(Answer::Rows(rows, owners));
-        let mut rows = Answers::new(&self.places, &self.added, &send_rows)?;
+        let mut rows = Answers::new(&self.places, &self.added, &self.budget, &send_rows)?;
         let column = input.column(self.field);
         let strings = column.as_string_view_opt().map(|it| it.clone().to_binary_view());
         let texts = strings.as_ref().unwrap_or_else(|| column.as_binary_view());

@@ -109,3 +109,19 @@ proptest! {
         prop_assert_eq!(rows.unwrap(), if items.is_empty() { "{v:null}".into() } else { items.join(" ") });
     }
 }
+
+#[tokio::test]
+async fn a_whole_document_counts_in_the_memory_limit() {
+    let json = format!("[{}1]", "1,".repeat(100_000));
+    let xml = format!("<a>{}</a>", "<b>1</b>".repeat(20_000));
+    for (kind, content, path) in [("query_json", json, "$[0]"), ("query_xml", xml, "b")] {
+        let folder = Folder::new().with("in", content);
+        let steps = format!(
+            "steps: [rows: [{{file: '${{here}}/in'}}], {kind}: {{path_field: file, paths: {{v: '{path}'}}}}]"
+        );
+        let within = |bytes| folder.load(&steps).unwrap().memory_limit(bytes);
+        let error = within(1 << 20).run().await.unwrap_err();
+        assert_says(error, &["in is too large to search within the memory limit of 1.0 MiB"]);
+        assert_eq!(within(16 << 20).run().await.unwrap().counters(kind).written, 1);
+    }
+}

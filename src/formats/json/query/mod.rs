@@ -39,7 +39,8 @@ pub(crate) struct JsonQuery {
 
 impl Query for JsonQuery {
     fn run(&self, document: Document, rows: &mut Answers) -> Result<()> {
-        let text = document.read(|file| file.open(self.encoding))?;
+        let (text, _memory) =
+            document.read(rows.budget, |file| file.open(self.encoding), Tree::size)?;
         let text = match (text.trim_ascii(), document) {
             ([], Document::File(_)) if self.allow_empty => return Ok(()),
             ([], Document::Text(_)) if self.allow_empty => return rows.end_row(),

@@ -37,6 +37,12 @@ pub(super) enum Match<'a> {
 }
 
 impl Tree {
+    /// About the bytes that a part of a document takes in a tree.
+    pub fn size(part: &[u8]) -> usize {
+        let values = part.iter().filter(|it| matches!(it, b',' | b'[' | b'{')).count();
+        part.len() + values * size_of::<Node>()
+    }
+
     pub fn new(document: &[u8]) -> Result<Self, Flaw> {
         simdutf8::compat::from_utf8(document).map_err(|why| Flaw::not_utf8(why.valid_up_to()))?;
         let (mut text, mut nodes) = (Vec::with_capacity(document.len() + 128), Vec::new());
