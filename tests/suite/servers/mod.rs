@@ -12,6 +12,8 @@ mod s3;
 mod https;
 #[cfg(feature = "kafka")]
 mod kafka;
+#[cfg(all(feature = "cli", feature = "mail"))]
+mod mail;
 
 use std::ops::Deref;
 
@@ -22,6 +24,7 @@ pub static KAFKA: Server = Server::named("kafka");
 pub static MARIADB: Server = Server::named("mariadb");
 pub static POSTGRES: Server = Server::named("postgres");
 pub static S3: Server = Server::named("s3");
+pub static SMTP: Server = Server::named("smtp");
 
 /// What every server lets in.
 pub const LOGIN: &str = "samovar";
