@@ -10,6 +10,7 @@ use walkdir::WalkDir;
 
 use super::support::{Ledger, in_memory, on_demand};
 use crate::files::Folder;
+use crate::files::binary::Ended;
 
 const FORMAT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/format-1");
 
@@ -50,6 +51,32 @@ fn every_built_in_step_resumes_from_format_1() {
         assert!(said.contains("resumed from checkpoint"), "{said}");
         assert_eq!(output(&folder), output(&straight), "{stopped}");
     }
+}
+
+#[cfg(all(feature = "parquet", feature = "sqlite", feature = "xml"))]
+#[test]
+fn the_other_steps_resume_from_format_1() {
+    let finished = |folder: Folder, options: &str| {
+        let said = folder.samovar(&format!("run job.yaml {options}")).with_code(0).stderr;
+        assert_eq!(said.contains("resumed from checkpoint"), !options.is_empty(), "{said}");
+        folder.samovar("run unpack.yaml").with_code(0);
+        output(&folder)
+    };
+    let input = || add(Folder::new(), "more-steps/input");
+    let straight = finished(input(), "");
+    assert_eq!(straight.len(), 13);
+    assert_eq!(finished(add(input(), "more-steps/killed"), "--checkpoint-dir saved"), straight);
+}
+
+#[test]
+fn a_job_resumes_from_format_1() {
+    let straight = add(Folder::new(), "job/input");
+    straight.samovar("run job.yaml").with_code(0);
+    assert_eq!(output(&straight).len(), 8);
+    let folder = add(add(Folder::new(), "job/input"), "job/killed");
+    let mut command = folder.command("run job.yaml --checkpoint-dir saved");
+    Ended::of(command.env("SAMOVAR_SECRET_PASSWORD", "oolong")).with_code(0);
+    assert_eq!(output(&folder), output(&straight));
 }
 
 /// Each key collects its numbers, and gives them 50 seconds of event time after the first.
