@@ -7,11 +7,12 @@ use serde_json::{Map, Value as Json, json};
 use super::assembly::{Assembly, Part};
 use super::lowering::environment_name;
 use super::origin::File;
-use super::scope::{Scope, Values, declared_parameters, is_secret};
+use super::scope::{Scope, Values, declared_parameters};
 use super::xml::verbatim;
 use crate::definition::Transformation;
 use crate::error::{Error, Result};
 use crate::step::Purpose;
+use crate::step::secrets::is_secret;
 
 /// `declared` has the values of parameters and variables.
 pub(crate) async fn to_yaml(file: &File, declared: &Transformation) -> Result<String> {

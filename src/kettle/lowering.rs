@@ -7,12 +7,14 @@ use serde_json::{Value as Json, json};
 
 use super::assembly::{Assembly, Part, Stream};
 use super::field::{Field, Fields};
+use super::lazy::Copied;
 use super::value::Value;
 use super::xml::Reading;
 use crate::definition::Whole;
 use crate::error::{Error, Location, Result};
 use crate::plan::MOST_STEPS;
 use crate::row::types;
+use crate::step::secrets::environment_spelling;
 use crate::step::{Purpose, Values};
 use crate::sync::Lock;
 
@@ -48,6 +50,10 @@ pub(super) struct Lowering<'a> {
     pub(super) rejected: Vec<String>,
     /// What Kettle gives as a rejected row's `description`, `fields` or `codes`, in place of ours.
     pub error_values: Vec<(&'static str, Value)>,
+    /// Whether a rejected row has the fields of the step's output, rather than those of its input.
+    pub rejects_whole_rows: bool,
+    /// The fields whose text a later step copies.
+    pub copied: Copied,
     /// What its parts are named after.
     pub(super) name: String,
     pub(super) location: Location,
@@ -130,7 +136,7 @@ impl Lowering<'_> {
     pub async fn select(&mut self, fields: Vec<(Field, String)>) -> Result<()> {
         let (mut keep, mut rename) = (indexmap::IndexSet::new(), IndexMap::new());
         let mut selected = Fields::default();
-        for (mut field, name) in fields {
+        for (mut field, name) in self.with_texts(fields) {
             if keep.contains(&field.name) {
                 field = Field::new(self.temporary(field.value.clone()).await?.name, field.value);
             }
@@ -374,8 +380,7 @@ impl Lowering<'_> {
 
 /// The variable that stands for a password. It is none of those `taken` for another.
 pub(super) fn environment_name(name: &str, value: &str, taken: &Values) -> String {
-    let plain = |it: char| if it.is_ascii_alphanumeric() { it.to_ascii_uppercase() } else { '_' };
-    let mut name = format!("env.{}", String::from_iter(name.chars().map(plain)));
+    let mut name = format!("env.{}", environment_spelling(name));
     while taken.get(&name).is_some_and(|other| other != value) {
         name.push('_');
     }

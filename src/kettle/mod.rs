@@ -21,15 +21,17 @@ mod children;
 #[cfg(feature = "cli")]
 mod commands;
 mod condition;
-#[cfg(feature = "cli")]
 mod connections;
+#[cfg(feature = "cli")]
 mod convert;
+mod count;
 mod document;
 mod entries;
 mod field;
 mod hops;
 mod job;
 mod layouts;
+mod lazy;
 mod lowering;
 mod options;
 mod origin;

@@ -13,6 +13,7 @@ use super::assembly::{Assembly, Part, Stream};
 use super::document::Element;
 use super::field::Fields;
 use super::hops::{Graph, Vertex};
+use super::lazy::Copied;
 use super::lowering::Lowering;
 use super::options;
 use super::scope::Scope;
@@ -70,17 +71,24 @@ impl<'a> Walk<'a> {
     pub async fn lower(&mut self, assembly: &mut Assembly, wanted: Option<&str>) -> Result<()> {
         let is_wanted = wanted.map(|name| self.graph.feeding(name)).transpose()?;
         let rules = Rules::of(self.scope)?;
-        for at in self.graph.order.clone() {
-            if is_wanted.as_ref().is_none_or(|it| it[at]) {
-                for copy in 0..self.spreads[at].copies {
-                    Arc::clone(&rules).during(self.lower_copy(assembly, at, copy)).await;
-                }
+        let mut order = self.graph.order.clone();
+        order.retain(|at| is_wanted.as_ref().is_none_or(|it| it[*at]));
+        let copied = Copied::of_inputs(&self.graph, &order);
+        for at in order {
+            for copy in 0..self.spreads[at].copies {
+                Arc::clone(&rules).during(self.lower_copy(assembly, at, copy, &copied)).await;
             }
         }
         Ok(())
     }
 
-    async fn lower_copy(&mut self, assembly: &mut Assembly, at: usize, copy: usize) {
+    async fn lower_copy(
+        &mut self,
+        assembly: &mut Assembly,
+        at: usize,
+        copy: usize,
+        copied: &[Copied],
+    ) {
         let Vertex { element, name, errors, .. } = self.graph.steps[at];
         let (spread, id) = (&self.spreads[at], element.text("type"));
         let scope = self.scope.with(spread.variables(name, copy));
@@ -108,6 +116,8 @@ impl<'a> Walk<'a> {
             errors: errors.map(|(handling, _)| error_options(reading.of(handling))),
             rejected: Vec::new(),
             error_values: Vec::new(),
+            rejects_whole_rows: false,
+            copied: Copied::of_output(&self.graph.steps[at], copied),
             location: self.scope.document.location(element),
             current: Stream::default(),
             pending: Default::default(),
@@ -115,7 +125,7 @@ impl<'a> Walk<'a> {
         let replacements = &step.assembly.transformation.replacements;
         let lowered = match replacements.iter().rfind(|it| *it.name == shown).cloned() {
             Some(source) => step.replace_by(source).await,
-            None => lower_step(&mut step, reading.of(element)).await,
+            None => lower_step(&mut step, reading.of(element), &copied[at]).await,
         };
         let result = match lowered {
             Ok(input) => self.route(&mut step, at, &input).await,
@@ -172,8 +182,8 @@ impl Lowering<'_> {
     }
 }
 
-/// Returns the fields of the step's main input.
-async fn lower_step<'a>(step: &mut Lowering<'_>, xml: Xml<'a>) -> Result<Fields> {
+/// Returns the fields of the step's main input, of which it needs the texts of those `copied`.
+async fn lower_step<'a>(step: &mut Lowering<'_>, xml: Xml<'a>, copied: &Copied) -> Result<Fields> {
     xml.ignore("name");
     let id = xml.text("type");
     let kind: &StepType = steps::find(id)
@@ -183,6 +193,8 @@ async fn lower_step<'a>(step: &mut Lowering<'_>, xml: Xml<'a>) -> Result<Fields>
         return Ok(Fields::default());
     }
     kind.refuse_lacked(xml);
+    let table = xml.element.text("from");
+    step.drop_texts_from(|from| copied.is_empty() || from.eq_ignore_ascii_case(table)).await?;
     if !kind.own.has_side_inputs {
         step.merge_inputs().await?;
     }

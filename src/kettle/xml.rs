@@ -7,6 +7,7 @@ use std::sync::{Arc, Mutex};
 
 use indexmap::IndexMap;
 
+use super::count;
 use super::document::{self, Element};
 use super::scope::{Scope, Substituted, Values};
 use crate::error::{Error, Location, Result};
@@ -165,8 +166,23 @@ impl<'a> Xml<'a> {
 
     /// A number, which may come from a variable. `None` if it is empty; other text is a mistake.
     pub fn number<T: FromStr>(self, path: &str) -> Option<T> {
+        self.parsed(path, |text| text.parse().ok())
+    }
+
+    /// Like [`number`](Self::number), for a number of rows.
+    pub fn count<T: FromStr>(self, path: &str) -> Option<T> {
+        self.parsed(path, |text| self.count_of(text))
+    }
+
+    /// Hop takes `10k` and `1e4` too.
+    pub fn count_of<T: FromStr>(self, text: &str) -> Option<T> {
+        let of_hop = || count::parse(text).filter(|_| self.is_hop())?.to_string().parse().ok();
+        text.trim().parse().ok().or_else(of_hop)
+    }
+
+    fn parsed<T>(self, path: &str, parse: impl Fn(&str) -> Option<T>) -> Option<T> {
         let value = self.noted(self.scope().substitute(self.text(path)));
-        let number = value.text.trim().parse().ok();
+        let number = parse(value.text.trim());
         match value.unset.first() {
             _ if number.is_some() || value.text.trim().is_empty() => {}
             Some(name) => self.report(path, unset_variable(name)),

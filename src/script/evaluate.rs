@@ -16,6 +16,7 @@ pub(crate) struct Evaluation {
     /// Gets `getVariable` with a name, `setVariable` with a name, a value and Kettle's letter for a
     /// scope, and whatever the prelude calls.
     pub host: Host,
+    pub paths: kettle::Paths,
 }
 
 impl Evaluation {
@@ -24,7 +25,7 @@ impl Evaluation {
         let work = move |engine: &Engine| {
             let given = engine.caught(engine::from_json(&engine.ctx, &self.given))?;
             let library = [kettle::LIBRARY, self.prelude];
-            engine.load::<()>(&library, kettle::host(self.host, true), given)?;
+            engine.load::<()>(&library, kettle::host(self.host, self.paths, true), given)?;
             let text = kettle::translate(&self.script);
             engine.caught(engine::to_json(&engine.run(&Source { name: "script", text })?))
         };

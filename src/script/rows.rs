@@ -52,6 +52,8 @@ pub(crate) struct Piece {
     pub rejected: Vec<(usize, Error)>,
     /// Whether it has finished with that batch, and waits for the next.
     pub wants_more: bool,
+    /// Whether the script has asked for the whole run to stop.
+    pub stops: bool,
 }
 
 impl Program {
@@ -85,6 +87,7 @@ impl Program {
             spoilt: Vec::new(),
             rejected: Vec::new(),
             halt: None,
+            stops: false,
         };
         let program = Arc::clone(self);
         engine::start(self.memory, kill, move |engine| program.run(engine, host, exchange))
@@ -113,7 +116,9 @@ impl Program {
         around(&self.start, if self.kettle.is_some() { load } else { "" }, "")?;
         around(&self.script, head, tail)?;
         let halt = exchange.borrow_mut().halt.take();
+        let stops = halt.is_some();
         halt.unwrap_or_else(|| around(&self.end, "", ""))?;
+        exchange.borrow_mut().stops = stops;
         exchange.borrow_mut().send(false)
     }
 
@@ -186,6 +191,7 @@ struct Exchange {
     rejected: Vec<(usize, Error)>,
     /// Why no more rows are to be read.
     halt: Option<Result<()>>,
+    stops: bool,
 }
 
 impl Exchange {
@@ -262,7 +268,8 @@ impl Exchange {
         if !self.spoilt.is_empty() {
             rows = batch::without(&rows, self.spoilt.drain(..))?;
         }
-        let piece = Piece { rows, rejected: std::mem::take(&mut self.rejected), wants_more };
+        let rejected = std::mem::take(&mut self.rejected);
+        let piece = Piece { rows, rejected, wants_more, stops: self.stops };
         self.pieces.blocking_send(piece).map_err(|_| Error::cancelled())
     }
 }

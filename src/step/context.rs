@@ -18,6 +18,13 @@ pub(crate) struct Environment {
     pub stop: std::sync::OnceLock<Box<dyn Fn() + Send + Sync>>,
 }
 
+impl Environment {
+    /// Stops the run safely, without an error.
+    pub fn stop_sources(&self) {
+        self.stop.get().into_iter().for_each(|stop| stop());
+    }
+}
+
 /// What a step can ask in [`Step::init`].
 pub struct Context {
     pub(crate) environment: Arc<Environment>,

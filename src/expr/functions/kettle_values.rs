@@ -1,7 +1,5 @@
 //! How Kettle trims, compares and takes in strings.
 
-use std::cmp::Ordering;
-
 use super::{Boolean, Call, Function, Nullable, Text};
 use crate::error::{Error, Result};
 
@@ -21,7 +19,7 @@ pub(super) const FUNCTIONS: &[Function] = &[
         call.write(Nullable(Text("text")), move |text, out: &mut String| {
             let is_null = |text: &str| match null_if.trim_end_matches(' ') {
                 "" => text.chars().all(is_space),
-                word => compare_folded(text.trim_end_matches(' '), word).is_eq(),
+                word => compare_folded(text.trim_end_matches(' '), word) == 0,
             };
             let kept = text.filter(|it| !it.is_empty() && !is_null(it));
             let Some(text) = kept.or(if_null.as_deref()).or(text) else { return Ok(false) };
@@ -38,7 +36,7 @@ pub(super) const FUNCTIONS: &[Function] = &[
     Function::new("java_compare", &["a", "b", "ignore_case"], |call| {
         let ignores_case = call.option(Boolean("ignore_case"))? == Some(true);
         call.map((Text("a"), Text("b")), move |(a, b)| {
-            Ok(Some(if ignores_case { compare_folded(a, b) } else { compare(a, b) } as i64))
+            Ok(Some(if ignores_case { compare_folded(a, b) } else { compare(a, b) }))
         })
     }),
 ];
@@ -70,20 +68,30 @@ fn trimmer(call: &Call, parameter: &'static str) -> Result<Option<Trimmer>> {
     }))
 }
 
-/// By UTF-16 units, in which U+E000 to U+FFFF come after all other characters.
-fn compare(a: &str, b: &str) -> Ordering {
-    let rank = |byte: u8| u16::from(byte) + if matches!(byte, 0xee | 0xef) { 256 } else { 0 };
-    match a.bytes().zip(b.bytes()).find(|(a, b)| a != b) {
-        Some((a, b)) => rank(a).cmp(&rank(b)),
-        None => a.len().cmp(&b.len()),
+fn compare(a: &str, b: &str) -> i64 {
+    let same = a.bytes().zip(b.bytes()).take_while(|(a, b)| a == b).count();
+    let start = a.floor_char_boundary(same);
+    difference(a[start..].encode_utf16().map(i64::from), b[start..].encode_utf16().map(i64::from))
+}
+
+/// That of the first units that differ, or else of the lengths.
+fn difference(mut a: impl Iterator<Item = i64>, mut b: impl Iterator<Item = i64>) -> i64 {
+    loop {
+        match (a.next(), b.next()) {
+            (Some(a), Some(b)) if a == b => {}
+            (Some(a), Some(b)) => return a - b,
+            (Some(_), None) => return 1 + a.count() as i64,
+            (None, Some(_)) => return -1 - b.count() as i64,
+            (None, None) => return 0,
+        }
     }
 }
 
-fn compare_folded(a: &str, b: &str) -> Ordering {
+fn compare_folded(a: &str, b: &str) -> i64 {
     let fold = |it: char| {
         let mut upper = it.to_uppercase();
         let upper = if upper.len() == 1 { upper.next().unwrap_or(it) } else { it };
-        upper.to_lowercase().next().unwrap_or(upper)
+        i64::from(u32::from(upper.to_lowercase().next().unwrap_or(upper)))
     };
-    a.chars().map(fold).cmp(b.chars().map(fold))
+    difference(a.chars().map(fold), b.chars().map(fold))
 }

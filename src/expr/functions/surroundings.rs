@@ -23,6 +23,15 @@ pub(super) const FUNCTIONS: &[Function] = &[
             Ok(true)
         })
     }),
+    Function::new("host_address", &[], |call| {
+        let interfaces = if_addrs::get_if_addrs()?;
+        let own = interfaces.iter().map(|it| it.ip()).find(|it| it.is_ipv4() && !it.is_loopback());
+        let address = own.map_or("127.0.0.1".to_owned(), |it| it.to_string());
+        call.write((), move |(), text: &mut String| {
+            text.push_str(&address);
+            Ok(true)
+        })
+    }),
     Function::new("process_id", &[], |call| {
         call.map((), |()| Ok(Some(i64::from(std::process::id()))))
     }),

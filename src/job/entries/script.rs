@@ -9,7 +9,7 @@ use crate::error::{Error, Result};
 use crate::job::{Context, Entry};
 use crate::row::{Row, Value};
 use crate::script::{self, Evaluation, Source, kettle, mentions};
-use crate::step::{Level, Reach, ResultRows};
+use crate::step::{Launch, Level, Reach, ResultRows};
 
 /// A script cannot change the results.
 const CHANGES: [&str; 5] =
@@ -104,8 +104,10 @@ impl Entry for Script {
             Ok(Json::Null)
         };
         let (script, given) = (self.code.clone(), self.given(context).await?);
-        let evaluation =
-            Evaluation { script, prelude: include_str!("script.js"), given, host: Box::new(host) };
+        let (prelude, library) =
+            (include_str!("script.js"), Arc::clone(&context.execution.library));
+        let paths = Box::new(move |path: &str| library.local_path(path));
+        let evaluation = Evaluation { script, prelude, given, host: Box::new(host), paths };
         Ok(match evaluation.run(&context.cancellation_token()).await? {
             Json::Null | Json::Bool(false) => false,
             Json::Number(number) => number.as_f64() != Some(0.0),

@@ -112,7 +112,8 @@ impl Walk<'_> {
         let (readers, errors, sent) =
             (vertex.readers.clone(), vertex.errors, std::mem::take(&mut step.sent));
         if let Some((_, target)) = errors {
-            step.gather_rejected(input).await?;
+            let fields = if step.rejects_whole_rows { &output.fields } else { input };
+            step.gather_rejected(fields).await?;
             // A preview may leave the target out, and rejected rows that nothing reads fail a run.
             if step.assembly.purpose == Purpose::Preview && !step.current.ports.is_empty() {
                 step.pass().await?;
@@ -212,8 +213,8 @@ impl Lowering<'_> {
         Ok(if has_output { self.current.clone() } else { Stream::default() })
     }
 
-    /// Makes the rows that its native steps reject the current stream. Each has the fields of the
-    /// step's input, as far as they were still there, and then the error fields.
+    /// Makes the rows that its native steps reject the current stream. Each has the fields of
+    /// `input`, as far as they were still there, and then the error fields.
     async fn gather_rejected(&mut self, input: &Fields) -> Result<()> {
         let mut streams = Vec::new();
         for port in std::mem::take(&mut self.rejected) {

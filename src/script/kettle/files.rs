@@ -2,7 +2,7 @@
 
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use serde_json::{Value as Json, json};
@@ -12,10 +12,34 @@ use crate::error::{Error, Result};
 
 const LARGEST: u64 = 256 << 20;
 
+/// Says where a path in one of Kettle's files is on this machine.
+pub(crate) type Paths = Box<dyn Fn(&str) -> Result<PathBuf> + Send>;
+
+const NAMES: [&str; 10] = [
+    "stat",
+    "absolute",
+    "list",
+    "read",
+    "append",
+    "touch",
+    "delete",
+    "createFolder",
+    "copy",
+    "move",
+];
+
 /// `None` if `name` is none of them. Unless it `may_write`, what would change a file does nothing.
-pub(super) fn call(name: &str, arguments: Arguments, may_write: bool) -> Result<Option<Json>> {
-    let (path, other) = (local(arguments.text(0)), arguments.text(1));
-    let target = local(other);
+pub(super) fn call(
+    name: &str,
+    arguments: Arguments,
+    local: &Paths,
+    may_write: bool,
+) -> Result<Option<Json>> {
+    if !NAMES.contains(&name) {
+        return Ok(None);
+    }
+    let (path, other) = (&*local(arguments.text(0))?, arguments.text(1));
+    let target = &*if matches!(name, "copy" | "move") { local(other)? } else { PathBuf::new() };
     let may_copy = || path.is_file() && (*arguments.get(2) == true || !target.exists());
     let opened = || File::options().create(true).append(true).open(path);
     let changed = match name {
@@ -43,8 +67,7 @@ pub(super) fn call(name: &str, arguments: Arguments, may_write: bool) -> Result<
                 moved => moved,
             }
         }
-        "append" | "touch" | "delete" | "createFolder" | "copy" | "move" => Ok(()),
-        _ => return Ok(None),
+        _ => Ok(()),
     };
     let action = match name {
         "append" => "append to",
@@ -52,10 +75,6 @@ pub(super) fn call(name: &str, arguments: Arguments, may_write: bool) -> Result<
         other => other,
     };
     changed.map(|()| Some(Json::Null)).map_err(|why| Error::io(action, path.display(), why))
-}
-
-fn local(path: &str) -> &Path {
-    Path::new(path.strip_prefix("file://").unwrap_or(path))
 }
 
 fn describe(path: &Path) -> Option<Json> {

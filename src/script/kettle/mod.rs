@@ -8,6 +8,7 @@ mod natives;
 
 #[cfg(feature = "kettle")]
 pub(crate) use check::{computes_variable_names, lacks};
+pub(crate) use files::Paths;
 pub(crate) use natives::host;
 
 use super::tokens::{Token, tokens};

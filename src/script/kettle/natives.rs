@@ -21,15 +21,14 @@ use crate::text::{Matcher, Pattern, entities};
 const KEPT: usize = 256;
 
 /// Answers what the library asks, and leaves variables and the rest to `other`.
-pub(crate) fn host(mut other: Host, may_write: bool) -> Host {
+pub(crate) fn host(mut other: Host, paths: files::Paths, may_write: bool) -> Host {
     let mut natives = Natives::default();
     Box::new(move |name, values| {
         let arguments = Arguments(values);
         match natives.call(name, arguments)? {
             Some(result) => Ok(result),
-            None => {
-                files::call(name, arguments, may_write)?.map_or_else(|| other(name, values), Ok)
-            }
+            None => files::call(name, arguments, &paths, may_write)?
+                .map_or_else(|| other(name, values), Ok),
         }
     })
 }

@@ -60,6 +60,8 @@ pub struct ListFiles {
     include_field: Option<String>,
     /// A field that takes the place of `exclude`.
     exclude_field: Option<String>,
+    /// Leaves the files out of the `input` counter, for where a later step counts their rows.
+    uncounted: bool,
 }
 
 /// What [`ListFiles`] does where it finds nothing.
@@ -206,6 +208,7 @@ impl StepConfig for ListFiles {
                 has_hidden: self.hidden,
             },
             is_itself: self.itself,
+            is_counted: !self.uncounted,
             if_none: self.if_none,
             facts: facts.into_iter().map(|(_, fact)| fact).collect(),
             own,

@@ -39,6 +39,7 @@ pub(super) struct Search {
     pub exclude: Names,
     pub listing: Listing,
     pub is_itself: bool,
+    pub is_counted: bool,
     pub if_none: Option<IfNone>,
     /// Those that are needed, and their fields.
     pub facts: Vec<FileFact>,
@@ -201,7 +202,9 @@ impl Step for ListStage {
             self.search.passed.iter().map(|it| take(work.rows.column(*it), &origins, None));
         let mut columns = passed.collect::<Result<Vec<_>, _>>()?;
         columns.extend_from_slice(facts.columns());
-        output.count_input(origins.len());
+        if self.search.is_counted {
+            output.count_input(origins.len());
+        }
         output.put_columns(columns, origins.len())?;
         self.work = Some(work).filter(|work| !work.is_done());
         Ok(match self.work {

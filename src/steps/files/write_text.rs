@@ -9,7 +9,7 @@ use serde::Deserialize;
 use super::masks::Formats;
 use super::sink::FileSink;
 use super::{FileOptions, expanded};
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, every};
 use crate::formats::plain::{Quoting, Style, Writer};
 use crate::formats::{Charset, Encoder, Written};
 use crate::row::{Mask, Type};
@@ -44,6 +44,9 @@ pub struct WriteText {
     /// The same for other values.
     #[serde(default)]
     quote_others: Quoting,
+    /// String fields that are quoted as other values are, such as numbers that are kept as text.
+    #[serde(default)]
+    as_others: Vec<String>,
     /// What follows each row. By default, `"\n"`.
     line_end: Option<String>,
     /// What goes between two rows, after that. By default, nothing.
@@ -165,9 +168,10 @@ impl WriteText {
             }
             widths.insert(binder.field(name)?, *width as usize);
         }
+        let others = every(self.as_others.iter().map(|name| binder.field(name)))?;
         let input = binder.input();
         let styles = input.fields().iter().enumerate().map(|(at, field)| {
-            let is_string = Type::of(field.data_type())? == Type::String;
+            let is_string = Type::of(field.data_type())? == Type::String && !others.contains(&at);
             let quoting = if is_string { self.quote_strings } else { self.quote_others };
             Ok(Style {
                 quoting,

@@ -96,7 +96,7 @@ impl Step for AbortStep {
             let message = format!("{} ({})", self.message, Row { batch: &rows, index });
             let Some(environment) = &self.environment else { return Err(Error::new(message)) };
             tracing::warn!("{message}");
-            environment.stop.get().into_iter().for_each(|stop| stop());
+            environment.stop_sources();
             return output.put_batch(rows.slice(0, index + 1)).map(|()| Flow::Done);
         }
         self.passed += counts.count_set_bits() as u64;

@@ -112,3 +112,14 @@ async fn hops_that_form_a_loop_are_refused() {
     let looped = numbers(1).replace("</order>", "<hop><from>twice</from><to>n</to></hop></order>");
     assert_says(load(looped).unwrap().check().await.unwrap_err(), &["form a loop"]);
 }
+
+#[tokio::test]
+async fn a_reader_counts_rows_as_its_input_and_not_files() {
+    let folder = Folder::new().with("a.xml", "<a><b/><b/></a>").with("b.xml", "<a><b/></a>");
+    let options = format!(
+        "<loopxpath>/a/b</loopxpath><file><name>{}</name><filemask>.*xml</filemask></file>",
+        folder.path("").display()
+    );
+    let reader = load(transformation("", &[step("in", "getXMLData", &options)])).unwrap();
+    assert_eq!(reader.run().await.unwrap().counters("in").input, 3);
+}

@@ -2,6 +2,7 @@
 
 pub mod cases;
 mod commands;
+mod coverage;
 mod loading;
 #[cfg(all(unix, feature = "mail"))]
 mod outside;

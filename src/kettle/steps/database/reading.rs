@@ -37,7 +37,7 @@ async fn table_input(step: &mut Lowering<'_>, xml: Xml<'_>) -> Result<()> {
     }
     let (lookup, is_for_each) = (xml.given("lookup"), xml.flag("execute_each_row"));
     let query = target.query(&sql, xml.flag("variables_active"));
-    let limit = xml.value("limit").trim().parse::<u64>().ok().filter(|it| *it > 0);
+    let limit = xml.count_of::<u64>(&xml.value("limit")).filter(|it| *it > 0);
     let (fields, has_fields) = (xml.all("fields/field"), xml.flag("specify_fields"));
     let fields = Vec::from_iter(
         fields.into_iter().map(|it| (it.value("name"), Kind::read(it, "type"), Format::read(it))),

@@ -15,14 +15,14 @@ const FOREIGN_XLS: &str = "An xls file that another program has saved cannot be 
 const LONG_INTEGERS: &str = "An Integer of over 15 digits is written as text.";
 
 pub const EXCEL_OUTPUT: StepType = step_type!(["ExcelOutput"], excel_output)
-    .harmless("custom encoding nullisblank usetempfiles tempdirectory password template")
+    .harmless("encoding nullisblank usetempfiles tempdirectory password template")
     .lacks(&[
         ("template/enabled", "a template for an xls file"),
         ("file/protect_sheet", "protecting a sheet"),
         ("custom/header_image", "a picture in the header"),
     ])
     .notes(&[
-        "Fonts, colours, alignment and the height of the header are not written. A null is a blank cell.",
+        "Fonts, colours, alignment and a height of the header other than the usual ones are refused. A null is a blank cell.",
         FOREIGN_XLS,
         LONG_INTEGERS,
     ]);
@@ -72,7 +72,24 @@ fn date_format(mask: &str) -> String {
     mask.replace("SSS", "000").replace('\'', "\"").replace(" a", " AM/PM").replace('E', "d")
 }
 
+/// What Kettle writes for the looks that the user has left alone. Any other is refused.
+const USUAL_LOOKS: [(&str, &str); 10] = [
+    ("header_font_name", "arial"),
+    ("header_font_size", "10"),
+    ("header_font_underline", "no"),
+    ("header_font_orientation", "horizontal"),
+    ("header_font_color", "black|none"),
+    ("header_row_height", "255"),
+    ("header_alignment", "left"),
+    ("row_font_name", "arial"),
+    ("row_font_size", "10"),
+    ("row_font_color", "black|none"),
+];
+
 async fn excel_output(step: &mut Lowering<'_>, xml: Xml<'_>) -> Result<()> {
+    for (tag, usual) in USUAL_LOOKS {
+        xml.choice(&format!("custom/{tag}"), &[(usual, ())]);
+    }
     let mut columns = Vec::new();
     for (field, listed) in fields(step, xml)? {
         let mask = listed.format.mask.as_deref();

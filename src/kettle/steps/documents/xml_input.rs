@@ -17,12 +17,14 @@ use crate::kettle::xml::Xml;
 pub const GET_XML_DATA: StepType = step_type!(["getXMLData"], get_xml_data)
     .runs_without_input()
     .harmless("namespaceaware ignorecomments")
+    .lacks(&[("validating", "validating against a DTD or a schema")])
     .notes(&[
         "A name in a path matches elements that are written so, whatever their default namespace.",
-        "No DTD or schema is loaded. So a document is checked only for being well-formed, and one that uses an entity of its own is an error.",
+        "No DTD is loaded, so a document that uses an entity of its own is an error.",
         "Paths cannot select comments or processing instructions, and `text()` passes over indentation.",
+        "A rejected row has null in those of the step's fields that are not strings.",
         "A single node is given as the document has it, with the namespaces that it uses.",
-        "A file is held in memory, and may have 1 GiB. With a prune path it is streamed, if `read_xml` can follow its paths and there is no error hop.",
+        "A file is held whole, within the memory limit, and may have 1 GiB. With a prune path it is streamed, if `read_xml` can follow its paths and there is no error hop.",
     ]);
 
 pub const XML_INPUT_STREAM: StepType =
@@ -33,9 +35,7 @@ pub const XML_INPUT_STREAM: StepType =
     ]);
 
 async fn get_xml_data(step: &mut Lowering<'_>, xml: Xml<'_>) -> Result<()> {
-    if xml.flag("validating") {
-        tracing::warn!("`{}` checks only that its documents are well-formed", step.whole.name);
-    }
+    step.rejects_whole_rows = true;
     let origin = Origin::read(step, xml, "XmlField").await?;
     let columns = reading::columns(step, xml)?;
     let (has_tokens, mut paths, mut raw) = (xml.flag("usetoken"), IndexMap::new(), Vec::new());
@@ -163,7 +163,7 @@ async fn xml_input_stream(step: &mut Lowering<'_>, xml: Xml<'_>) -> Result<()> {
             parts.insert(name, part);
         }
     }
-    let [skipped, most] = ["nrRowsToSkip", "rowLimit"].map(|it| xml.number::<u64>(it).unwrap_or(0));
+    let [skipped, most] = ["nrRowsToSkip", "rowLimit"].map(|it| xml.count::<u64>(it).unwrap_or(0));
     let [number, kind] = ["number", "type"].map(|it| format!("{} {it}", step.temporary_name()));
     let has_values = parts.values().any(|part| *part == "value");
     parts.extend((skipped > 0).then(|| (number.clone(), "number")));

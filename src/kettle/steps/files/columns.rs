@@ -20,6 +20,8 @@ pub struct Column<'a> {
     /// The word for null, and what takes its place. With `None`, blank text is not null either.
     pub nulls: Option<(&'a str, &'a str)>,
     pub repeats: bool,
+    /// Whether a later step copies its text.
+    pub keeps_text: bool,
 }
 
 impl<'a> Column<'a> {
@@ -33,6 +35,7 @@ impl<'a> Column<'a> {
             format: Format::read(field),
             nulls: None,
             repeats: field.flag("repeat"),
+            keeps_text: false,
         });
         let listed = listed.collect();
         if !xml.flag("ignoreFields|ignore_fields") {
@@ -132,6 +135,9 @@ pub async fn read_delimited(
 pub async fn convert_rest(step: &mut Lowering<'_>, columns: &[Column<'_>]) -> Result<()> {
     for column in columns {
         let read = step.field(&column.name)?;
+        if column.keeps_text {
+            step.keep_text(&read).await?;
+        }
         let value = match declaration(column) {
             Some(_) if column.kind() == Kind::String => read.trimmed(column.format.trim),
             Some(_) => continue,
@@ -144,7 +150,7 @@ pub async fn convert_rest(step: &mut Lowering<'_>, columns: &[Column<'_>]) -> Re
 
 fn declaration(column: &Column) -> Option<Json> {
     let is_plain = column.nulls.is_none_or(|(word, if_null)| word.is_ascii() && if_null.is_empty());
-    column.format.declaration(column.kind()).filter(|_| is_plain)
+    column.format.declaration(column.kind()).filter(|_| is_plain && !column.keeps_text)
 }
 
 /// Gives each null in a column that repeats the last value above it.

@@ -6,7 +6,7 @@ use super::columns::{Column, convert_rest, encoding, read_delimited};
 use super::selection::{Chosen, Detail, InputFiles};
 use super::text_input::{read_lines, symbols};
 use crate::error::Result;
-use crate::kettle::field::Kind;
+use crate::kettle::field::{Field, Kind};
 use crate::kettle::lowering::Lowering;
 use crate::kettle::steps::StepType;
 use crate::kettle::value::Value;
@@ -23,7 +23,7 @@ pub const CSV_INPUT: StepType = step_type!(["CsvInput"], csv_input)
         "Without an error hop, a value that does not fit its type is no error if its field is never used.",
         "A rejected row has each field as text, and has no row number.",
         "With `parallel`, the first copy reads the whole file, on all cores.",
-        "With lazy conversion, a number that `TextFileOutput` would copy keeps all its digits but not its spelling: `1.50` becomes `1.5`.",
+        "With lazy conversion, `TextFileOutput` copies a value as it was read if the steps between only filter, sort, select, look up or add fields, and this one has no error hop. Otherwise it keeps all digits, but `1.50` becomes `1.5`.",
     ]);
 
 pub const FIXED_INPUT: StepType = step_type!(["FixedInput"], fixed_input)
@@ -54,6 +54,9 @@ async fn csv_input(step: &mut Lowering<'_>, xml: Xml<'_>) -> Result<()> {
         path = Value::template(&if has_path { xml.template("filename") } else { String::new() });
     }
     Column::name_apart(&mut columns, step);
+    for column in columns.iter_mut().filter(|it| it.format.read_lazily_as.is_some()) {
+        column.keeps_text = !step.has_error_hop() && step.copied.has(&column.name, &column.format);
+    }
     let [delimiter, quote] = symbols(xml, ["separator", "enclosure"]);
     let options = json!({
         "header": xml.flag("header"),
@@ -88,7 +91,10 @@ async fn fixed_input(step: &mut Lowering<'_>, xml: Xml<'_>) -> Result<()> {
     for column in &columns {
         let width = column.xml.map_or(0, |it| it.number_or::<u32>("width", 0)).into();
         let text = super::text_input::cut(&line, start, width, true, xml);
-        step.append(&column.name, column.value_of(&text)?).await?;
+        let field = step.append(&column.name, column.value_of(&text)?).await?;
+        if column.format.read_lazily_as.is_some() && step.copied.has(&field.name, &column.format) {
+            step.keep_text(&Field { name: field.name, value: text }).await?;
+        }
         start += width;
     }
     files.add_to_result(step, xml).await

@@ -47,7 +47,7 @@ pub struct InputFiles<'a> {
     pub ignores_missing: bool,
     /// What else will be asked of [`Chosen::value`]. It gives the path for a row number by file.
     pub facts: &'a [FileFact],
-    /// More options of `list_files`, for those.
+    /// More options of `list_files`, for a step whose rows are those facts.
     pub listing: Option<Json>,
 }
 
@@ -88,6 +88,15 @@ pub fn local_path(xml: Xml, field: &Value) -> Result<Value> {
         replace(&format!("(?i)^/?{}(/|$)", from.trim_start_matches('/')), &format!("{to}\\1"));
     }
     Ok(Value::new(sql, Kind::String))
+}
+
+/// `zip:file:///a.zip!b.txt` as the readers take it: `file:///a.zip/b.txt`.
+fn through_archive(path: &Value) -> Result<Value> {
+    let sql = path.to(Kind::String)?.sql;
+    Ok(Value::new(
+        format!(r"regexp_replace({sql}, '^zip:(.*?\.(?i:zip))!/?', '\1/')"),
+        Kind::String,
+    ))
 }
 
 /// The input field `name`. It is null in a step that no hop feeds, which has no rows.
@@ -141,6 +150,10 @@ impl InputFiles<'_> {
         Ok(chosen)
     }
 
+    fn listing(&self) -> Json {
+        self.listing.clone().unwrap_or(json!({ "uncounted": true }))
+    }
+
     async fn listed(
         &self,
         step: &mut Lowering<'_>,
@@ -167,7 +180,7 @@ impl InputFiles<'_> {
             return Ok(Chosen { options, facts: Vec::new() });
         }
         let chosen = Chosen::of(step, facts);
-        let options = merged(chosen.fields(), self.listing.clone().into());
+        let options = merged(chosen.fields(), self.listing());
         list(step, xml, &places, &options, chosen.name_of(FileFact::Path)).await?;
         Ok(chosen)
     }
@@ -183,7 +196,11 @@ impl InputFiles<'_> {
         if !step.inputs.is_empty() {
             step.merge_inputs().await?;
         }
-        let path = step.temporary(local_path(xml, &input(step, name)?)?).await?;
+        let mut path = input(step, name)?;
+        if facts.is_empty() {
+            path = through_archive(&path)?;
+        }
+        let path = step.temporary(local_path(xml, &path)?).await?;
         if !self.passes_fields {
             step.select(vec![(path.clone(), path.name.clone())]).await?;
         }
@@ -198,11 +215,7 @@ impl InputFiles<'_> {
         let chosen = Chosen::of(step, facts);
         let if_none = self.ignores_missing.then_some("skip");
         let options = json!({ "path_field": path.name, "itself": true, "if_none": if_none });
-        step.add(
-            "list_files",
-            merged(merged(options, self.listing.clone().into()), chosen.fields()),
-        )
-        .await?;
+        step.add("list_files", merged(merged(options, self.listing()), chosen.fields())).await?;
         Ok(chosen)
     }
 }

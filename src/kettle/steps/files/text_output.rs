@@ -7,6 +7,7 @@ use super::columns::{Column, encoding};
 use super::naming::OutputFiles;
 use crate::error::Result;
 use crate::kettle::field::{Field, Format, Kind, Trim};
+use crate::kettle::lazy;
 use crate::kettle::lowering::Lowering;
 use crate::kettle::steps::StepType;
 use crate::kettle::value::Value;
@@ -38,7 +39,7 @@ async fn text_file_output(step: &mut Lowering<'_>, xml: Xml<'_>) -> Result<()> {
     let ends = [("UNIX", "\n"), ("DOS", "\r\n"), ("CR", "\r"), ("None", "")];
     let line_end = xml.choice("format", &ends);
 
-    let (mut columns, mut names) = (IndexMap::new(), Vec::new());
+    let (mut columns, mut names, mut as_others) = (IndexMap::new(), Vec::new(), Vec::new());
     let (mut formats, mut nulls, mut widths) = (IndexMap::new(), IndexMap::new(), IndexMap::new());
     for (field, null) in &listed {
         let has = |symbol: &String| !symbol.is_empty() && field.name.contains(symbol);
@@ -54,7 +55,10 @@ async fn text_file_output(step: &mut Lowering<'_>, xml: Xml<'_>) -> Result<()> {
         while columns.contains_key(&name) {
             name.push('_');
         }
-        let (mut value, format) = written(field, is_fast);
+        let text = copied_text(step, field, is_fast)?;
+        as_others.extend(text.is_some().then(|| name.clone()));
+        let (mut value, format) =
+            text.clone().map_or_else(|| written(field, is_fast), |it| (it.value, None));
         formats.extend(format.map(|it| (name.clone(), it)));
         if !null.is_empty() {
             nulls.insert(name.clone(), verbatim(null));
@@ -65,6 +69,7 @@ async fn text_file_output(step: &mut Lowering<'_>, xml: Xml<'_>) -> Result<()> {
             .length
             .filter(|it| field.kind == Kind::String && !is_fast && WIDTHS.contains(it));
         widths.extend(width.map(|it| (name.clone(), it)));
+        let field = text.as_ref().unwrap_or(field);
         let source =
             if value.sql == field.sql { field.clone() } else { step.temporary(value).await? };
         columns.insert(name, source.name);
@@ -85,6 +90,7 @@ async fn text_file_output(step: &mut Lowering<'_>, xml: Xml<'_>) -> Result<()> {
         "quote": verbatim(&quote),
         "quote_strings": quoting,
         "quote_others": if is_recent { quoting } else { "never" },
+        "as_others": as_others,
         "line_end": line_end,
         "header": has_header.then_some(&header),
         "footer": has_footer.then_some(&header),
@@ -100,7 +106,7 @@ async fn text_file_output(step: &mut Lowering<'_>, xml: Xml<'_>) -> Result<()> {
     files.write(step, "write_text", options, columns).await?;
     // Later steps see the formats too.
     step.describe(listed.into_iter().map(|(field, _)| field));
-    Ok(())
+    step.drop_texts().await
 }
 
 /// `frame` is how many of a file's lines are not rows.
@@ -130,7 +136,8 @@ fn files<'a>(step: &Lowering, xml: Xml<'a>, frame: u64, has_end: bool) -> Output
 fn listed<'a>(step: &Lowering, xml: Xml<'a>, keeps_masks: bool) -> Result<Vec<(Field, &'a str)>> {
     let columns = Column::all(xml)?;
     if columns.is_empty() {
-        return Ok(step.fields().list.iter().map(|field| (field.clone(), "")).collect());
+        let fields = step.fields().list.iter().filter(|it| !lazy::is_text(it));
+        return Ok(fields.map(|field| (field.clone(), "")).collect());
     }
     let field = |Column { xml, name, format, .. }: Column<'a>| {
         let field = step.field(&name)?;
@@ -151,15 +158,27 @@ fn listed<'a>(step: &Lowering, xml: Xml<'a>, keeps_masks: bool) -> Result<Vec<(F
     columns.into_iter().map(field).collect()
 }
 
+/// Whether Kettle has not converted the field's values, and copies their text.
+fn is_unconverted(Field { value: Value { kind, format, .. }, .. }: &Field, is_fast: bool) -> bool {
+    format.read_lazily_as.as_ref().is_some_and(|(read_as, mask)| {
+        let has_size = format.length.is_some() || format.precision.is_some();
+        read_as == kind
+            && (is_fast || *mask == format.mask && !has_size && format.trim == Trim::None)
+    })
+}
+
+/// That text, if the reader has kept it.
+fn copied_text(step: &Lowering, field: &Field, is_fast: bool) -> Result<Option<Field>> {
+    let read = step.field(&field.name)?;
+    let symbols = |it: &Field| (it.format.decimal.clone(), it.format.grouping.clone());
+    let is_alike = is_fast || !field.kind.is_numeric() || symbols(&read) == symbols(field);
+    Ok(step.text_of(&read).filter(|_| is_alike && is_unconverted(field, is_fast)))
+}
+
 /// What is written for a field, and its entry in `formats`.
 fn written(field: &Field, is_fast: bool) -> (Value, Option<Json>) {
-    let (kind, format) = (field.kind, &field.format);
-    // Kettle has not converted such a value, and copies its text.
-    let is_unconverted = format.read_lazily_as.as_ref().is_some_and(|(read_as, mask)| {
-        let has_size = format.length.is_some() || format.precision.is_some();
-        *read_as == kind
-            && (is_fast || *mask == format.mask && !has_size && format.trim == Trim::None)
-    });
+    let (kind, format, is_unconverted) =
+        (field.kind, &field.format, is_unconverted(field, is_fast));
     let is_plain = || matches!(format.pattern(kind).as_deref(), Some("0" | "#" | "#;-#"));
     let own = |mask: &str| Format { mask: Some(mask.into()), ..format.clone() }.written(kind);
     let entry = match kind {

@@ -58,7 +58,7 @@ async fn clone_row(step: &mut Lowering<'_>, xml: Xml<'_>) -> Result<()> {
             let clones = step.field(xml.text("nrclonefield"))?.to(Kind::Integer)?.sql;
             format!("case when {clones} < 0 then 1 else {clones} + 1 end")
         }
-        false => xml.number::<i64>("nrclones").unwrap_or(0).max(0).saturating_add(1).to_string(),
+        false => xml.count::<i64>("nrclones").unwrap_or(0).max(0).saturating_add(1).to_string(),
     };
     let counted = (flag.is_some() || number.is_some()).then(|| step.temporary_name());
     step.add("duplicate", json!({ "times": times, "field": counted })).await?;

@@ -154,7 +154,7 @@ fn milliseconds(xml: Xml, path: &str) -> Option<String> {
 
 /// The first of a size, a field and a time counts.
 fn grouping(step: &Lowering, xml: Xml, is_job: bool, options: &mut Json) -> Result<()> {
-    let size = xml.number::<i64>("group_size").filter(|size| *size >= 0);
+    let size = xml.count::<i64>("group_size").filter(|size| *size >= 0);
     match (size, xml.value("group_field"), milliseconds(xml, "group_time")) {
         (Some(size), ..) => options["rows"] = size.into(),
         (_, field, _) if !field.is_empty() => options["by"] = json!([step.field(&field)?.name]),

@@ -50,7 +50,10 @@ async fn sort_rows(step: &mut Lowering<'_>, xml: Xml<'_>) -> Result<()> {
             is_descending: !field.flag_or("ascending", xml.is_hop()),
             rank: presorted.is_empty().then_some(rank),
         };
-        mark(step, &step.field(field.text("name"))?, sorting);
+        // A sort converts its keys.
+        let mut key = step.field(field.text("name"))?;
+        key.value.format.read_lazily_as = None;
+        mark(step, &key, sorting);
     }
     keys.extend(compared(step, &Vec::from_iter(fields.iter().map(|it| it.text("name")))).await?);
     if !keys.is_empty() {

@@ -6,11 +6,12 @@ use serde_json::{Map, Value as Json, json};
 use crate::error::{Error, Result};
 use crate::kettle::field::{Field, Format, Kind};
 use crate::kettle::lowering::Lowering;
-use crate::kettle::scope::{declared_parameters, is_secret};
+use crate::kettle::scope::declared_parameters;
 use crate::kettle::steps::StepType;
 use crate::kettle::value::Value;
 use crate::kettle::xml::{Xml, verbatim};
 use crate::script::{self, Source, kettle, mentions};
+use crate::step::secrets::is_secret;
 
 pub const SCRIPT_VALUE_MOD: StepType = step_type!(["ScriptValueMod", "ScriptValue"], javascript)
     .harmless("optimizationLevel languageVersion")
@@ -24,9 +25,9 @@ pub const SCRIPT_VALUE_MOD: StepType = step_type!(["ScriptValueMod", "ScriptValu
         "An Integer beyond 2^53 is a `BigInt`, which keeps its digits and cannot be mixed with \
          numbers in arithmetic. A number beyond 2^53 is refused for an Integer or a BigNumber.",
         "A field whose variable does not exist is null.",
-        "`ABORT_TRANSFORMATION` ends the step, and the rows that it has passed on are processed.",
+        "`ABORT_TRANSFORMATION` ends the step and the sources; the rows that are under way go through, and are committed.",
         "In compatibility mode, a value that becomes a String is not padded to its length.",
-        "The helpers for files take local paths, which `--map-path` does not change. \
+        "The helpers for files take local paths. A converted file still needs `--map-path` for them. \
          `appendToFile` writes UTF-8.",
         "A run with this step cannot resume from a checkpoint.",
     ]);

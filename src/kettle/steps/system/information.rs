@@ -12,7 +12,7 @@ pub const GET_VARIABLE: StepType = step_type!(["GetVariable"], get_variable).run
 
 pub const SYSTEM_INFO: StepType =
     step_type!(["SystemInfo"], system_info).runs_without_input().notes(&[
-        "Figures about memory and the JVM, the IP address and the build date are refused.",
+        "Figures about memory and the JVM, and the build date are refused.",
         "So are the date range and the batch ID where a log table would give them.",
         "A week starts on Sunday, as in a JVM with an American locale.",
     ]);
@@ -83,6 +83,7 @@ fn fact(step: &Lowering, xml: Xml, what: &str) -> Option<Value> {
         )
         .ok()?,
         "hostname" | "hostname real" => Value::new("host_name()", Kind::String),
+        "ip address" => Value::new("host_address()", Kind::String),
         "current pid" => Value::count("process_id()"),
         "available processors" => Value::count("processors()"),
         "kettle version" | "kettle build version" | "hop version" | "hop build version" => {

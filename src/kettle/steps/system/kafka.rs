@@ -101,7 +101,7 @@ async fn consumer(step: &mut Lowering<'_>, xml: Xml<'_>) -> Result<()> {
         (kafka_name, xml.substitute(name), kind == "Binary")
     };
     let fields = ["key", "message", "topic", "partition", "offset", "timestamp"].map(field);
-    let rows = xml.number::<u64>("batchSize").unwrap_or(0);
+    let rows = xml.count::<u64>("batchSize").unwrap_or(0);
     let every = xml.number::<u64>("batchDuration").filter(|it| *it > 0).map(|it| format!("{it}ms"));
     let file = Child::Path(xml.text("transformationPath|pipelinePath").into()).find(xml.scope());
     let file = file

@@ -13,9 +13,8 @@ use crate::row::{self, Type};
 pub const CONSTANT: StepType = step_type!(["Constant"], constant)
     .notes(&["A Date without a format takes that of the one before it, or else the default mask."]);
 
-pub const ROW_GENERATOR: StepType = step_type!(["RowGenerator"], row_generator)
-    .runs_without_input()
-    .notes(&["The limit must be written in digits alone."]);
+pub const ROW_GENERATOR: StepType =
+    step_type!(["RowGenerator"], row_generator).runs_without_input();
 
 pub const DATA_GRID: StepType = step_type!(["DataGrid"], data_grid).runs_without_input();
 
@@ -61,12 +60,17 @@ async fn row_generator(step: &mut Lowering<'_>, xml: Xml<'_>) -> Result<()> {
     } else if xml.text("limit") == "1" {
         step.one_row().await?;
     } else {
+        // The native step takes digits alone.
+        let value = xml.scope().substitute(xml.text("limit")).unwrap_or_default().text;
+        let is_plain = value.trim().parse::<u64>().ok() == xml.count_of(&value);
         let rows = match xml.template("limit") {
-            template if template.contains("${") && !template.contains("$${") => json!(template),
+            template if is_plain && template.contains("${") && !template.contains("$${") => {
+                json!(template)
+            }
             template if template.trim().is_empty() => {
                 return Err(xml.located("limit", Error::invalid("the step has no <limit>")));
             }
-            _ => json!(xml.number::<u64>("limit").unwrap_or(0)),
+            _ => json!(xml.count::<u64>("limit").unwrap_or(0)),
         };
         step.add("generate", json!({ "rows": rows, "field": step.temporary_name() })).await?;
     }

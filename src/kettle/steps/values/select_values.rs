@@ -106,6 +106,7 @@ fn changed(value: &Value, xml: Xml) -> Result<Value> {
         has_lenient_numbers: xml.flag("lenient_string_to_number"),
         locale: text("date_format_locale"),
         zone: text("date_format_timezone"),
+        read_lazily_as: None,
         ..old
     };
     // The new length plays no part in writing the old value, but it sizes a new BigNumber.

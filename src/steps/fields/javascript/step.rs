@@ -12,12 +12,13 @@ use super::Surroundings;
 use crate::error::Result;
 use crate::row::Row;
 use crate::script::{Piece, Program, Running};
-use crate::step::{Context, Flow, Input, Outcome, Output, Step};
+use crate::step::{Context, Environment, Flow, Input, Outcome, Output, Step};
 
 pub(super) struct ScriptStep {
     program: Arc<Program>,
     surroundings: Surroundings,
     kill: CancellationToken,
+    environment: Option<Arc<Environment>>,
     /// From the first turn, since no script may run unless every step could initialise.
     thread: Option<Thread>,
     /// The batch that was sent last.
@@ -42,7 +43,16 @@ impl ScriptStep {
     pub fn new(program: Arc<Program>, surroundings: Surroundings) -> Self {
         let batch = RecordBatch::new_empty(Arc::clone(&program.input));
         let kill = CancellationToken::new();
-        Self { program, surroundings, kill, thread: None, batch, is_busy: true, arrived: None }
+        Self {
+            program,
+            surroundings,
+            kill,
+            environment: None,
+            thread: None,
+            batch,
+            is_busy: true,
+            arrived: None,
+        }
     }
 
     fn start(&self, batch_size: usize) -> Result<Thread> {
@@ -56,6 +66,7 @@ impl ScriptStep {
 impl Step for ScriptStep {
     async fn init(&mut self, context: &mut Context) -> Result<()> {
         self.kill = context.cancellation_token();
+        self.environment = Some(Arc::clone(&context.environment));
         Ok(())
     }
 
@@ -66,7 +77,8 @@ impl Step for ScriptStep {
         };
         match self.arrived.take() {
             Some(Arrival::End(result)) => return result.map(|()| Flow::Done),
-            Some(Arrival::Piece(Piece { rows, rejected, wants_more })) => {
+            Some(Arrival::Piece(Piece { rows, rejected, wants_more, stops })) => {
+                self.environment.iter().filter(|_| stops).for_each(|it| it.stop_sources());
                 for (index, error) in rejected {
                     output.put_error(Row { batch: &self.batch, index }, error)?;
                 }

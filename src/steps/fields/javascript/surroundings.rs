@@ -40,7 +40,11 @@ impl Surroundings {
     pub fn host(&self) -> Host {
         let mut own = self.clone();
         let host = Box::new(move |asked: &str, arguments: &[Json]| own.answer(asked, arguments));
-        if self.is_kettles { kettle::host(host, self.may_write) } else { host }
+        if !self.is_kettles {
+            return host;
+        }
+        let launcher = self.link.launcher();
+        kettle::host(host, Box::new(move |path: &str| launcher.local_path(path)), self.may_write)
     }
 
     fn answer(&mut self, asked: &str, arguments: &[Json]) -> Result<Json> {

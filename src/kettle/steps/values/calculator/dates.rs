@@ -4,6 +4,7 @@ use super::{Operation, Outcome, fixed};
 use crate::error::{Error, Result};
 use crate::kettle::field::{Format, Kind};
 use crate::kettle::value::Value;
+use crate::kettle::xml::Xml;
 
 pub(super) fn calculate(operation: &Operation) -> Result<Outcome> {
     let date = |at| operation.sql(at, Kind::Date);
@@ -36,6 +37,7 @@ pub(super) fn calculate(operation: &Operation) -> Result<Outcome> {
         "YEAR_OF_DATE_ISO8601" => part("isoyear")?,
         "HOUR_OF_DAY" => match operation.operand(0)?.format.zone.clone() {
             None => part("hour")?,
+            Some(_) if ignores_zones(operation.xml) => part("hour")?,
             zone => written("H", zone)?,
         },
         "MINUTE_OF_HOUR" => part("minute")?,
@@ -69,4 +71,11 @@ pub(super) fn calculate(operation: &Operation) -> Result<Outcome> {
         _ => return Ok(None),
     };
     fixed(number, Kind::Integer)
+}
+
+/// Whether a field's own time zone is left out of its hour. Kettle takes no `Y` for this.
+fn ignores_zones(xml: Xml) -> bool {
+    const NAME: &str = "KETTLE_COMPATIBILITY_CALCULATION_TIMEZONE_DECOMPOSITION";
+    let value = xml.scope().get(NAME).map(|_| xml.substitute(&format!("${{{NAME}}}")));
+    !xml.is_hop() && value.is_some_and(|it| it.eq_ignore_ascii_case("true"))
 }
