@@ -326,10 +326,13 @@ impl Registry {
     }
 
     fn with_jobs(self) -> Self {
-        use crate::steps::{GetFiles, GetRows, PutFiles, PutRows, RunChild, SetVariables};
+        use crate::steps::{
+            GetFiles, GetLogEntry, GetRows, PutFiles, PutRows, RunChild, SetVariables,
+        };
         self.builtin::<GetRows>("get_rows", None, "{ fields: { table_name: string } }")
             .builtin::<PutRows>("put_rows", None, "{}")
             .builtin::<GetFiles>("get_files", None, "{}")
+            .builtin::<GetLogEntry>("get_log_entry", None, "{ since: changed_after }")
             .builtin::<crate::steps::ProcessFiles>(
                 "process_files",
                 None,

@@ -13,7 +13,7 @@ use crate::definition::properties;
 use crate::error::{Error, Result, every};
 use crate::runtime::{Checkpoints, Counters};
 use crate::state::{self, Block, Checkpoint, CheckpointId, StageState, StepState, decode, encode};
-use crate::step::secrets::{Secrets, given_again};
+use crate::step::withheld::{Withheld, given_again};
 use crate::step::{Change, Frame, Reach, ResultFile, ResultRows, Results};
 use crate::sync::Lock;
 
@@ -243,10 +243,10 @@ async fn restore(saved: &Checkpoint, execution: &Execution) -> Result<Agenda> {
 impl SavedVariable {
     fn all(frame: &Frame) -> Vec<Self> {
         let (values, changes) = (frame.values(), frame.changes.locked().clone());
-        let secrets = Secrets::among(&values);
+        let withheld = Withheld::among(&values);
         let saved =
-            |((name, reach), Change { value, file }): ((String, Reach), Change)| match secrets
-                .are_in(&name, &value)
+            |((name, reach), Change { value, file }): ((String, Reach), Change)| match withheld
+                .has(&name, &value)
             {
                 true => Self { name, value: None, reach, file },
                 false => Self { name, value: Some(value), reach, file: None },
@@ -257,7 +257,7 @@ impl SavedVariable {
     /// Blocks.
     fn restore(self, frame: &Frame) -> Result<()> {
         let Self { name, value, reach, file } = self;
-        let read = file.as_deref().map(properties).transpose()?;
+        let read = file.as_deref().map(|it| properties(it, encoding_rs::UTF_8)).transpose()?;
         let change = match value.or_else(|| read?.swap_remove(&name)) {
             Some(value) => Change { value, file },
             None => Change { value: given_again(&name)?, file: None },

@@ -114,7 +114,7 @@ impl Execution {
             caller,
             params: parameters.given_params.clone(),
             values: Mutex::new(Arc::new(values)),
-            changes: Mutex::default(),
+            ..Frame::default()
         };
         Ok(Arc::new(Self {
             frame: Arc::new(frame),
@@ -148,7 +148,7 @@ impl Execution {
                     .values()
                     .iter()
                     .for_each(|(name, it)| variables.set(name, Some(it.clone())));
-                return Ok(Some(Arc::new(tables.expanded(&variables)?)));
+                return Ok(Some(Arc::new(tables.expanded(&variables, &self.frame)?)));
             }
         }
         Ok(None)

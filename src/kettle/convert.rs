@@ -12,7 +12,7 @@ use super::xml::verbatim;
 use crate::definition::Transformation;
 use crate::error::{Error, Result};
 use crate::step::Purpose;
-use crate::step::secrets::is_secret;
+use crate::text::secrets::is_secret;
 
 /// `declared` has the values of parameters and variables.
 pub(crate) async fn to_yaml(file: &File, declared: &Transformation) -> Result<String> {

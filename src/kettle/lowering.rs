@@ -14,7 +14,7 @@ use crate::definition::Whole;
 use crate::error::{Error, Location, Result};
 use crate::plan::MOST_STEPS;
 use crate::row::types;
-use crate::step::secrets::environment_spelling;
+use crate::step::withheld::environment_spelling;
 use crate::step::{Purpose, Values};
 use crate::sync::Lock;
 
@@ -333,7 +333,13 @@ impl Lowering<'_> {
         let can_reject = !matches!(kind, "generate" | "limit" | "rows" | "sequence" | "sort")
             && !matches!(
                 kind,
-                "get_files" | "get_rows" | "put_files" | "put_rows" | "run" | "set_variables"
+                "get_files"
+                    | "get_log_entry"
+                    | "get_rows"
+                    | "put_files"
+                    | "put_rows"
+                    | "run"
+                    | "set_variables"
             )
             && (kind != "select" || options.get("convert").is_some());
         if self.assembly.parts.len() > MOST_STEPS {

@@ -5,10 +5,9 @@ use std::sync::Arc;
 
 use super::Project;
 use super::document::Document;
-pub(super) use crate::definition::properties;
+
 use crate::error::{Error, ErrorKind, Result};
 pub(super) use crate::step::Values;
-pub(super) use crate::text::secrets::is_secret;
 
 /// Values can name each other, so a short text could otherwise fill the memory.
 const LONGEST_TEXT: usize = 16 << 20;
@@ -178,6 +177,11 @@ fn from_hex(list: &str) -> Option<String> {
 /// The variable that holds one of the arguments that follow `pan`'s flags, counted from 1.
 pub(crate) fn argument(number: usize) -> String {
     format!("Internal.Argument.{number}")
+}
+
+/// A file of properties, in the encoding that Java takes one to have.
+pub(super) fn properties(path: &Path) -> Result<Values> {
+    crate::definition::properties(path, encoding_rs::WINDOWS_1252)
 }
 
 /// Each with its default.

@@ -1,12 +1,13 @@
 //! The rows that a run adds to each log table.
 
-use chrono::{DateTime, Local, NaiveDate, NaiveDateTime, Utc};
+use chrono::{DateTime, Local, Utc};
 use twox_hash::XxHash3_64;
 
 use super::LogTables;
 use crate::error::{Error, Result};
 use crate::row::{Type, Value};
 use crate::runtime::{Counters, Report, Status};
+use crate::step::LogEntry;
 
 const COUNTERS: [&str; 7] = [
     "lines_read",
@@ -61,7 +62,7 @@ impl<'a> Log<'a> {
             Status::Finished => "end",
             _ => "stop",
         };
-        let long_ago = NaiveDate::from_ymd_opt(1900, 1, 1).map(NaiveDateTime::from);
+
         let start = self.time(report.started_at);
         Ok(vec![
             ("id_batch", 0.into()),
@@ -73,7 +74,7 @@ impl<'a> Log<'a> {
         .chain(counted(counts))
         .chain([
             // What an incremental load covers: from the start of the last run that succeeded.
-            ("startdate", long_ago.into()),
+            ("startdate", LogEntry::default().since.into()),
             ("enddate", start.clone()),
             ("logdate", self.time(Utc::now())),
             ("depdate", start.clone()),

@@ -17,9 +17,9 @@ use self::entries::{Entry, Log};
 use self::table::{LogTable, Opened};
 use crate::database::{Access, Address, Connection, Control, Url, is_about_a_row};
 use crate::error::Result;
-use crate::row::Value;
+
 use crate::runtime::{Report, TransformationListener};
-use crate::step::Variables;
+use crate::step::{Frame, LogEntry, Variables};
 use crate::sync::Lock;
 
 /// A listener that records runs in database tables that have Kettle's columns.
@@ -62,6 +62,9 @@ pub struct LogTables {
     /// The `id_batch` of each run that is under way, by its channel.
     #[serde(skip)]
     batches: Arc<Mutex<HashMap<String, i64>>>,
+    /// Where the steps of a file's run find its row.
+    #[serde(skip)]
+    entry: Arc<Mutex<Option<LogEntry>>>,
 }
 
 impl LogTables {
@@ -101,8 +104,9 @@ impl LogTables {
     }
 
     /// The same for one run of a file.
-    pub(crate) fn expanded(&self, variables: &Variables) -> Result<Self> {
-        let mut it = Self { url: Url(variables.expand(&self.url.0)?), ..self.clone() };
+    pub(crate) fn expanded(&self, variables: &Variables, frame: &Frame) -> Result<Self> {
+        let (url, entry) = (Url(variables.expand(&self.url.0)?), Arc::clone(&frame.log_entry));
+        let mut it = Self { url, entry, ..self.clone() };
         let tables =
             [&mut it.runs, &mut it.steps, &mut it.performance, &mut it.channels, &mut it.metrics];
         for table in tables.into_iter().flatten() {
@@ -165,7 +169,9 @@ impl LogTables {
         let with_batch =
             |entry: &Entry| [vec![("id_batch", batch.into())], entry[1..].to_vec()].concat();
         if let Some(runs) = &runs {
-            write_run(to, runs, with_batch(&run), &report.name, own.is_some(), has_ended).await?;
+            let since = last_success(to, runs, &report.name).await?;
+            *self.entry.locked() = Some(LogEntry { batch, since });
+            write_run(to, runs, with_batch(&run), since, own.is_some(), has_ended).await?;
         }
         for (table, entries) in details.iter().filter(|_| has_ended) {
             table.write(to, &Vec::from_iter(entries[1..].iter().map(with_batch)), None).await?;
@@ -190,11 +196,22 @@ impl LogTables {
     }
 }
 
+/// When the last run of this name that succeeded began, which its row has as the end of its range.
+async fn last_success(
+    to: &mut dyn Connection,
+    runs: &Opened<'_>,
+    name: &str,
+) -> Result<NaiveDateTime> {
+    let succeeded =
+        vec![("transname", name.to_owned().into()), ("status", "end".into()), ("errors", 0.into())];
+    Ok(runs.largest(to, "enddate", succeeded).await?.unwrap_or(LogEntry::default().since))
+}
+
 async fn write_run(
     to: &mut dyn Connection,
     runs: &Opened<'_>,
     mut run: Entry,
-    name: &str,
+    since: NaiveDateTime,
     has_started: bool,
     has_ended: bool,
 ) -> Result<()> {
@@ -208,13 +225,7 @@ async fn write_run(
         return Ok(());
     }
     if let Some((_, start)) = run.iter_mut().find(|(name, _)| *name == "startdate") {
-        let succeeded = vec![
-            ("transname", name.to_owned().into()),
-            ("status", "end".into()),
-            ("errors", 0.into()),
-        ];
-        let last = runs.largest::<NaiveDateTime>(to, "enddate", succeeded).await?;
-        *start = last.map_or(start.clone(), Value::from);
+        *start = since.into();
     }
     runs.write(to, &[run], None).await
 }

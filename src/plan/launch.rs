@@ -85,9 +85,9 @@ impl Transformation {
         #[cfg(feature = "database")]
         if let Some(tables) = self.log_tables.as_ref().filter(|_| purpose == Purpose::Run) {
             snapshot_every = snapshot_every.or(tables.snapshot_interval());
-            listeners
-                .transformation
-                .push(std::sync::Arc::new(tables.expanded(&plan.surroundings.variables)?));
+            listeners.transformation.push(std::sync::Arc::new(
+                tables.expanded(&plan.surroundings.variables, &plan.surroundings.link.frame)?,
+            ));
         }
         let restoration =
             Restoration::new(&plan, restored.as_ref()).await.map_err(Error::before_start)?;

@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
+use chrono::{NaiveDate, NaiveDateTime};
 use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -36,6 +37,22 @@ pub(crate) struct Frame {
     pub values: Mutex<Arc<Values>>,
     /// What has been set, oldest first, for a checkpoint.
     pub changes: Mutex<IndexMap<(String, Reach), Change>>,
+    /// What its log table has of it, once that has been written.
+    pub log_entry: Arc<Mutex<Option<LogEntry>>>,
+}
+
+/// What steps can ask of a run's row in its log table.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct LogEntry {
+    pub batch: i64,
+    /// When the last run that succeeded began.
+    pub since: NaiveDateTime,
+}
+
+impl Default for LogEntry {
+    fn default() -> Self {
+        Self { batch: 0, since: NaiveDate::from_ymd_opt(1900, 1, 1).unwrap_or_default().into() }
+    }
 }
 
 /// A value that a variable has been given.

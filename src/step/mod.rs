@@ -21,13 +21,13 @@ mod output;
 mod packet;
 mod rejects;
 mod results;
-pub(crate) mod secrets;
 mod setting;
 mod share;
 mod snapshot;
 mod tap;
 mod variables;
 mod watermarks;
+pub(crate) mod withheld;
 
 use std::task::Poll;
 
@@ -44,7 +44,7 @@ pub(crate) use coordinator::{DynCoordinator, Message};
 pub use counters::Counters;
 pub(crate) use erased::{DynStep, TIME_SLICE};
 pub use frame::Reach;
-pub(crate) use frame::{Change, Frame, Values};
+pub(crate) use frame::{Change, Frame, LogEntry, Values};
 pub(crate) use input::InputSpec;
 pub use input::{Input, InputPort};
 pub(crate) use journal::Journal;

@@ -50,7 +50,7 @@ pub use http::Http;
 
 #[cfg(feature = "kettle")]
 pub(crate) use job::NOTE;
-pub use job::{GetFiles, GetRows, Measure, PutFiles, PutRows, RunChild, SetVariables};
+pub use job::{GetFiles, GetLogEntry, GetRows, Measure, PutFiles, PutRows, RunChild, SetVariables};
 pub use join::{Compare, Duplicates, Join, JoinMethod, JoinType, Lookup};
 #[cfg(feature = "kafka")]
 pub use kafka::{CommitKafka, KafkaConnection, Payload, ReadKafka, SaslMechanism, WriteKafka};

@@ -22,7 +22,7 @@ use crate::step::{Change, Reach, Values};
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Variables {
-    /// A file of Java properties, each of which becomes a variable.
+    /// A file of Java properties in UTF-8, each of which becomes a variable.
     file: Option<String>,
     /// Whether `${name}` is replaced in the file's values.
     expand_file: bool,
@@ -71,7 +71,7 @@ impl Variables {
         let Some(file) = &self.file else { return Ok(Values::new()) };
         let path = context.path(file)?;
         let read = move || match path.exists() {
-            true => properties(&path),
+            true => properties(&path, encoding_rs::UTF_8),
             false => Err(Error::not_known_yet(format!("there is no file {}", path.display()))),
         };
         context.spawn_blocking(read).await

@@ -3,6 +3,7 @@
 mod files;
 mod groups;
 mod handover;
+mod log_entry;
 mod rows;
 mod run;
 mod running;
@@ -12,6 +13,7 @@ pub use files::{GetFiles, PutFiles};
 
 #[cfg(feature = "kettle")]
 pub(crate) use handover::NOTE;
+pub use log_entry::GetLogEntry;
 pub use rows::{GetRows, PutRows};
 pub use run::{Measure, RunChild};
 pub use variables::SetVariables;

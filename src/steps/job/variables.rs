@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::handover::Assignments;
 use crate::error::{Error, Result};
-use crate::step::secrets::{Secrets, given_again};
+use crate::step::withheld::{Withheld, given_again};
 use crate::step::{
     Binder, Bound, Context, Flow, Input, Link, Output, Reach, Reads, Snapshot, Sql, Step,
     StepConfig, Values,
@@ -130,9 +130,9 @@ impl Step for SetVariablesStep {
 
     async fn snapshot(&mut self, to: &mut Snapshot) -> Result<()> {
         let known = self.link.frame.values();
-        let secrets = Secrets::among(&known);
+        let withheld = Withheld::among(&known);
         let saved = |(name, value): (&String, &String)| {
-            (name.clone(), (!secrets.are_in(name, value)).then(|| value.clone()))
+            (name.clone(), (!withheld.has(name, value)).then(|| value.clone()))
         };
         to.put(&State { values: self.values.as_ref().map(|it| it.iter().map(saved).collect()) })
     }

@@ -79,3 +79,29 @@ fn a_secret_that_only_a_child_uses_is_hidden() {
         crate::files::binary::Ended::of(command.env("KEY", "hunter2hunter2")).with_code(1).stderr;
     assert!(said.contains("is wrong") && !said.contains("hunter2"), "{said}");
 }
+
+#[test]
+fn a_file_of_variables_is_in_utf_8() {
+    let job =
+        "entries: [variables: { file: set.properties }, write_file: { path: out, text: '${who}' }]";
+    let folder = Folder::job(job).with("set.properties", b"# caf\xe9\nwho=Zo\xc3\xab");
+    folder.samovar("run job.yaml").with_code(0);
+    assert_eq!(folder.read("out"), "Zoë");
+    let folder = folder.with("set.properties", b"who=Zo\xeb\n");
+    assert_says(folder.samovar("run job.yaml").stderr, &["`who` in set.properties is not UTF-8"]);
+}
+
+#[cfg(feature = "sqlite")]
+#[test]
+fn a_transformation_can_ask_for_its_jobs_row_in_the_log_table() {
+    let job = "
+log_tables: { url: 'sqlite:log.db', runs: { table: runs }, create: true }
+entries: [run: load.yaml]";
+    let load =
+        "steps: [generate: 1, get_log_entry: { batch: run, of_job: true }, write_csv: out.csv]";
+    let folder = Folder::job(job).with("load.yaml", load);
+    for run in 1..=2 {
+        folder.samovar("run job.yaml").with_code(0);
+        assert_eq!(folder.read("out.csv"), format!("n,run\n1,{run}\n"));
+    }
+}

@@ -11,7 +11,7 @@ use crate::kettle::steps::StepType;
 use crate::kettle::value::Value;
 use crate::kettle::xml::{Xml, verbatim};
 use crate::script::{self, Source, kettle, mentions};
-use crate::step::secrets::is_secret;
+use crate::text::secrets::is_secret;
 
 pub const SCRIPT_VALUE_MOD: StepType = step_type!(["ScriptValueMod", "ScriptValue"], javascript)
     .harmless("optimizationLevel languageVersion")

@@ -1,5 +1,7 @@
 //! Steps that add variables, dates and facts about the run as fields.
 
+use serde_json::json;
+
 use crate::error::Result;
 use crate::kettle::field::{Format, Kind};
 use crate::kettle::lowering::Lowering;
@@ -13,7 +15,7 @@ pub const GET_VARIABLE: StepType = step_type!(["GetVariable"], get_variable).run
 pub const SYSTEM_INFO: StepType =
     step_type!(["SystemInfo"], system_info).runs_without_input().notes(&[
         "Figures about memory and the JVM, and the build date are refused.",
-        "So are the date range and the batch ID where a log table would give them.",
+        "The job's batch ID is passed on whenever the job has a log table. The end of the job's date range is that of the transformation's.",
         "A week starts on Sunday, as in a JVM with an American locale.",
     ]);
 
@@ -47,12 +49,26 @@ async fn system_info(step: &mut Lowering<'_>, xml: Xml<'_>) -> Result<()> {
     }
     for field in xml.all("fields/field") {
         let what = field.text("type").to_lowercase();
-        match period(&what).map(date).or_else(|| fact(step, xml, &what)) {
+        let known = period(&what).map(date).or_else(|| fact(step, xml, &what));
+        match logged(step, &what).await?.or(known) {
             Some(value) => _ = step.append(field.text("name"), value).await?,
             None => field.refuse("type", format_args!("`{}`", field.text("type"))),
         }
     }
     Ok(())
+}
+
+/// What comes from the log table of the transformation or of its job.
+async fn logged(step: &mut Lowering<'_>, what: &str) -> Result<Option<Value>> {
+    let name = step.temporary_name();
+    let (option, value) = match what.trim_start_matches("job ") {
+        "batch id" => ("batch", Value::count(Value::identifier(&name))),
+        "start date range" => ("since", date(Value::identifier(&name))),
+        _ => return Ok(None),
+    };
+    let of_job = what.starts_with("job ").then_some(true);
+    step.add("get_log_entry", json!({ option: name, "of_job": of_job })).await?;
+    Ok(Some(value))
 }
 
 fn date(sql: impl Into<String>) -> Value {
@@ -63,15 +79,13 @@ fn fact(step: &Lowering, xml: Xml, what: &str) -> Option<Value> {
     let document = &xml.scope().document;
     let text =
         |text: &str| if text.is_empty() { Value::null(Kind::String) } else { Value::text(text) };
-    let has_log = !document.root.text("info/log/trans-log-table/table|info/log/table").is_empty();
+
     Some(match what {
         "system date (variable)" => date(NOW),
         "system date (fixed)" => date(STARTED),
-        "start date range" | "job start date range" if !has_log => {
-            date("timestamp '1900-01-01 00:00:00'")
-        }
+
         "end date range" | "job end date range" => date(STARTED),
-        "batch id" | "job batch id" if !has_log => Value::count("0"),
+
         "copy of step" | "copy of transform" => Value::count(step.whole.copy.to_string()),
         "transformation name" | "pipeline name" => text(&document.name()),
         "transformation file name" | "pipeline file name" => text(&document.path.to_string_lossy()),
