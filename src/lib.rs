@@ -47,6 +47,8 @@ mod row;
 mod runtime;
 #[cfg(feature = "javascript")]
 mod script;
+#[cfg(feature = "server")]
+pub mod server;
 mod state;
 pub mod step;
 pub mod steps;
@@ -94,4 +96,5 @@ fn default_reader() -> std::sync::Arc<dyn job::Reader> {
 #[doc = include_str!("../docs/keyed-state.md")]
 #[doc = include_str!("../docs/checkpoints.md")]
 #[cfg_attr(feature = "database", doc = include_str!("../docs/databases.md"))]
+#[cfg_attr(feature = "server", doc = include_str!("../docs/server.md"))]
 struct Manual;

@@ -1,6 +1,6 @@
 //! `samovar check`
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use clap::Args;
 
@@ -8,7 +8,7 @@ use super::file::{Values, files_in};
 use super::logging::Console;
 use super::print;
 use super::survey::{self, Survey};
-use crate::definition::yaml::Tests;
+
 use crate::error::{Error, ErrorKind, Result};
 use crate::kettle::Project;
 use crate::plan::Checked;
@@ -29,7 +29,7 @@ pub(super) struct Options {
 pub(super) async fn check(options: Options, console: &Console) -> Result<()> {
     let (mut files, mut problems) = (Vec::new(), Vec::new());
     for path in &options.paths {
-        let found = files_in(path, "YAML, Kettle or Hop file", is_definition);
+        let found = files_in(path, "YAML, Kettle or Hop file", Project::is_definition);
         problems.extend(found.map(|found| files.extend(found)).err());
     }
     let purpose = if options.offline { Purpose::OfflineCheck } else { Purpose::Check };
@@ -66,10 +66,4 @@ pub(super) async fn check(options: Options, console: &Console) -> Result<()> {
         problems.extend(survey.verdict());
     }
     Error::all(problems).map_err(|error| error.with_kind(ErrorKind::Invalid))
-}
-
-fn is_definition(file: &Path) -> bool {
-    let is_yaml =
-        |it: &std::ffi::OsStr| it.eq_ignore_ascii_case("yaml") || it.eq_ignore_ascii_case("yml");
-    Project::reads(file) || file.extension().is_some_and(is_yaml) && !Tests::are_in(file)
 }

@@ -82,11 +82,15 @@ impl RunOptions {
         }))
     }
 
+    pub fn savepoint_folder(&self) -> PathBuf {
+        self.savepoint_dir.clone().or(self.checkpoint_dir.clone()).unwrap_or_default()
+    }
+
     /// What SIGTERM does to a run with checkpoints. Returns the savepoint.
     pub async fn stop(&self, run: &Run) -> Result<PathBuf> {
-        let folder = self.savepoint_dir.clone().or(self.checkpoint_dir.clone()).unwrap_or_default();
-        let savepoint =
-            folder.join(chrono::Utc::now().format("savepoint-%Y%m%dT%H%M%S%.3fZ").to_string());
+        let savepoint = self
+            .savepoint_folder()
+            .join(chrono::Utc::now().format("savepoint-%Y%m%dT%H%M%S%.3fZ").to_string());
         let stopped = if self.drain {
             run.drain_with_savepoint(storage(&savepoint)?).await
         } else {
@@ -97,7 +101,7 @@ impl RunOptions {
 }
 
 /// A folder, or a prefix in a bucket.
-fn storage(path: &Path) -> Result<Storage> {
+pub(super) fn storage(path: &Path) -> Result<Storage> {
     let Some(address) = Address::parse(path.to_str().unwrap_or_default())? else {
         return Ok(path.into());
     };

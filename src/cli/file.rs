@@ -8,12 +8,13 @@ use sysinfo::System;
 
 use super::secrets;
 
-use crate::definition::{Parameters, Settings, Transformation, parse_size};
+use crate::definition::{Parameters, files_under, parse_size};
 use crate::error::{Error, Result};
-use crate::job::{Child, Definition, Job, Library, Reader, Registry};
+pub(super) use crate::job::Loaded;
+use crate::job::{Child, Reader, Registry};
 use crate::kettle::Project;
 use crate::plan::Checked;
-use crate::step::{Frame, Launcher, Purpose};
+use crate::step::{Frame, Purpose};
 
 #[derive(Args)]
 pub(super) struct Values {
@@ -28,7 +29,7 @@ pub(super) struct Values {
 }
 
 #[derive(Args, Default, PartialEq)]
-struct Surroundings {
+pub(super) struct Surroundings {
     /// Send a connection to another database
     #[arg(long = "connection", value_name = "NAME=URL", value_parser = assignment, help_heading = KETTLE)]
     connections: Vec<(String, String)>,
@@ -86,12 +87,6 @@ impl Reader for Reading {
     }
 }
 
-/// What a file defines.
-pub(super) enum Loaded {
-    Transformation(Transformation),
-    Job(Job),
-}
-
 impl Loaded {
     /// Keeps the mistakes in its steps or entries, so that they are reported with those that a check
     /// finds.
@@ -101,27 +96,7 @@ impl Loaded {
             false => Child::read_yaml(path, &Arc::default())?.definition,
         };
         secrets::add(&child.parameters().environment);
-        let reader: Option<Arc<dyn Reader>> = Some(Arc::new(Reading(project)));
-        Ok(match child {
-            Definition::Job(job) => Self::Job(Job { reader, ..Arc::unwrap_or_clone(job) }),
-            Definition::Transformation(transformation) => {
-                let (mut transformation, library) =
-                    (Arc::unwrap_or_clone(transformation), Library::new(None, reader));
-                transformation
-                    .link
-                    .insert(transformation.link())
-                    .launcher
-                    .get_or_init(|| Launcher(library));
-                Self::Transformation(transformation)
-            }
-        })
-    }
-
-    fn parts(&mut self) -> (&mut Parameters, &mut Settings) {
-        match self {
-            Self::Transformation(it) => (&mut it.parameters, &mut it.settings),
-            Self::Job(it) => (&mut it.parameters, &mut it.settings),
-        }
+        Ok(Self::new(child, None, Arc::new(Reading(project))))
     }
 
     pub async fn check(&self, purpose: Purpose) -> Result<Checked> {
@@ -152,8 +127,13 @@ impl Values {
     }
 
     pub fn project(&self) -> Project {
-        let Surroundings { connections, paths, kettle_home, repository, environments } =
-            &self.surroundings;
+        self.surroundings.project()
+    }
+}
+
+impl Surroundings {
+    pub fn project(&self) -> Project {
+        let Self { connections, paths, kettle_home, repository, environments } = self;
         let project =
             connections.iter().fold(Project::new(), |it, (name, url)| it.connection(name, url));
         let project = paths.iter().fold(project, |it, (from, to)| it.map_path(from, to));
@@ -164,6 +144,10 @@ impl Values {
 }
 
 impl RunFile {
+    pub fn params(&self) -> Vec<(String, String)> {
+        self.values.params.clone()
+    }
+
     pub fn load(&self) -> Result<Loaded> {
         let mut loaded = self.values.load(&self.file)?;
         let (_, settings) = loaded.parts();
@@ -175,7 +159,7 @@ impl RunFile {
 }
 
 /// Of the machine, or of the container if that has less.
-fn half_the_memory() -> Option<usize> {
+pub(super) fn half_the_memory() -> Option<usize> {
     let mut system = System::new();
     system.refresh_memory();
     let total = system.cgroup_limits().map_or(system.total_memory(), |limits| limits.total_memory);
@@ -191,16 +175,8 @@ pub(super) fn files_in(
     if !path.is_dir() {
         return Ok(vec![path.to_owned()]);
     }
-    let is_shown = |entry: &walkdir::DirEntry| {
-        entry.depth() == 0 || !entry.file_name().as_encoded_bytes().starts_with(b".")
-    };
-    let entries =
-        walkdir::WalkDir::new(path).sort_by_file_name().into_iter().filter_entry(is_shown);
-    let mut files: Vec<PathBuf> = entries
-        .map(|entry| entry.map(|it| it.into_path()))
-        .collect::<Result<_, _>>()
-        .map_err(Error::caused_by)?;
-    files.retain(|file| file.is_file() && is_wanted(file));
+    let mut files = files_under(path).collect::<Result<Vec<_>>>()?;
+    files.retain(|file| is_wanted(file));
     match files.is_empty() {
         true => Err(Error::invalid(format!("{} has no {what}", path.display()))),
         false => Ok(files),

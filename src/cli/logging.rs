@@ -107,6 +107,7 @@ impl Console {
         };
         tracing_subscriber::registry()
             .with(layer)
+            .with(crate::server::Warnings)
             .with(filter)
             .try_init()
             .map_err(Error::caused_by)?;
@@ -118,6 +119,14 @@ impl Console {
             true => tracing::info!("{note}"),
             false => self.say(table::printable(&note.to_string())),
         }
+    }
+
+    /// Says where a page is, even if all else is quiet. It may hold a token, so it is not logged.
+    pub fn address(&self, address: &str) {
+        _ = match self.is_json {
+            true => writeln!(io::stderr(), "{}", serde_json::json!({ "page": address })),
+            false => writeln!(io::stderr(), "The page is at {address}"),
+        };
     }
 
     pub fn summary(&self, report: &Report) {

@@ -12,6 +12,7 @@ mod pan;
 mod preview;
 mod run;
 mod secrets;
+mod serve;
 mod signals;
 mod survey;
 mod table;
@@ -55,6 +56,8 @@ enum Command {
     Convert(convert::Options),
     /// Draw the steps or entries, and the hops
     Graph(graph::Options),
+    /// Serve an API and a page that start, schedule and watch the runs of the files in a folder
+    Serve(Box<serve::Options>),
     /// List the checkpoints and savepoints in a folder, and check every byte of them
     Checkpoints(checkpoints::ListOptions),
     /// List the types of step, or describe one
@@ -138,6 +141,7 @@ impl Command {
             Self::Test(options) => test::test(options).await,
             Self::Convert(options) => convert::convert(options).await,
             Self::Graph(options) => print(graph::draw(&options)?).map(drop),
+            Self::Serve(options) => serve::serve(*options, console).await,
             Self::Checkpoints(options) => checkpoints::list(options).await,
             Self::Steps { kettle: true, .. } => print(crate::kettle::reference()).map(drop),
             Self::Pan | Self::Kitchen => {

@@ -10,6 +10,7 @@ use indicatif::ProgressBar;
 
 use super::file::{Loaded, RunFile};
 use super::logging::Console;
+use super::serve::{self, Door};
 use super::signals::Stops;
 use super::{checkpoints, secrets, table};
 use crate::definition::Transformation;
@@ -17,6 +18,7 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::formats::Destination;
 use crate::job::{EntryReport, Job, JobListener};
 use crate::runtime::{Report, Status};
+use crate::server::{Live, Server};
 use crate::step::Purpose;
 
 /// A run that ends sooner shows no progress.
@@ -24,15 +26,24 @@ const FIRST_PROGRESS: Duration = Duration::from_millis(300);
 const PROGRESS_EVERY: Duration = Duration::from_millis(100);
 
 #[derive(Args)]
+#[command(group = clap::ArgGroup::new("entry").args(["token", "hosts"]).multiple(true).requires("monitor"))]
 pub(super) struct Options {
     #[command(flatten)]
     file: RunFile,
-    /// Write the status and every step's counters here, as JSON, however the run ends
+    /// Write how the run went, however it ends: as a page if FILE ends in .html, and else as JSON
     #[arg(long, value_name = "FILE")]
     report: Option<String>,
     /// How often the report gets a snapshot of the counters
     #[arg(long, value_name = "TIME", default_value = "1s", value_parser = humantime::parse_duration)]
     snapshot_every: Duration,
+    /// Serve a page that shows and controls the run, for as long as it lasts
+    #[arg(long)]
+    monitor: bool,
+    /// Where the page is served; port 0 is any that is free
+    #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:0", requires = "monitor")]
+    listen: String,
+    #[command(flatten)]
+    door: Door,
     #[command(flatten)]
     checkpoints: checkpoints::RunOptions,
 }
@@ -45,27 +56,92 @@ pub(super) async fn run(options: Options, console: &Console) -> Result<()> {
         .map(Destination::create)
         .transpose()
         .map_err(Error::before_start)?;
+    let mut loaded = options.load();
+    let is_resumable =
+        matches!(&loaded, Ok(Loaded::Transformation(it)) if it.settings.checkpoints.is_some());
+    // A job's progress is saved after each entry, so SIGTERM only cancels it.
+    let stops = Stops::listen(is_resumable)?;
+    let live = options.live(loaded.as_mut().ok(), &stops);
     let mut report = None;
-    let result = async {
-        let checkpoints = options.checkpoints.checkpoints().map_err(Error::before_start)?;
-        match options.file.load()? {
-            Loaded::Transformation(mut it) => {
-                it.settings.checkpoints = checkpoints;
-                transformation(it, &options, console, &mut report).await
+    let run = async {
+        let cancel = stops.interrupted.clone();
+        let loaded = match (loaded?, &live) {
+            (loaded, Some(live)) => live.watching(loaded),
+            (loaded, None) => loaded.cancelled_by(cancel),
+        };
+        match loaded {
+            Loaded::Transformation(it) => {
+                transformation(it, &options, &stops, console, &mut report).await
             }
-            Loaded::Job(mut it) => {
-                it.settings.checkpoints = checkpoints;
-                job(it, console, &mut report).await
-            }
+            Loaded::Job(it) => job(it, console, &mut report).await,
         }
     };
-    let result = result.await;
+    let result = match &live {
+        Some(live) => show(live, run, &options, console).await,
+        None => run.await,
+    };
+    let result = result.and_then(|status| match status {
+        Status::Suspended => Err(Error::new("the run was stopped before its end")
+            .with_kind(ErrorKind::Cancelled)
+            .help("the same command resumes it")),
+        _ => Ok(()),
+    });
     let Some(destination) = destination else { return result };
+    if let Some(live) = live.filter(|_| options.reports_as_page()) {
+        return result.and(live.report().and_then(|page| destination.commit(page.into_bytes())));
+    }
     let name = options.file.file.file_stem().unwrap_or_default().to_string_lossy();
     let unstarted = || serde_json::to_value(Report::unstarted(&name, result.clone().err()));
     let mut json = report.unwrap_or_else(unstarted).map_err(Error::caused_by)?;
     json["error"] = json["error"].as_str().map(secrets::hidden).into();
     result.and(destination.commit(format!("{json:#}\n").into_bytes()))
+}
+
+impl Options {
+    fn load(&self) -> Result<Loaded> {
+        let checkpoints = self.checkpoints.checkpoints().map_err(Error::before_start)?;
+        let mut loaded = self.file.load()?;
+        loaded.parts().1.checkpoints = checkpoints;
+        Ok(loaded)
+    }
+
+    fn reports_as_page(&self) -> bool {
+        let name = self.report.as_deref().unwrap_or_default().to_ascii_lowercase();
+        name.ends_with(".html") || name.ends_with(".htm")
+    }
+
+    /// `None` if no page is wanted.
+    fn live(&self, loaded: Option<&mut Loaded>, stops: &Stops) -> Option<Arc<Live>> {
+        (self.monitor || self.reports_as_page()).then(|| {
+            let every = loaded.and_then(|it| Some(it.parts().1.checkpoints.as_ref()?.interval));
+            let (folder, params) = (self.checkpoints.savepoint_folder(), self.file.params());
+            let savepoints = Box::new(move |name: &str| checkpoints::storage(&folder.join(name)));
+            let (params, cancel) = (params.into_iter().collect(), stops.interrupted.child_token());
+            Live::alone(&self.file.file, params, every, cancel, &secrets::SECRETS, savepoints)
+        })
+    }
+}
+
+/// Has `live` follow the run, and serves its page meanwhile if that is wanted.
+async fn show(
+    live: &Arc<Live>,
+    run: impl Future<Output = Result<Status>>,
+    options: &Options,
+    console: &Console,
+) -> Result<Status> {
+    let run = async {
+        let result = live.follow(run).await;
+        live.end(&result);
+        result
+    };
+    if !options.monitor {
+        return run.await;
+    }
+    let served = async {
+        let server = Server::of(live, options.door.token(), options.door.hosts.clone())?;
+        options.door.open_during(serve::bind(&options.listen).await?, &server, console, run).await
+    };
+    served.await.inspect_err(|error| live.end(&Err(error.clone())))?
 }
 
 /// The report, if the run came far enough to have one.
@@ -74,34 +150,29 @@ type Reported = Option<serde_json::Result<serde_json::Value>>;
 async fn transformation(
     transformation: Transformation,
     options: &Options,
+    stops: &Stops,
     console: &Console,
     reported: &mut Reported,
-) -> Result<()> {
+) -> Result<Status> {
     let last_report = Arc::new(OnceLock::new());
     let keep = Arc::clone(&last_report);
-    let stops = Stops::listen(transformation.settings.checkpoints.is_some())?;
-    let mut transformation = transformation
-        .cancelled_by(stops.interrupted.clone())
-        .on_finished(move |report| _ = keep.set(report.clone()));
-    if options.report.is_some() {
+    let mut transformation = transformation.on_finished(move |report| _ = keep.set(report.clone()));
+    if options.report.is_some() && !options.reports_as_page() {
         transformation = transformation.snapshot_every(options.snapshot_every);
     }
-    let result = watch(&transformation, options, &stops, console).await;
+    let result = watch(&transformation, options, stops, console).await;
     *reported = last_report.get().inspect(|it| console.summary(it)).map(serde_json::to_value);
     result
 }
 
-/// Its progress is saved after each entry, so SIGTERM only cancels it.
-async fn job(job: Job, console: &Console, reported: &mut Reported) -> Result<()> {
+async fn job(job: Job, console: &Console, reported: &mut Reported) -> Result<Status> {
     let last_report = Arc::new(OnceLock::new());
     let keep = Arc::clone(&last_report);
-    let job = job
-        .cancelled_by(Stops::listen(false)?.interrupted)
-        .listener(Progress(console.progress.clone()));
+    let job = job.listener(Progress(console.progress.clone()));
     let result = job.on_finished(move |report| _ = keep.set(report.clone())).run().await;
     console.progress.finish_and_clear();
     *reported = last_report.get().inspect(|it| console.job_summary(it)).map(serde_json::to_value);
-    result.map(drop)
+    result.map(|report| report.status)
 }
 
 /// Shows the entry that started last.
@@ -121,7 +192,7 @@ async fn watch(
     options: &Options,
     stops: &Stops,
     console: &Console,
-) -> Result<()> {
+) -> Result<Status> {
     let mut writes_output = false;
     let run = transformation
         .prepare(Purpose::Run, |plan| writes_output = plan.writes_standard_output())
@@ -153,10 +224,5 @@ async fn watch(
         never = show_progress => never,
     };
     console.progress.finish_and_clear();
-    match result?.status {
-        Status::Suspended => Err(Error::new("the run was stopped before its end")
-            .with_kind(ErrorKind::Cancelled)
-            .help("the same command resumes it")),
-        _ => Ok(()),
-    }
+    result.map(|report| report.status)
 }

@@ -12,6 +12,7 @@ use super::file::{Loaded, Values, files_in};
 use super::table::printable;
 use super::{diagnostics, print};
 use crate::definition::Transformation;
+use crate::definition::holds_tests;
 use crate::definition::yaml::{Fixture, Test, Tests};
 use crate::error::{Error, Result, every};
 use crate::row::{Type, batch, convert, types};
@@ -32,7 +33,7 @@ pub(super) struct Options {
 }
 
 pub(super) async fn test(options: Options) -> Result<()> {
-    let files = options.paths.iter().map(|path| files_in(path, "*.test.yaml file", Tests::are_in));
+    let files = options.paths.iter().map(|path| files_in(path, "*.test.yaml file", holds_tests));
     let files = every(every(files)?.concat().iter().map(|path| Tests::read(path)))?;
     let (mut count, mut failed) = (0, 0);
     for Tests { file, tests } in &files {

@@ -1,5 +1,7 @@
 //! What a user declares, with the builder or in a YAML file. Nothing here runs.
 
+#[cfg(feature = "server")]
+mod folder;
 mod parameters;
 mod properties;
 pub(crate) mod reference;
@@ -8,6 +10,8 @@ mod settings;
 mod transformation;
 pub(crate) mod yaml;
 
+#[cfg(feature = "server")]
+pub(crate) use folder::{files_under, holds_tests, is_hidden};
 pub(crate) use parameters::Parameters;
 pub(crate) use properties::properties;
 pub use registry::Registry;

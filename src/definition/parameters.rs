@@ -41,6 +41,13 @@ impl Parameters {
         self.declared.iter().map(|(name, it)| (name.clone(), it.is_param))
     }
 
+    /// Each parameter, with its default as it is written.
+    #[cfg(feature = "server")]
+    pub fn defaults(&self) -> impl Iterator<Item = (&str, Option<&str>)> {
+        let params = self.declared.iter().filter(|(_, it)| it.is_param);
+        params.map(|(name, it)| (name.as_str(), it.default.as_deref()))
+    }
+
     /// Has those of its values hidden that are secrets.
     pub fn note_secrets(&self, secrets: &Secrets) {
         secrets.add_environment(&self.environment);

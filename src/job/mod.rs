@@ -34,6 +34,8 @@ mod entry;
 mod execution;
 mod hops;
 mod library;
+#[cfg(feature = "server")]
+mod loaded;
 #[cfg(feature = "database")]
 mod log_tables;
 mod monitoring;
@@ -53,6 +55,8 @@ pub(crate) use execution::ANSWERED_NO;
 pub(crate) use library::{Child, Definition, Library, Reader};
 #[cfg(not(feature = "kettle"))]
 pub(crate) use library::{Reader, YamlReader};
+#[cfg(feature = "server")]
+pub(crate) use loaded::Loaded;
 pub use registry::Registry;
 pub use report::{EntryReport, JobListener, Report};
 pub use run::JobRun;

@@ -69,6 +69,9 @@ impl Assembly {
     pub fn new(declared: &Transformation, scope: &Scope, purpose: Purpose) -> Self {
         let (mut transformation, link) = (declared.clone(), declared.link());
         *link.frame.values.locked() = Arc::clone(&scope.variables);
+        if let Some(secrets) = link.given.log.secrets() {
+            scope.variables.iter().for_each(|(name, value)| secrets.add_variable(name, value));
+        }
         link.launcher
             .get_or_init(|| Launcher(Library::new(None, Some(Arc::clone(&scope.project) as _))));
         transformation.link = Some(link);

@@ -64,6 +64,7 @@ impl Child {
         if !path.is_file() {
             return Err(Error::not_known_yet(format!("there is no file {}", path.display())));
         }
+        scope.project.admit(&path)?;
         Document::read(&path).map(Arc::new)
     }
 

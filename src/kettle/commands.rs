@@ -1,21 +1,12 @@
 //! What only the command line asks of Kettle's files.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use super::document::Document;
 
 use super::xml::unsupported;
 use super::{Project, scope};
 use crate::error::{Error, Result};
-
-/// The name, the default and the description of each parameter of a transformation or a job.
-pub(crate) fn parameters(path: &Path) -> Result<Vec<[String; 3]>> {
-    let document = Document::read(path)?;
-    let parameters = document.root.all(scope::PARAMETERS).into_iter();
-    Ok(parameters
-        .map(|it| ["name", "default_value", "description"].map(|tag| it.text(tag).into()))
-        .collect())
-}
 
 impl Project {
     /// A value in `kettle.properties`.

@@ -47,5 +47,7 @@ mod walk;
 mod xml;
 
 pub use project::Project;
+#[cfg(feature = "server")]
+pub(crate) use scope::parameters;
 #[cfg(feature = "cli")]
-pub(crate) use {commands::parameters, convert::to_yaml, reference::reference, scope::argument};
+pub(crate) use {convert::to_yaml, reference::reference, scope::argument};

@@ -8,7 +8,7 @@ use indexmap::IndexMap;
 use super::document::Document;
 use super::origin::File;
 use crate::definition::Transformation;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::job::Job;
 
 /// Loads Kettle's and Hop's files, and says how this machine differs from the one that they were
@@ -32,6 +32,8 @@ pub struct Project {
     pub(super) environments: Vec<PathBuf>,
     pub(super) repository: Option<PathBuf>,
     home: Option<PathBuf>,
+    /// The folder outside which no definition may be read. Canonical.
+    confinement: Option<PathBuf>,
 }
 
 impl Project {
@@ -91,7 +93,25 @@ impl Project {
         file.job()
     }
 
+    #[cfg(feature = "server")]
+    pub(crate) fn confined_to(self, folder: PathBuf) -> Self {
+        Self { confinement: Some(folder), ..self }
+    }
+
+    /// Fails if a definition is outside the confinement, once links are followed.
+    pub(crate) fn admit(&self, path: &Path) -> Result<()> {
+        let is_inside = |folder| path.canonicalize().is_ok_and(|it| it.starts_with(folder));
+        match self.confinement.as_ref().is_none_or(is_inside) {
+            true => Ok(()),
+            false => Err(Error::invalid(format!(
+                "{} is outside the folder that is served",
+                path.display()
+            ))),
+        }
+    }
+
     pub(crate) fn open(&self, path: &Path) -> Result<File> {
+        self.admit(path)?;
         let document = Document::read(path)?;
         let file = File { project: Arc::new(self.clone()), document: Arc::new(document) };
         let root = &file.document.root;
@@ -105,6 +125,14 @@ impl Project {
     pub(crate) fn reads(path: &Path) -> bool {
         let extension = path.extension().unwrap_or_default();
         ["ktr", "hpl", "kjb", "hwf"].iter().any(|it| extension.eq_ignore_ascii_case(it))
+    }
+
+    /// Whether the name is that of a transformation or a job, in any language.
+    #[cfg(feature = "server")]
+    pub(crate) fn is_definition(path: &Path) -> bool {
+        let extension = path.extension().unwrap_or_default();
+        let is_yaml = ["yaml", "yml"].iter().any(|it| extension.eq_ignore_ascii_case(it));
+        Self::reads(path) || is_yaml && !crate::definition::holds_tests(path)
     }
 
     /// Where `kettle.properties` and `shared.xml` are.

@@ -190,6 +190,16 @@ pub(super) fn declared_parameters(document: &Document) -> Values {
     parameters.iter().map(|it| (it.text("name").into(), it.text("default_value").into())).collect()
 }
 
+/// The name, the default and the description of each parameter of a transformation or a job.
+#[cfg(feature = "server")]
+pub(crate) fn parameters(path: &Path) -> Result<Vec<[String; 3]>> {
+    let document = Document::read(path)?;
+    let parameters = document.root.all(PARAMETERS).into_iter();
+    Ok(parameters
+        .map(|it| ["name", "default_value", "description"].map(|tag| it.text(tag).into()))
+        .collect())
+}
+
 /// The variables that say which file this is, under the names of both dialects.
 fn internal(document: &Document) -> Values {
     let folder = format!("file://{}", document.folder().display());

@@ -140,14 +140,14 @@ impl Fitting {
 
 /// The node of each step. One that has none is added.
 fn place(plan: &Plan, diagram: &mut Diagram) -> Vec<usize> {
-    let mut nodes: HashMap<String, usize> =
-        diagram.nodes.iter().map(|node| node.name.clone()).zip(0..).collect();
+    let mut nodes = diagram.positions();
     let steps = plan.transformation.steps.iter().map(|step| {
         let name = &**step.shown_name();
-        // The steps inside a mapping are named `mapping/step`, or `mapping.copy/step`.
-        let outer = name.rmatch_indices(['/', '.']).filter(|_| step.part_of.is_some());
-        let mut names = [name].into_iter().chain(outer.map(|(end, _)| &name[..end]));
-        names.find_map(|name| nodes.get(name).copied()).unwrap_or_else(|| {
+        let found = match step.part_of {
+            Some(_) => Diagram::enclosing(&nodes, name),
+            None => nodes.get(name).copied(),
+        };
+        found.unwrap_or_else(|| {
             nodes.insert(name.to_owned(), diagram.nodes.len());
             diagram.nodes.push(DiagramNode::new(name, step.kind.as_deref(), None));
             diagram.nodes.len() - 1

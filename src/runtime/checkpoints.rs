@@ -30,7 +30,7 @@ pub struct Checkpoints {
     pub(crate) storage: Storage,
     pub(crate) mode: CheckpointMode,
     pub(crate) discards_unmatched_state: bool,
-    pub(super) interval: Duration,
+    pub(crate) interval: Duration,
     pub(super) timeout: Duration,
     pub(super) kept: usize,
     pub(super) tolerated_failures: u32,

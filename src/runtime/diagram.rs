@@ -1,5 +1,6 @@
 //! A transformation or a job as its author drew it, and the instruments on its hops.
 
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use schemars::JsonSchema;
@@ -48,6 +49,9 @@ pub struct DiagramHop {
     /// How full its fullest queue is, from 0 to 1. Chained steps have no queue: their hop is full
     /// while it holds back the step before it, and empty otherwise.
     pub fill: f64,
+    /// Whether its two ends run in one stretch, and so are held back together.
+    #[serde(skip)]
+    pub(crate) is_stretched: bool,
 }
 
 /// A few rows that have left a step lately, as text.
@@ -90,6 +94,18 @@ pub(crate) struct Outlet {
     pub tap: Arc<Tap>,
 }
 
+impl Diagram {
+    pub(crate) fn positions(&self) -> HashMap<String, usize> {
+        self.nodes.iter().map(|node| node.name.clone()).zip(0..).collect()
+    }
+
+    /// The node of a step. Those inside a mapping are named `mapping/step` or `mapping.copy/step`.
+    pub(crate) fn enclosing(positions: &HashMap<String, usize>, step: &str) -> Option<usize> {
+        let outer = step.rmatch_indices(['/', '.']).map(|(end, _)| &step[..end]);
+        [step].into_iter().chain(outer).find_map(|name| positions.get(name).copied())
+    }
+}
+
 impl DiagramNode {
     pub(crate) fn new(name: &str, kind: Option<&str>, position: Option<[i32; 2]>) -> Self {
         Self { name: name.to_owned(), kind: kind.map(str::to_owned), position }
@@ -107,6 +123,7 @@ impl Instruments {
         for Meter { hop, tap, share: (readers, turn), gauges } in &self.meters {
             let hop = &mut hops[*hop];
             hop.rows += (tap.rows() + readers - 1 - turn) / readers;
+            hop.is_stretched |= matches!(gauges.first(), Some(Gauge::Stretched(_)));
             for (queued, fill) in gauges.iter().map(Gauge::read) {
                 (hop.queued, hop.fill) = (hop.queued + queued, hop.fill.max(fill));
             }
@@ -115,7 +132,7 @@ impl Instruments {
 
     /// Of the copies of one of Kettle's steps, the first that has rows stands for all.
     pub(super) fn samples(&self, diagram: &Diagram) -> Vec<Sample> {
-        let mut seen = std::collections::HashSet::new();
+        let mut seen = HashSet::new();
         let samples = self.outlets.iter().filter_map(|Outlet { node, hops, tap }| {
             let kept = Some(tap.look()).filter(|it| !it.rows.is_empty())?;
             let is_first = seen.insert((node, hops));

@@ -16,4 +16,6 @@ mod keyed_state;
 mod masks;
 mod recovery;
 mod servers;
+#[cfg(all(feature = "cli", feature = "http"))]
+mod serving;
 mod time;

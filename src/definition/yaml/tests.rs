@@ -14,9 +14,6 @@ use crate::definition::{Declaration, Registry};
 use crate::error::{Error, Location, Result};
 use crate::formats::Compression;
 
-/// What the name of a file of tests ends with.
-const ENDINGS: [&str; 2] = [".test.yaml", ".test.yml"];
-
 pub(crate) struct Tests {
     /// The transformation under test.
     pub file: PathBuf,
@@ -64,10 +61,6 @@ pub(crate) struct Fixture {
 }
 
 impl Tests {
-    pub fn are_in(path: &Path) -> bool {
-        ENDINGS.iter().any(|ending| path.to_string_lossy().ends_with(ending))
-    }
-
     /// Blocks.
     pub fn read(path: &Path) -> Result<Self> {
         let (root, folder) = (Source::read(path)?.root, path.parent().unwrap_or(Path::new("")));

@@ -24,7 +24,7 @@ impl File {
 impl Reader for Project {
     fn read(&self, path: &Path, registry: &Arc<Registry>, caller: &Frame) -> Result<Child> {
         if !Self::reads(path) {
-            return Child::read_yaml(path, registry);
+            return self.admit(path).and_then(|()| Child::read_yaml(path, registry));
         }
         let file = self.open(path)?;
         let document = Arc::clone(&file.document);

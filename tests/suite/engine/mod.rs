@@ -16,6 +16,7 @@ mod lifecycle;
 mod listeners;
 mod loops;
 mod mailbox;
+mod monitoring;
 mod pacing;
 mod pruning;
 mod rejoin;

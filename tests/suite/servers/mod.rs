@@ -5,6 +5,8 @@
 #![allow(dead_code)]
 
 mod java;
+#[cfg(all(feature = "cli", feature = "http"))]
+mod page;
 #[cfg(feature = "s3")]
 mod s3;
 
@@ -20,6 +22,7 @@ use std::ops::Deref;
 use tokio::process::Command;
 use tokio::sync::{RwLock, RwLockReadGuard, RwLockWriteGuard};
 
+pub static CHROMEDRIVER: Server = Server::named("chromedriver");
 pub static KAFKA: Server = Server::named("kafka");
 pub static MARIADB: Server = Server::named("mariadb");
 pub static POSTGRES: Server = Server::named("postgres");
