@@ -1,6 +1,8 @@
-//! Locking that outlives a panic.
+//! Locking that outlives a panic, and work that blocks.
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use tokio::task::JoinHandle;
 
 pub(crate) trait Lock<T> {
     /// Locks even a poisoned mutex. A panic fails its run, which must then still be able to clean
@@ -12,4 +14,12 @@ impl<T> Lock<T> for Mutex<T> {
     fn locked(&self) -> MutexGuard<'_, T> {
         self.lock().unwrap_or_else(PoisonError::into_inner)
     }
+}
+
+/// Like tokio's, in the current span, so that a warning says which run and step it is about.
+pub(crate) fn spawn_blocking<T: Send + 'static>(
+    work: impl FnOnce() -> T + Send + 'static,
+) -> JoinHandle<T> {
+    let span = tracing::Span::current();
+    tokio::task::spawn_blocking(move || span.in_scope(work))
 }

@@ -51,6 +51,7 @@ pub struct DiagramHop {
     pub fill: f64,
     /// Whether its two ends run in one stretch, and so are held back together.
     #[serde(skip)]
+    #[cfg_attr(not(feature = "server"), allow(dead_code))]
     pub(crate) is_stretched: bool,
 }
 

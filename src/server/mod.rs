@@ -183,7 +183,7 @@ impl ServerBuilder {
         Self { project, ..self }
     }
 
-    /// The types of entry and [step](Registry::steps) that YAML files can use.
+    /// The types of entry and [step](Registry::steps()) that YAML files can use.
     pub fn registry(self, registry: Registry) -> Self {
         Self { registry: Arc::new(registry), ..self }
     }

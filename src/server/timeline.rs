@@ -145,14 +145,17 @@ impl Timeline {
 impl Reading {
     fn new(report: &Report, diagram: &Diagram) -> Self {
         let (mut rows, mut busy) = (vec![0; diagram.nodes.len()], vec![0.0; diagram.nodes.len()]);
-        let positions = diagram.positions();
+        let (positions, mut mappings) = (diagram.positions(), Vec::new());
         for step in &report.steps {
             if let Some(node) = Diagram::enclosing(&positions, &step.name) {
                 busy[node] += step.busy.as_secs_f64();
-                rows[node] += if diagram.nodes[node].name == step.name { handled(step) } else { 0 };
+                rows[node] += handled(step);
+                mappings.extend((diagram.nodes[node].name != step.name).then_some(node));
             }
         }
-        // What a source has written is counted once for each reader, and a mapping counts nothing.
+        // A source counts its rows once for each reader, and a mapping for each step, so theirs are
+        // taken from their hops.
+        mappings.into_iter().for_each(|node| rows[node] = 0);
         let counted = rows.clone();
         for hop in &diagram.hops {
             for end in [hop.from, hop.to].into_iter().filter(|end| counted[*end] == 0) {

@@ -4,20 +4,25 @@ const { only, report } = JSON.parse(document.getElementById("data").textContent)
 const token = new URLSearchParams(location.search).get("token");
 // The router may be mounted under any prefix.
 const API = `${location.origin}${location.pathname.replace(/\/$/, "")}/api`;
-const withToken = (path, query = {}) => `${API}${path}?${new URLSearchParams({ ...query, ...(token && { token }) })}`;
+const withToken = (path, query = {}) =>
+  `${API}${path}?${new URLSearchParams({ ...query, ...(token && { token }) })}`;
 const POLL_MILLISECONDS = 1000;
 
 let leave = () => {};
 
 async function call(method, path, body) {
-  const headers = { "Content-Type": "application/json", ...(token && { Authorization: `Bearer ${token}` }) };
+  const headers = {
+    "Content-Type": "application/json",
+    ...(token && { Authorization: `Bearer ${token}` }),
+  };
   const response = await fetch(API + path, { method, headers, body: body && JSON.stringify(body) });
   const answer = await response.json();
   if (!response.ok) throw new Error(answer.error);
   return answer;
 }
 
-const complain = (error) => ui.set({ notice: error instanceof TypeError ? "The server cannot be reached." : error.message });
+const complain = (error) =>
+  ui.set({ notice: error instanceof TypeError ? "The server cannot be reached." : error.message });
 
 function follow(id) {
   const events = new EventSource(withToken(`/runs/${id}/events`, { details: true }));
@@ -40,7 +45,10 @@ function watchHome() {
   const poll = async () => {
     try {
       definitions ??= await call("GET", "/definitions");
-      const [runs, schedules] = await Promise.all([call("GET", "/runs"), call("GET", "/schedules")]);
+      const [runs, schedules] = await Promise.all([
+        call("GET", "/runs"),
+        call("GET", "/schedules"),
+      ]);
       if (!hasLeft) ui.set({ home: { definitions, runs, schedules }, isOffline: false });
     } catch (error) {
       if (error instanceof TypeError) ui.set({ isOffline: true });
@@ -73,15 +81,30 @@ function control(name) {
   };
   if (name !== "resume" || !hasEnded(status) || !withheld.length) return send().catch(complain);
   const params = withheld.map((it) => ({ name: it, required: true, secret: true }));
-  showForm({ title: "Secrets are not stored, so give them again", verb: "Resume", params, options: [], send });
+  showForm({
+    title: "Secrets are not stored, so give them again",
+    verb: "Resume",
+    params,
+    options: [],
+    send,
+  });
 }
 
 function ask(what, { definition, name, params }) {
-  const start = async (order) => (location.hash = `#/runs/${(await call("POST", "/runs", { definition, ...order })).id}`);
+  const start = async (order) =>
+    (location.hash = `#/runs/${(await call("POST", "/runs", { definition, ...order })).id}`);
   const schedule = (rule) => call("POST", "/schedules", { definition, ...rule });
-  showForm(what === "run"
-    ? { title: `Run ${name}`, verb: "Run", params, options: [CHECKPOINTS], send: start }
-    : { title: `Schedule ${name}`, verb: "Schedule", params, options: [...TIMES, CHECKPOINTS], send: schedule });
+  showForm(
+    what === "run"
+      ? { title: `Run ${name}`, verb: "Run", params, options: [CHECKPOINTS], send: start }
+      : {
+          title: `Schedule ${name}`,
+          verb: "Schedule",
+          params,
+          options: [...TIMES, CHECKPOINTS],
+          send: schedule,
+        },
+  );
 }
 
 // Storage may be closed to a file, and then the choice lasts only as long as the page.
@@ -103,17 +126,57 @@ function page() {
   const { run, home, notice } = ui;
   const isServer = !report && !only;
   const unschedule = (id) => call("DELETE", `/schedules/${id}`).catch(complain);
-  const place = !isServer ? [report ? "Report" : "Monitor"] : [h("a", { href: "#/" }, "Runs"), run && `Run ${run.id}`];
-  return h("div", { id: "app" },
-    h("nav", {},
-      h(isServer ? "a" : "span", { class: "brand", href: isServer && "#/" }, icon("samovar"), "samovar"),
-      h("span", { class: "place" }, place.filter(Boolean).map((it) => [h("span", { class: "slash" }, "/"), it])),
+  const place = !isServer
+    ? [report ? "Report" : "Monitor"]
+    : [h("a", { href: "#/" }, "Runs"), run && `Run ${run.id}`];
+  return h(
+    "div",
+    { id: "app" },
+    h(
+      "nav",
+      {},
+      h(
+        isServer ? "a" : "span",
+        { class: "brand", href: isServer && "#/" },
+        icon("samovar"),
+        "samovar",
+      ),
+      h(
+        "span",
+        { class: "place" },
+        place.filter(Boolean).map((it) => [h("span", { class: "slash" }, "/"), it]),
+      ),
       h("span", { class: "offline" }, ui.isOffline && "Not connected"),
-      h("button", { class: "plain", id: "theme", title: "Light or dark", "aria-label": "Light or dark", onclick: switchTheme }, icon("theme"))),
-    h("main", { "data-key": run ? `run ${run.id}` : "home" },
-      run ? runView(run, !report && { control, report: isServer && withToken(`/runs/${run.id}/report`) })
-        : home && homeView(home, { ask, unschedule })),
-    notice && h("button", { class: "notice", role: "alert", onclick: () => ui.set({ notice: null }) }, icon("warning"), notice));
+      h(
+        "button",
+        {
+          class: "plain",
+          id: "theme",
+          title: "Light or dark",
+          "aria-label": "Light or dark",
+          onclick: switchTheme,
+        },
+        icon("theme"),
+      ),
+    ),
+    h(
+      "main",
+      { "data-key": run ? `run ${run.id}` : "home" },
+      run
+        ? runView(
+            run,
+            !report && { control, report: isServer && withToken(`/runs/${run.id}/report`) },
+          )
+        : home && homeView(home, { ask, unschedule }),
+    ),
+    notice &&
+      h(
+        "button",
+        { class: "notice", role: "alert", onclick: () => ui.set({ notice: null }) },
+        icon("warning"),
+        notice,
+      ),
+  );
 }
 
 ui.redraw = () => {

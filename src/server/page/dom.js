@@ -20,8 +20,17 @@ const h = (tag, attributes, ...children) => fill(document.createElement(tag), at
 const s = (tag, attributes, ...children) =>
   fill(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
 
-const HANDLERS = ["onclick", "onsubmit", "onkeydown", "onwheel", "onpointerdown", "onpointermove",
-  "onpointerup", "onpointerleave", "onclose"];
+const HANDLERS = [
+  "onclick",
+  "onsubmit",
+  "onkeydown",
+  "onwheel",
+  "onpointerdown",
+  "onpointermove",
+  "onpointerup",
+  "onpointerleave",
+  "onclose",
+];
 
 // Makes `old` like `fresh`, keeping its elements, and with them focus, selection and scrolling.
 function patch(old, fresh) {
@@ -62,7 +71,8 @@ const cut = (text, length) => (text.length > length ? `${text.slice(0, length - 
 const EXACT = new Intl.NumberFormat("en");
 const COMPACT = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 });
 const exact = (number) => EXACT.format(number);
-const compact = (number) => COMPACT.format(number < 10 ? Math.round(number * 10) / 10 : Math.round(number));
+const compact = (number) =>
+  COMPACT.format(number < 10 ? Math.round(number * 10) / 10 : Math.round(number));
 const percent = (share) => `${Math.round(share * 100)}%`;
 const plural = (count, word) => `${exact(count)} ${word}${count === 1 ? "" : "s"}`;
 
@@ -95,8 +105,17 @@ function table(headings, rows) {
   const kinds = headings.map((heading) => ({ class: heading.startsWith?.("#") && "number" }));
   const heading = (text, at) => h("th", kinds[at], kinds[at].class ? text.slice(1) : text);
   const row = ([attributes, ...cells]) =>
-    h("tr", attributes, cells.map((cell, at) => h("td", kinds[at], cell)));
-  return h("table", {}, h("thead", {}, h("tr", {}, headings.map(heading))), h("tbody", {}, rows.map(row)));
+    h(
+      "tr",
+      attributes,
+      cells.map((cell, at) => h("td", kinds[at], cell)),
+    );
+  return h(
+    "table",
+    {},
+    h("thead", {}, h("tr", {}, headings.map(heading))),
+    h("tbody", {}, rows.map(row)),
+  );
 }
 
 // For what acts as a button and cannot be one.

@@ -1,7 +1,8 @@
 // Outlines on a grid of 24.
 
 const ICONS = {
-  samovar: "M10 2h4M9 5h6c2.5 1 4 3 4 6 0 4-3 7-7 7s-7-3-7-7c0-3 1.5-5 4-6zM12 2v3M12 18v3M8 21h8M5 9H2.5v3H5M19 12h3v2.5",
+  samovar:
+    "M10 2h4M9 5h6c2.5 1 4 3 4 6 0 4-3 7-7 7s-7-3-7-7c0-3 1.5-5 4-6zM12 2v3M12 18v3M8 21h8M5 9H2.5v3H5M19 12h3v2.5",
   start: "M7 4.5v15l12-7.5z",
   pause: "M8 5v14M16 5v14",
   stop: "M6 6h12v12H6z",
@@ -73,4 +74,8 @@ function family(kind) {
 }
 
 const icon = (name) =>
-  s("svg", { class: "icon", viewBox: "0 0 24 24", "aria-hidden": "true" }, s("path", { d: ICONS[name] }));
+  s(
+    "svg",
+    { class: "icon", viewBox: "0 0 24 24", "aria-hidden": "true" },
+    s("path", { d: ICONS[name] }),
+  );

@@ -22,7 +22,9 @@ function spread(nodes) {
   const stretch = (axis, wanted) => {
     const gaps = places.slice(0, 200).map((a) => {
       const apart = (b, along) => Math.abs(a[along] - b[along]);
-      return fewest(places.filter((b) => apart(b, axis) > apart(b, 1 - axis)).map((b) => apart(b, axis)));
+      return fewest(
+        places.filter((b) => apart(b, axis) > apart(b, 1 - axis)).map((b) => apart(b, axis)),
+      );
     });
     return clamp(wanted / gaps.sort((a, b) => a - b)[gaps.length >> 2], 1, 2.5);
   };
@@ -55,17 +57,21 @@ function layered(nodes, hops) {
   // What only bad hops lead to comes last, and lower down.
   const isAside = [];
   for (const node of order) {
-    isAside[node] = feeders[node].length > 0 && feeders[node].every((hop) => isBad(hop) || isAside[hop.from]);
+    isAside[node] =
+      feeders[node].length > 0 && feeders[node].every((hop) => isBad(hop) || isAside[hop.from]);
   }
   for (const first of order.toSorted((a, b) => isAside[a] - isAside[b] || reach[b] - reach[a])) {
     const line = [];
-    for (let node = first; node !== undefined && rows[node] === undefined; ) {
+    for (let node = first; node !== undefined && rows[node] === undefined;) {
       line.push(node);
       const next = straight(node).filter((hop) => rows[hop.to] === undefined);
       node = next.sort((a, b) => worth(b) - worth(a))[0]?.to;
     }
     if (!line.length) continue;
-    const span = Array.from({ length: columns[line.at(-1)] - columns[first] + 1 }, (_, at) => columns[first] + at);
+    const span = Array.from(
+      { length: columns[line.at(-1)] - columns[first] + 1 },
+      (_, at) => columns[first] + at,
+    );
     let row = most(feeders[first].map((hop) => (rows[hop.from] ?? 0) + isBad(hop)));
     while (span.some((column) => taken.has(`${column} ${row}`))) row++;
     span.forEach((column) => taken.add(`${column} ${row}`));
@@ -108,10 +114,15 @@ function route(hop, hops, places) {
   }
   const [dx, dy] = [to[0] - from[0], to[1] - from[1]];
   const length = Math.hypot(dx, dy) || 1;
-  const control = (bend) => [from[0] + dx / 2 + (dy / length) * bend, from[1] + dy / 2 - (dx / length) * bend];
+  const control = (bend) => [
+    from[0] + dx / 2 + (dy / length) * bend,
+    from[1] + dy / 2 - (dx / length) * bend,
+  ];
   const along = (bend, t) => {
     const middle = control(bend);
-    return [0, 1].map((axis) => (1 - t) ** 2 * from[axis] + 2 * t * (1 - t) * middle[axis] + t ** 2 * to[axis]);
+    return [0, 1].map(
+      (axis) => (1 - t) ** 2 * from[axis] + 2 * t * (1 - t) * middle[axis] + t ** 2 * to[axis],
+    );
   };
   // A node is its tile, and the name under it.
   const covers = ([x, y], [px, py]) =>
@@ -119,10 +130,16 @@ function route(hop, hops, places) {
   const steps = Array.from({ length: 99 }, (_, at) => (at + 1) / 100);
   const isSmall = places.length <= 200;
   const others = isSmall ? places.filter((_, node) => node !== hop.from && node !== hop.to) : [];
-  const isClear = (bend) => steps.map((t) => along(bend, t)).every((it) => !others.some((place) => covers(place, it)));
-  const hasTwin = isSmall && hops.some((other) => other !== hop && other.from === hop.to && other.to === hop.from);
-  const earlier = isSmall ? hops.slice(0, hops.indexOf(hop)).filter((it) => it.from === hop.from && it.to === hop.to) : [];
-  const bend = earlier.length * 56 || ([hasTwin ? 44 : 0, 44, -44, 90, -90, 130, -130].find(isClear) ?? 0);
+  const isClear = (bend) =>
+    steps.map((t) => along(bend, t)).every((it) => !others.some((place) => covers(place, it)));
+  const hasTwin =
+    isSmall &&
+    hops.some((other) => other !== hop && other.from === hop.to && other.to === hop.from);
+  const earlier = isSmall
+    ? hops.slice(0, hops.indexOf(hop)).filter((it) => it.from === hop.from && it.to === hop.to)
+    : [];
+  const bend =
+    earlier.length * 56 || ([hasTwin ? 44 : 0, 44, -44, 90, -90, 130, -130].find(isClear) ?? 0);
 
   const start = steps.find((t) => !covers(from, along(bend, t))) ?? 0.3;
   const end = steps.findLast((t) => !covers(to, along(bend, t))) ?? 0.7;

@@ -8,7 +8,9 @@ function sceneOf(run) {
     [scene, path] = [scene.children[entry], [...path, entry]];
   }
   const isInside = (problem) => path.every((entry, at) => problem.entries[at] === entry);
-  const blamed = new Set(run.problems.filter(isInside).map((it) => it.entries[path.length] ?? it.step));
+  const blamed = new Set(
+    run.problems.filter(isInside).map((it) => it.entries[path.length] ?? it.step),
+  );
   const byName = Map.groupBy([...scene.steps, ...scene.entries], (it) => it.name);
   const isOver = hasEnded(run.status) || hasEnded(scene.status);
   // A child that could not start has no status of its own.
@@ -23,9 +25,18 @@ function runView(run, actions) {
   return [
     heading(run, scene, actions),
     h("div", { class: "problems", role: "alert" }, run.problems.map(problem)),
-    h("div", { class: "tiles" }, (hasChart ? stepTiles(scene) : entryTiles(scene)).filter(Boolean).map(tile)),
+    h(
+      "div",
+      { class: "tiles" },
+      (hasChart ? stepTiles(scene) : entryTiles(scene)).filter(Boolean).map(tile),
+    ),
     h("div", {}, graph(scene)),
-    h("div", { class: hasChart ? "lower split" : "lower" }, panels(run, scene), hasChart && chart(scene)),
+    h(
+      "div",
+      { class: hasChart ? "lower split" : "lower" },
+      panels(run, scene),
+      hasChart && chart(scene),
+    ),
   ];
 }
 
@@ -40,61 +51,151 @@ const CONTROLS = {
 function heading(run, scene, actions) {
   const control = (name) => {
     const [glyph, label, about] = CONTROLS[name];
-    const title = name === "stop" && run.kind === "job" ? "Let the running entries end, and start no more" : about;
-    return h("button", { class: name, "data-key": name, title, onclick: () => actions.control(name) }, icon(glyph), label);
+    const title =
+      name === "stop" && run.kind === "job"
+        ? "Let the running entries end, and start no more"
+        : about;
+    return h(
+      "button",
+      { class: name, "data-key": name, title, onclick: () => actions.control(name) },
+      icon(glyph),
+      label,
+    );
   };
   const back = (name, depth) => [
-    h("a", pressable(() => ui.set({ path: scene.path.slice(0, depth), step: null, tab: null, view: null })), name),
+    h(
+      "a",
+      pressable(() =>
+        ui.set({ path: scene.path.slice(0, depth), step: null, tab: null, view: null }),
+      ),
+      name,
+    ),
     h("span", { class: "slash" }, "/"),
   ];
   const names = [run.name, ...scene.path];
-  const about = [h("code", {}, run.definition), run.schedule && `schedule ${run.schedule}`,
-    run.started_at ? `started ${moment(run.started_at)}` : `queued ${moment(run.created_at)}`];
-  return h("div", { class: "heading" },
-    h("div", {},
-      h("div", { class: "title" }, h("h1", {}, names.slice(0, -1).map(back), names.at(-1)),
-        h("span", { id: "status" }, badge(scene.status))),
-      h("p", {}, about.filter(Boolean).map((it) => h("span", {}, it)))),
-    actions && h("div", { class: "controls" }, run.controls.map(control),
-      actions.report && h("a", { class: "button", href: actions.report, download: `run-${run.id}.html` }, icon("download"), "Report")));
+  const about = [
+    h("code", {}, run.definition),
+    run.schedule && `schedule ${run.schedule}`,
+    run.started_at ? `started ${moment(run.started_at)}` : `queued ${moment(run.created_at)}`,
+  ];
+  return h(
+    "div",
+    { class: "heading" },
+    h(
+      "div",
+      {},
+      h(
+        "div",
+        { class: "title" },
+        h("h1", {}, names.slice(0, -1).map(back), names.at(-1)),
+        h("span", { id: "status" }, badge(scene.status)),
+      ),
+      h(
+        "p",
+        {},
+        about.filter(Boolean).map((it) => h("span", {}, it)),
+      ),
+    ),
+    actions &&
+      h(
+        "div",
+        { class: "controls" },
+        run.controls.map(control),
+        actions.report &&
+          h(
+            "a",
+            { class: "button", href: actions.report, download: `run-${run.id}.html` },
+            icon("download"),
+            "Report",
+          ),
+      ),
+  );
 }
 
 // Messages put names and code between backticks.
-const quoted = (text) => text.split(/`([^`]*)`/).map((part, at) => (at % 2 ? h("code", {}, part) : part));
+const quoted = (text) =>
+  text.split(/`([^`]*)`/).map((part, at) => (at % 2 ? h("code", {}, part) : part));
 
 function problem({ message, entries, step, field, location, help }) {
   const owners = [...entries, step, field && `field ${field}`].filter(Boolean);
-  return h("div", { class: "problem" }, icon("warning"),
-    h("div", {},
+  return h(
+    "div",
+    { class: "problem" },
+    icon("warning"),
+    h(
+      "div",
+      {},
       h("b", {}, owners.length > 0 && `${owners.join(" → ")}: `, quoted(message)),
-      (help || location) && h("p", {}, location && h("code", { class: "location" }, location), help && quoted(help))));
+      (help || location) &&
+        h("p", {}, location && h("code", { class: "location" }, location), help && quoted(help)),
+    ),
+  );
 }
 
 const tile = ([label, value, note, kind = ""]) =>
-  h("div", { class: `card tile ${kind}`, "data-tile": label }, h("span", {}, label), h("b", { title: value }, value), h("small", {}, note));
+  h(
+    "div",
+    { class: `card tile ${kind}`, "data-tile": label },
+    h("span", {}, label),
+    h("b", { title: value }, value),
+    h("small", {}, note),
+  );
 
 function stepTiles(scene) {
   const flow = (label, nodes) => {
     const total = (figure) => sum(nodes.map((node) => scene.nodes[node][figure]));
-    return [label, exact(total("rows")), `${compact(total("rows_per_second"))} a second${scene.isOver ? " overall" : ""}`];
+    return [
+      label,
+      exact(total("rows")),
+      `${compact(total("rows_per_second"))} a second${scene.isOver ? " overall" : ""}`,
+    ];
   };
   const { sources, sinks } = ends(scene);
-  const [rejected, rejecting] = [rejectedIn(scene), scene.steps.filter((step) => step.rejected).length];
+  const [rejected, rejecting] = [
+    rejectedIn(scene),
+    scene.steps.filter((step) => step.rejected).length,
+  ];
   const slowest = scene.nodes.find((node) => node.name === scene.bottleneck);
-  const watermark = scene.steps.map((step) => step.watermark).filter(Boolean).sort((a, b) => new Date(a) - new Date(b))[0];
+  const watermark = scene.steps
+    .map((step) => step.watermark)
+    .filter(Boolean)
+    .sort((a, b) => new Date(a) - new Date(b))[0];
   const { checkpoints } = scene;
   const done = scene.nodes.filter((node) => statusOf(scene, node.name) === "finished").length;
   return [
-    ["Time", duration(scene.seconds), `${exact(done)} of ${plural(scene.nodes.length, "step")} finished`],
+    [
+      "Time",
+      duration(scene.seconds),
+      `${exact(done)} of ${plural(scene.nodes.length, "step")} finished`,
+    ],
     flow("Rows in", sources),
     flow("Rows out", sinks),
-    ["Rejected", exact(rejected), rejected ? `by ${plural(rejecting, "step")}` : "no rows", rejected ? "bad" : ""],
+    [
+      "Rejected",
+      exact(rejected),
+      rejected ? `by ${plural(rejecting, "step")}` : "no rows",
+      rejected ? "bad" : "",
+    ],
     slowest
-      ? ["Bottleneck", slowest.name, slowest.busy >= 0.1 ? `works ${percent(slowest.busy)} of a core` : "rows wait for it", "full"]
+      ? [
+          "Bottleneck",
+          slowest.name,
+          slowest.busy >= 0.1 ? `works ${percent(slowest.busy)} of a core` : "rows wait for it",
+          "full",
+        ]
       : ["Bottleneck", "None", "no step holds the others back"],
-    watermark && ["Watermark", eventTime(watermark).slice(-8), `${eventTime(watermark).slice(0, -9)}  UTC`],
-    checkpoints && ["Checkpoint", checkpoints.latest ? exact(checkpoints.latest) : "None",
-      checkpoints.latest ? `${bytes(checkpoints.latest_bytes)} in ${duration(checkpoints.latest_seconds)}` : "has been taken yet"],
+    watermark && [
+      "Watermark",
+      eventTime(watermark).slice(-8),
+      `${eventTime(watermark).slice(0, -9)}  UTC`,
+    ],
+    checkpoints && [
+      "Checkpoint",
+      checkpoints.latest ? exact(checkpoints.latest) : "None",
+      checkpoints.latest
+        ? `${bytes(checkpoints.latest_bytes)} in ${duration(checkpoints.latest_seconds)}`
+        : "has been taken yet",
+    ],
   ];
 }
 
@@ -102,7 +203,11 @@ function entryTiles({ entries, nodes, seconds }) {
   const total = (figure) => sum(entries.map((entry) => entry[figure]));
   const running = entries.filter((entry) => entry.status === "running").map((entry) => entry.name);
   return [
-    ["Time", duration(seconds), `${exact(entries.filter((it) => it.runs).length)} of ${exact(nodes.length)} entries reached`],
+    [
+      "Time",
+      duration(seconds),
+      `${exact(entries.filter((it) => it.runs).length)} of ${exact(nodes.length)} entries reached`,
+    ],
     ["Running", running.join(", ") || "Nothing", `${plural(total("runs"), "start")} in all`],
     ["Failures", exact(total("failures")), "counting each try", total("failures") ? "bad" : ""],
     ["Input", exact(total("input")), "rows from files and servers"],

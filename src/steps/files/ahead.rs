@@ -6,10 +6,11 @@ use std::task::{Context, Poll};
 
 use futures::FutureExt;
 use futures::future::{MaybeDone, maybe_done};
-use tokio::task::{JoinHandle, spawn_blocking};
+use tokio::task::JoinHandle;
 
 use crate::error::Result;
 use crate::formats::{Files, Format, Piece, Sample};
+use crate::sync::spawn_blocking;
 
 type Pieces<F> = Vec<Result<Piece<F>>>;
 

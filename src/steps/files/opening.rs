@@ -5,7 +5,6 @@ use std::time::Duration;
 
 use arrow::datatypes::SchemaRef;
 use indexmap::IndexMap;
-use tokio::task::spawn_blocking;
 
 use super::finding::Finder;
 use super::listed::ListedStage;
@@ -22,7 +21,7 @@ use crate::formats::{
 use crate::row::notation::Habits;
 use crate::row::{Declared, Type, types};
 use crate::step::{Binder, Bound, Ports, Reads};
-use crate::sync::Lock;
+use crate::sync::{Lock, spawn_blocking};
 
 const POLL_EVERY: Duration = Duration::from_millis(250);
 

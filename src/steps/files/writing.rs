@@ -8,12 +8,13 @@ use std::time::Instant;
 use arrow::array::RecordBatch;
 use futures::FutureExt;
 use futures::future::{MaybeDone, maybe_done};
-use tokio::task::{JoinHandle, spawn_blocking};
+use tokio::task::JoinHandle;
 
 use crate::error::{Error, Result};
 use crate::formats::{Closed, Destination, Layout, Parcel, SavedFiles, Target, Tidying};
 use crate::state::CheckpointId;
 use crate::step::{Context, Flow, Input, Outcome, Output, Snapshot, Step};
+use crate::sync::spawn_blocking;
 
 /// How much may wait while the last write is under way.
 const MOST_WAITING: usize = 2 << 20;

@@ -80,7 +80,7 @@ fn a_report_is_one_page_with_warnings_and_without_markup_or_secrets() {
           - name: </script><b>
             generate: 3
           - compute: { key: '${password}' }
-          - read_json: { path: empty.jsonl, fields: { absent: integer } }
+          - read_json: { path: empty.jsonl, paths: { absent: $.absent } }
           - log: {}";
     let folder = Folder::job(yaml).with("empty.jsonl", "{\"a\": 1}\n");
     folder.samovar("run job.yaml -p password=oolong --report run.html").with_code(0);
