@@ -85,10 +85,9 @@ async fn row_generator(step: &mut Lowering<'_>, xml: Xml<'_>) -> Result<()> {
 }
 
 async fn endless(step: &mut Lowering<'_>, xml: Xml<'_>) -> Result<()> {
-    step.add("generate", json!({ "field": step.temporary_name() })).await?;
-    if let Some(millis) = xml.number::<f64>("interval_in_ms").filter(|it| *it > 0.0) {
-        step.add("throttle", json!({ "rows_per_second": 1000.0 / millis })).await?;
-    }
+    let every =
+        xml.number::<i64>("interval_in_ms").filter(|it| *it > 0).map(|it| format!("{it}ms"));
+    step.add("generate", json!({ "field": step.temporary_name(), "every": every })).await?;
     let now = Value::new("date_trunc('millisecond', local_time(clock_time()))", Kind::Date);
     let (own, last) = (xml.given("row_time_field"), xml.given("last_time_field"));
     let time = match own {
