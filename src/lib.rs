@@ -21,6 +21,7 @@
 //!
 //! - [`Transformation::load`] reads the same thing from a YAML file.
 //! - [`Transformation::execute`] gives a [`Run`] to watch, pause, stop or cancel.
+//! - An [`Engine`] bounds the runs of a service, and [`testing`] has virtual time.
 //! - A [`Job`] runs transformations and other entries in turn.
 //! - [`steps::map`] and its like take closures over serde types; [`Step`] is for steps of your own.
 //!
@@ -93,6 +94,8 @@ fn default_reader() -> std::sync::Arc<dyn job::Reader> {
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]
 #[doc = include_str!("../docs/library.md")]
+#[doc = include_str!("../docs/services.md")]
+#[doc = include_str!("../docs/testing.md")]
 #[doc = include_str!("../docs/keyed-state.md")]
 #[doc = include_str!("../docs/checkpoints.md")]
 #[cfg_attr(feature = "database", doc = include_str!("../docs/databases.md"))]

@@ -2,6 +2,7 @@
 # Runs the servers that the tests under tests/suite/servers need, on loopback. For Debian.
 #
 #   tests/servers.sh start|stop|restart [NAME…]   without names, all that tests/servers/ has
+#   tests/servers.sh install [NAME…]              only gets the programs
 #   tests/servers.sh url NAME                     where a running server listens
 #   tests/servers.sh authority                    the certificate that signed those of the servers
 #
@@ -153,8 +154,8 @@ act() (
 )
 
 action=${1:-}
-[[ $action =~ ^(start|stop|restart|url|authority)$ ]] ||
-    fail 'usage: servers.sh start|stop|restart [NAME…] | url NAME | authority'
+[[ $action =~ ^(install|start|stop|restart|url|authority)$ ]] ||
+    fail 'usage: servers.sh install|start|stop|restart [NAME…] | url NAME | authority'
 shift
 
 umask 022

@@ -73,7 +73,7 @@ async fn a_shutdown_lets_runs_finish_and_then_cancels_them() {
     let (job, ()) = tokio::join!(job.run(), shutdown);
 
     assert_eq!((start.elapsed().as_secs(), engine.running()), (62, 0));
-    assert_eq!(calls.entries(), ["init", "rows", "dispose Cancelled"]);
+    assert_eq!(calls.entries(), ["init", "rows", "dispose cancelled"]);
     assert!(short.wait_until_finished().await.is_ok());
     assert_eq!(long.wait_until_finished().await.unwrap_err().kind(), ErrorKind::Cancelled);
     assert_eq!(job.unwrap_err().kind(), ErrorKind::Cancelled);

@@ -26,7 +26,7 @@ async fn a_window_closes_when_event_time_has_passed_and_nothing_is_written() {
 steps:
   - { name: clicks, read_csv: '${here}/missing.csv' }
   - watermark: { time: second, unit: s }
-  - { name: counted, window: { size: 10s, aggregates: { clicks: count(*) } } }
+  - { name: counted, window: { tumbling: 10s, aggregates: { clicks: count(*) } } }
   - { name: file, write_csv: '${here}/counts.csv' }";
     let mut counts =
         Harness::<Click, Count>::new(&folder.load(yaml).unwrap(), "clicks", "file").await.unwrap();
