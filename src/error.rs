@@ -7,6 +7,8 @@ use std::sync::Arc;
 use futures::FutureExt;
 
 const ENDLESS: &str = "endless";
+/// The code of an error that says that there is no such table.
+pub(crate) const NO_TABLE: &str = "no table";
 #[cfg(feature = "kettle")]
 pub(crate) const UNSUPPORTED: &str = "unsupported";
 

@@ -104,8 +104,11 @@ impl Element {
 }
 
 pub(super) fn key(tag: &str) -> String {
-    let tag = tag.to_ascii_lowercase();
-    if tag.contains("transformation") { tag } else { tag.replace("transform", "step") }
+let tag = tag.to_ascii_lowercase();
+match tag.contains("transform") && !tag.contains("transformation") {
+true => tag.replace("transform", "step"),
+false => tag,
+}
 }
 
 fn parse(text: &str, file: &Arc<str>) -> Result<Element> {

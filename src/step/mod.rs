@@ -66,8 +66,6 @@ pub use setting::Setting;
 pub use share::{KeyHasher, Share};
 pub use snapshot::{Restored, Snapshot};
 pub(crate) use tap::Tap;
-#[cfg(feature = "database")]
-pub(crate) use variables::NO_TABLE;
 pub(crate) use variables::{Variables, expand, verbatim};
 pub(crate) use watermarks::{Progress, Watermarks};
 

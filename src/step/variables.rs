@@ -4,12 +4,11 @@ use std::env::VarError;
 
 use indexmap::IndexMap;
 
-use crate::error::{Error, Result};
+use crate::error::{Error, NO_TABLE, Result};
 
 /// The code of an error that only says that something is not known before the run.
 const UNKNOWN: &str = "unknown until the run";
-/// The code of an error that says that there is no such table.
-pub(crate) const NO_TABLE: &str = "no table";
+
 const LONGEST_VALUE: usize = 1 << 20;
 
 /// A run's parameters and variables.
