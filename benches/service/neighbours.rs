@@ -103,8 +103,8 @@ async fn orders() -> Result<TempDir> {
     let columns = Compute::new()
         .field("ordered_at", "to_timestamp_seconds(1767225600 + order_id * 7919 % 31536000)")
         .field("status", "CASE WHEN order_id % 9 = 0 THEN 'cancelled' ELSE 'shipped' END")
-        .field("country", "'C' || order_id * 31 % 23")
-        .field("category", "'category ' || order_id * 17 % 13")
+        .field("country", "'C' || (order_id * 31 % 23)")
+        .field("category", "'category ' || (order_id * 17 % 13)")
         .field("quantity", "1 + order_id % 12")
         .field("unit_price", "(order_id * 613 % 99991) / 100.0")
         .field("discount", "(order_id % 5) / 20.0");
