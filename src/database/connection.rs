@@ -12,9 +12,9 @@ use tokio::sync::mpsc;
 
 use super::lenient::nearest;
 use super::{Access, Address, Column, Fitted, Statement, Table, TableName};
+pub(super) use crate::error::NO_TABLE;
 use crate::error::{Error, Result};
 use crate::row::{BatchBuilder, Type, Value, batch};
-pub(super) use crate::error::NO_TABLE;
 
 /// The code of an error that the database has with one row's values.
 const REFUSED: &str = "database";

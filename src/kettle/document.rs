@@ -104,11 +104,11 @@ impl Element {
 }
 
 pub(super) fn key(tag: &str) -> String {
-let tag = tag.to_ascii_lowercase();
-match tag.contains("transform") && !tag.contains("transformation") {
-true => tag.replace("transform", "step"),
-false => tag,
-}
+    let tag = tag.to_ascii_lowercase();
+    match tag.contains("transform") && !tag.contains("transformation") {
+        true => tag.replace("transform", "step"),
+        false => tag,
+    }
 }
 
 fn parse(text: &str, file: &Arc<str>) -> Result<Element> {

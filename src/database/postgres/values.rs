@@ -134,7 +134,12 @@ impl<'a> FromSql<'a> for Raw<'a> {
 }
 
 #[inline]
-pub(super) fn decode(oid: u32, bytes: &[u8], at: usize, to: &mut Collector) -> crate::error::Result<()> {
+pub(super) fn decode(
+    oid: u32,
+    bytes: &[u8],
+    at: usize,
+    to: &mut Collector,
+) -> crate::error::Result<()> {
     if matches!(oid, TEXT | BPCHAR | VARCHAR) {
         return to.push_text(at, bytes);
     }
