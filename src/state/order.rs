@@ -137,6 +137,16 @@ impl Piece {
         Self { order: Arc::clone(order), batches: Vec::new(), ranges: Vec::new(), rows: 0 }
     }
 
+    /// All the rows of batches that have no keys yet.
+    pub(super) fn of(order: &Arc<Order>, batches: Vec<RecordBatch>) -> Result<Self> {
+        let mut piece = Self::new(order);
+        for batch in batches {
+            let position = piece.add_batch(order.with_keys(&batch)?);
+            piece.add_range(position, 0..batch.num_rows());
+        }
+        Ok(piece)
+    }
+
     /// Returns the position by which [`Self::add_range`] refers to the batch.
     pub(super) fn add_batch(&mut self, keyed: RecordBatch) -> usize {
         self.batches.push(keyed);

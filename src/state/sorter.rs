@@ -20,6 +20,8 @@ const PIECE_ROWS: usize = 8192;
 /// Few enough that cutting them all stays cheap beside sorting a piece.
 const MOST_RUNS: usize = 256;
 const MOST_SORTING: usize = 4;
+/// So little is sorted sooner than a thread is woken for it.
+const SMALL: usize = 32 << 10;
 
 type Run = VecDeque<Block>;
 
@@ -74,6 +76,13 @@ impl Sorter {
 
     /// Ends the input, and leaves the sorter empty.
     pub async fn finish(&mut self) -> Result<Merge> {
+        if self.runs.is_empty() && self.sorting.is_empty() && self.unsorted_size <= SMALL {
+            self.unsorted_size = 0;
+            let piece = Piece::of(&self.order, std::mem::take(&mut self.unsorted))?;
+            let sorted = piece.sort_keyed(PIECE_ROWS).collect::<Result<Vec<_>>>()?;
+            let run = sorted.into_iter().filter_map(Block::in_passing).collect();
+            return Ok(Merge::new(&self.order, [run]));
+        }
         self.start_run();
         self.collect_runs(0).await?;
         // A merge holds one block of each run in memory.
@@ -101,14 +110,8 @@ impl Sorter {
         if size == 0 {
             return;
         }
-        self.sorting.push_back(spawn_blocking(move || {
-            let mut piece = Piece::new(&order);
-            for batch in batches {
-                let position = piece.add_batch(order.with_keys(&batch)?);
-                piece.add_range(position, 0..batch.num_rows());
-            }
-            sort_to_run(&piece, size, &store)
-        }));
+        let sort = move || sort_to_run(&Piece::of(&order, batches)?, size, &store);
+        self.sorting.push_back(spawn_blocking(sort));
     }
 
     async fn collect_runs(&mut self, leave: usize) -> Result<()> {

@@ -242,7 +242,9 @@ async fn a_file_and_select_read_alike_by_plain_masks() {
                 let wanted = super::support::read(declared, &[&text]).await.remove(0);
                 // A file's column keeps the decimals that it shows.
                 let plain = |it: String| {
-                    it.trim_start_matches("v\n").trim_end().trim_end_matches(".0").to_owned()
+                    let text = it.trim_start_matches("v\n").trim_end();
+                    let zeros = if text.contains('.') { "0" } else { "" };
+                    text.trim_end_matches(|it| zeros.contains(it)).trim_end_matches('.').to_owned()
                 };
                 assert_eq!(output.map(plain), wanted.map(plain), "{text} by {mask}");
             }

@@ -1,6 +1,7 @@
 //! Crashing a run at a known point, and resuming it.
 
 use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
 
 use std::time::Duration;
@@ -97,11 +98,13 @@ impl Step for LedgerStep {
 pub struct Tripwire {
     after: usize,
     tripped: Arc<Notify>,
+    /// Whether it keeps the run from ending at all.
+    holds: Arc<AtomicBool>,
 }
 
 impl Tripwire {
     pub fn after(rows: usize) -> Self {
-        Self { after: rows, tripped: Arc::default() }
+        Self { after: rows, tripped: Arc::default(), holds: Arc::default() }
     }
 
     /// One that is never reached.
@@ -131,6 +134,9 @@ struct TripwireStep {
 
 impl Step for TripwireStep {
     async fn process_row(&mut self, input: &mut Input, output: &mut Output) -> Result<Flow> {
+        if input.is_ended() && self.seen >= self.wire.after && self.wire.holds.load(SeqCst) {
+            return Ok(Flow::Wait);
+        }
         let Some(rows) = input.get_batch() else { return Ok(Flow::NeedInput) };
         self.seen += rows.num_rows();
         output.put_batch(rows)?;
@@ -146,6 +152,8 @@ impl Step for TripwireStep {
 ///
 /// Use it with paused time: the wire's waits then last until all other work is done.
 pub async fn crash(transformation: Transformation, wire: &Tripwire, checkpoints: Checkpoints) {
+    // An aligned barrier may come behind the last rows, and the end would then race the kill.
+    wire.holds.store(true, SeqCst);
     let run = transformation.checkpoints(checkpoints).execute().await.unwrap();
     tokio::select! {
         () = wire.tripped() => {}
