@@ -50,6 +50,8 @@ mod runtime;
 mod script;
 #[cfg(feature = "server")]
 pub mod server;
+#[cfg(feature = "cli")]
+mod spark;
 mod state;
 pub mod step;
 pub mod steps;

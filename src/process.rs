@@ -3,7 +3,7 @@
 use std::process::Stdio;
 
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, BufReader};
-use tokio::process::Command;
+use tokio::process::{Child, Command};
 
 use crate::error::{Error, Result};
 
@@ -18,12 +18,8 @@ pub(crate) async fn run(
     output: impl FnMut(&str) -> Result<()>,
     errors: impl FnMut(&str) -> Result<()>,
 ) -> Result<i32> {
-    command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()).kill_on_drop(true);
-    #[cfg(unix)]
-    command.process_group(0);
-    let program = command.as_std().get_program().to_string_lossy().into_owned();
-    let mut child = command.spawn().map_err(|why| Error::io("run", &program, why))?;
-    let mut group = Group(child.id());
+    command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    let (mut child, mut group) = spawn(command)?;
     tokio::try_join!(lines(child.stdout.take(), output), lines(child.stderr.take(), errors))?;
     let status = child.wait().await?;
     // What it has left running on purpose may go on.
@@ -35,7 +31,18 @@ pub(crate) async fn run(
     Ok(status.code().unwrap_or(1))
 }
 
-async fn lines(
+/// Starts `command` in a group of its own, which a terminal's Ctrl-C does not reach.
+pub(crate) fn spawn(mut command: Command) -> Result<(Child, Group)> {
+    #[cfg(unix)]
+    command.process_group(0);
+    let program = command.as_std().get_program().to_string_lossy().into_owned();
+    let child =
+        command.kill_on_drop(true).spawn().map_err(|why| Error::io("run", &program, why))?;
+    let group = Group(child.id());
+    Ok((child, group))
+}
+
+pub(crate) async fn lines(
     from: Option<impl AsyncRead + Unpin>,
     mut take: impl FnMut(&str) -> Result<()>,
 ) -> Result<()> {
@@ -48,8 +55,8 @@ async fn lines(
     Ok(())
 }
 
-/// A process and those that it has started.
-struct Group(Option<u32>);
+/// A process and those that it has started. Dropping it kills them.
+pub(crate) struct Group(Option<u32>);
 
 impl Drop for Group {
     fn drop(&mut self) {

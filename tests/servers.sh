@@ -5,6 +5,7 @@
 #   tests/servers.sh install [NAME…]              only gets the programs
 #   tests/servers.sh url NAME                     where a running server listens
 #   tests/servers.sh authority                    the certificate that signed those of the servers
+#   tests/servers.sh programs                     the folder of what was not installed from Debian
 #
 # Programs, data and logs are kept in $SAMOVAR_SERVERS, by default /tmp/samovar-servers-$UID. To
 # start afresh, stop the servers and delete it.
@@ -154,8 +155,8 @@ act() (
 )
 
 action=${1:-}
-[[ $action =~ ^(install|start|stop|restart|url|authority)$ ]] ||
-    fail 'usage: servers.sh install|start|stop|restart [NAME…] | url NAME | authority'
+[[ $action =~ ^(install|start|stop|restart|url|authority|programs)$ ]] ||
+    fail 'usage: servers.sh install|start|stop|restart [NAME…] | url NAME | authority | programs'
 shift
 
 umask 022
@@ -167,10 +168,10 @@ mkdir -p "$PROGRAMS"
     make_certificates
 ) 9>"$TLS.lock"
 
-if [[ $action == authority ]]; then
-    echo "$TLS/ca.crt"
-    exit
-fi
+case $action in
+authority) exec echo "$TLS/ca.crt" ;;
+programs) exec echo "$PROGRAMS" ;;
+esac
 (($#)) || mapfile -t all < <(basename -s .sh "$DEFINITIONS"/*.sh)
 for name in "$@" "${all[@]}"; do
     act "$action" "$name"

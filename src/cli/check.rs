@@ -7,6 +7,7 @@ use clap::Args;
 use super::file::{Values, files_in};
 use super::logging::Console;
 use super::print;
+use super::scale::ShardOption;
 use super::survey::{self, Survey};
 
 use crate::error::{Error, ErrorKind, Result};
@@ -24,6 +25,8 @@ pub(super) struct Options {
     offline: bool,
     #[command(flatten)]
     values: Values,
+    #[command(flatten)]
+    shard: ShardOption,
 }
 
 pub(super) async fn check(options: Options, console: &Console) -> Result<()> {
@@ -36,7 +39,8 @@ pub(super) async fn check(options: Options, console: &Console) -> Result<()> {
     let is_survey = options.paths.len() > 1 || options.paths.iter().any(|path| path.is_dir());
     let mut survey = None::<Survey>;
     for file in files {
-        let checked = async { options.values.load(&file)?.check(purpose).await }.await;
+        let checked =
+            async { options.shard.apply(options.values.load(&file)?)?.check(purpose).await }.await;
         if is_survey && Project::reads(&file) {
             print(survey.get_or_insert_default().add(&file, &checked))?;
             continue;

@@ -11,6 +11,7 @@ use crate::error::{Error, Result};
 use crate::formats::{Address, Buckets};
 use crate::runtime::{Checkpoints, Run};
 use crate::state::{CheckpointMode, Storage};
+use crate::step::Shard;
 
 #[derive(Args)]
 #[command(next_help_heading = "Checkpoints")]
@@ -61,6 +62,12 @@ pub(super) struct ListOptions {
 }
 
 impl RunOptions {
+    /// Gives a shard folders of its own inside those that were named.
+    pub fn enter(&mut self, shard: Shard) {
+        let folders = [&mut self.checkpoint_dir, &mut self.savepoint_dir].into_iter().flatten();
+        folders.for_each(|folder| folder.push(format!("shard-{}", shard.index)));
+    }
+
     pub fn checkpoints(&self) -> Result<Option<Checkpoints>> {
         let Some(folder) = &self.checkpoint_dir else { return Ok(None) };
         let mut checkpoints =

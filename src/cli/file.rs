@@ -64,7 +64,7 @@ pub(super) struct RunFile {
     spill_folder: Option<PathBuf>,
 }
 
-fn assignment(text: &str) -> Result<(String, String), &'static str> {
+pub(super) fn assignment(text: &str) -> Result<(String, String), &'static str> {
     let (name, value) = text
         .split_once('=')
         .filter(|(name, _)| !name.is_empty())
@@ -149,10 +149,17 @@ impl RunFile {
     }
 
     pub fn load(&self) -> Result<Loaded> {
+        let mut loaded = self.load_as_given()?;
+        let (_, settings) = loaded.parts();
+        settings.memory_limit = settings.memory_limit.or_else(half_the_memory);
+        Ok(loaded)
+    }
+
+    /// With no default for the memory limit, which depends on the machine.
+    pub fn load_as_given(&self) -> Result<Loaded> {
         let mut loaded = self.values.load(&self.file)?;
         let (_, settings) = loaded.parts();
-        settings.memory_limit =
-            self.memory_limit.or(settings.memory_limit).or_else(half_the_memory);
+        settings.memory_limit = self.memory_limit.or(settings.memory_limit);
         settings.spill_folder = self.spill_folder.clone().or(settings.spill_folder.take());
         Ok(loaded)
     }
@@ -164,6 +171,15 @@ pub(super) fn half_the_memory() -> Option<usize> {
     system.refresh_memory();
     let total = system.cgroup_limits().map_or(system.total_memory(), |limits| limits.total_memory);
     usize::try_from(total / 2).ok().filter(|bytes| *bytes > 0)
+}
+
+/// A share of that by its cores, since other tasks have the others.
+pub(super) fn memory_of_a_task() -> Option<usize> {
+    let (own, all) = (
+        tokio::runtime::Handle::current().metrics().num_workers(),
+        std::thread::available_parallelism().ok()?,
+    );
+    Some(half_the_memory()? / all.get().max(own) * own)
 }
 
 /// A file itself, or the wanted ones under a folder, without those that are hidden.

@@ -5,10 +5,10 @@ use std::path::PathBuf;
 
 use clap::{Args, ValueEnum};
 
-use super::file::Loaded;
+use super::file::{Loaded, Values};
+use super::scale::{TaskSize, job_on_spark};
 use super::table;
 use crate::error::Result;
-use crate::kettle::Project;
 use crate::runtime::{Diagram, DiagramHop};
 
 #[derive(Args)]
@@ -18,6 +18,13 @@ pub(super) struct Options {
     /// `dot` is for Graphviz
     #[arg(long, default_value = "text")]
     format: Format,
+    /// Draw the stages that it would have on Spark; they depend on its data
+    #[arg(long)]
+    spark: bool,
+    #[command(flatten)]
+    task: TaskSize,
+    #[command(flatten)]
+    values: Values,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -44,8 +51,13 @@ struct Arrow {
     is_first: bool,
 }
 
-pub(super) fn draw(options: &Options) -> Result<String> {
-    let picture = match Loaded::read(&options.file, Project::new())? {
+pub(super) async fn draw(options: &Options) -> Result<String> {
+    let picture = match options.values.load(&options.file)? {
+        Loaded::Job(_) if options.spark => return Err(job_on_spark()),
+        Loaded::Transformation(it) if options.spark => {
+            let stages = crate::spark::diagram(&it, options.task.task_size as u64).await?;
+            Picture::of_transformation(&stages)
+        }
         Loaded::Job(it) => Picture::of_job(&it.diagram()?),
         Loaded::Transformation(it) => Picture::of_transformation(&it.diagram()?),
     };

@@ -11,6 +11,7 @@ mod logging;
 mod pan;
 mod preview;
 mod run;
+mod scale;
 mod secrets;
 mod serve;
 mod signals;
@@ -84,6 +85,9 @@ enum Command {
     Pan,
     /// Run a job with the flags of Kettle's `kitchen`
     Kitchen,
+    /// Run one of Spark's tasks
+    #[command(hide = true)]
+    Worker,
 }
 
 /// Runs the command that the process was given.
@@ -140,10 +144,11 @@ impl Command {
             Self::Preview(options) => preview::preview(options, console).await,
             Self::Test(options) => test::test(options).await,
             Self::Convert(options) => convert::convert(options).await,
-            Self::Graph(options) => print(graph::draw(&options)?).map(drop),
+            Self::Graph(options) => print(graph::draw(&options).await?).map(drop),
             Self::Serve(options) => serve::serve(*options, console).await,
             Self::Checkpoints(options) => checkpoints::list(options).await,
             Self::Steps { kettle: true, .. } => print(crate::kettle::reference()).map(drop),
+            Self::Worker => crate::spark::work(file::memory_of_a_task()).await,
             Self::Pan | Self::Kitchen => {
                 Err(Error::invalid("`pan` or `kitchen` must be the first word"))
             }

@@ -10,6 +10,7 @@ use indicatif::ProgressBar;
 
 use super::file::{Loaded, RunFile};
 use super::logging::Console;
+use super::scale::{ShardOption, SparkOptions, job_on_spark};
 use super::serve::{self, Door};
 use super::signals::Stops;
 use super::{checkpoints, secrets, table};
@@ -19,6 +20,7 @@ use crate::formats::Destination;
 use crate::job::{EntryReport, Job, JobListener};
 use crate::runtime::{Report, Status};
 use crate::server::{Live, Server};
+use crate::spark::{self, Cluster};
 use crate::step::Purpose;
 
 /// A run that ends sooner shows no progress.
@@ -46,9 +48,20 @@ pub(super) struct Options {
     door: Door,
     #[command(flatten)]
     checkpoints: checkpoints::RunOptions,
+    #[command(flatten)]
+    spark: SparkOptions,
+    #[command(flatten)]
+    shard: ShardOption,
 }
 
-pub(super) async fn run(options: Options, console: &Console) -> Result<()> {
+pub(super) async fn run(mut options: Options, console: &Console) -> Result<()> {
+    options.shard.shard.into_iter().for_each(|shard| options.checkpoints.enter(shard));
+    let cluster = options.spark.cluster()?;
+    if cluster.is_some() && options.reports_as_page() {
+        return Err(
+            Error::invalid("a run on Spark has no page").help("name a JSON file for `--report`")
+        );
+    }
     // Opened first, so that a report that cannot be written does not follow a committed run.
     let destination = options
         .report
@@ -56,7 +69,7 @@ pub(super) async fn run(options: Options, console: &Console) -> Result<()> {
         .map(Destination::create)
         .transpose()
         .map_err(Error::before_start)?;
-    let mut loaded = options.load();
+    let mut loaded = if cluster.is_some() { options.file.load_as_given() } else { options.load() };
     let is_resumable =
         matches!(&loaded, Ok(Loaded::Transformation(it)) if it.settings.checkpoints.is_some());
     // A job's progress is saved after each entry, so SIGTERM only cancels it.
@@ -69,11 +82,15 @@ pub(super) async fn run(options: Options, console: &Console) -> Result<()> {
             (loaded, Some(live)) => live.watching(loaded),
             (loaded, None) => loaded.cancelled_by(cancel),
         };
-        match loaded {
-            Loaded::Transformation(it) => {
+        match (loaded, &cluster) {
+            (Loaded::Transformation(it), None) => {
                 transformation(it, &options, &stops, console, &mut report).await
             }
-            Loaded::Job(it) => job(it, console, &mut report).await,
+            (Loaded::Transformation(it), Some(cluster)) => {
+                on_spark(it, cluster, console, &mut report).await
+            }
+            (Loaded::Job(it), None) => job(it, console, &mut report).await,
+            (Loaded::Job(_), Some(_)) => Err(job_on_spark()),
         }
     };
     let result = match &live {
@@ -100,7 +117,7 @@ pub(super) async fn run(options: Options, console: &Console) -> Result<()> {
 impl Options {
     fn load(&self) -> Result<Loaded> {
         let checkpoints = self.checkpoints.checkpoints().map_err(Error::before_start)?;
-        let mut loaded = self.file.load()?;
+        let mut loaded = self.shard.apply(self.file.load()?)?;
         loaded.parts().1.checkpoints = checkpoints;
         Ok(loaded)
     }
@@ -163,6 +180,19 @@ async fn transformation(
     let result = watch(&transformation, options, stops, console).await;
     *reported = last_report.get().inspect(|it| console.summary(it)).map(serde_json::to_value);
     result
+}
+
+async fn on_spark(
+    transformation: Transformation,
+    cluster: &Cluster,
+    console: &Console,
+    reported: &mut Reported,
+) -> Result<Status> {
+    let progress = |text: String| console.progress.set_message(table::printable(&text));
+    let (report, result) = spark::run(&transformation, cluster, &progress).await;
+    console.progress.finish_and_clear();
+    *reported = report.inspect(|it| console.summary(it)).map(serde_json::to_value);
+    result.map(|()| Status::Finished)
 }
 
 async fn job(job: Job, console: &Console, reported: &mut Reported) -> Result<Status> {

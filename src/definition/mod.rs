@@ -17,7 +17,6 @@ pub(crate) use properties::properties;
 pub use registry::Registry;
 pub(crate) use registry::{Kind, Kinds};
 pub(crate) use settings::Settings;
-#[cfg(feature = "cli")]
 pub(crate) use settings::parse_size;
 #[cfg(feature = "kettle")]
 pub(crate) use transformation::Origin;

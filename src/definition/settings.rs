@@ -7,7 +7,7 @@ use super::Transformation;
 use crate::error::{Error, Result};
 use crate::runtime::{Checkpoints, Engine, Monitor};
 use crate::state::{Budget, DEFAULT_MEMORY_LIMIT, Store};
-use crate::step::Commons;
+use crate::step::{Commons, Scale};
 
 const LARGEST_BATCH: usize = 1 << 20;
 const LARGEST_CHANNEL: usize = 1 << 16;
@@ -26,6 +26,7 @@ pub(crate) struct Settings {
     /// The child of a run has none, since it must not wait for room, but has its commons.
     pub engine: Option<Engine>,
     pub commons: Commons,
+    pub scale: Scale,
 }
 
 impl Default for Settings {
@@ -41,6 +42,7 @@ impl Default for Settings {
             monitor: None,
             engine: None,
             commons: Commons::default(),
+            scale: Scale::default(),
         }
     }
 }

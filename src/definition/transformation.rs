@@ -8,6 +8,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::parameters::Parameters;
 use super::settings::Settings;
+use super::yaml::Node;
 use crate::error::{Error, Result};
 use crate::expr::Memo;
 use crate::formats::Streams;
@@ -111,6 +112,9 @@ pub(crate) struct Declaration {
     pub errors: ErrorHop,
     pub locate: Locate,
     pub part_of: Option<Whole>,
+    /// What its file says of it, to be sent to another process.
+    #[cfg_attr(not(feature = "cli"), allow(dead_code))]
+    pub node: Option<Node>,
 }
 
 impl Declaration {
@@ -126,6 +130,7 @@ impl Declaration {
             errors: ErrorHop::default(),
             locate: Arc::new(|_| None),
             part_of: None,
+            node: None,
         }
     }
 
@@ -206,7 +211,7 @@ impl Transformation {
                 *old =
                     Declaration { distributes: old.distributes, errors: old.errors.clone(), ..new }
             }
-            Some(old) => (old.kind, old.config) = (new.kind, new.config),
+            Some(old) => (old.kind, old.config, old.node) = (new.kind, new.config, None),
             None if self.origin.is_some() => self.replacements.push(new),
             None => {
                 let names = self.steps.iter().map(|step| &*step.name);

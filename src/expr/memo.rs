@@ -12,9 +12,12 @@ use crate::sync::Lock;
 
 const MOST_KEPT: usize = 4096;
 
-/// By their text and the fields of their input. Clones share it.
+/// Clones share it.
 #[derive(Clone, Default)]
-pub(crate) struct Memo(Arc<Mutex<foldhash::HashMap<(String, SchemaRef), Arc<Kept>>>>);
+pub(crate) struct Memo(Arc<Mutex<foldhash::HashMap<Key, Arc<Kept>>>>);
+
+/// An expression's text, and the fields of its input.
+type Key = (String, SchemaRef);
 
 struct Kept {
     compiled: Box<dyn Any + Send + Sync>,

@@ -147,6 +147,8 @@ pub(crate) struct Chunker {
     /// Whether more may be written, so that a last record without its line end is not whole.
     may_grow: bool,
     is_at_end: bool,
+    /// The offset at which another reader takes over.
+    until: Option<u64>,
 }
 
 impl Chunker {
@@ -159,7 +161,8 @@ impl Chunker {
         let (name, pool) = (Arc::clone(name), Arc::clone(&visit.pool));
         let may_grow = visit.follows;
         let buffer = pool.locked().pop().unwrap_or_else(|| vec![0; FIRST_SIZE + PADDING]);
-        Self { source, name, pool, buffer, filled: 0, trail, may_grow, is_at_end: false }
+        let until = visit.until.map(|it| it.offset());
+        Self { source, name, pool, buffer, filled: 0, trail, may_grow, is_at_end: false, until }
     }
 
     /// At the start of a file.
@@ -199,6 +202,10 @@ impl Chunker {
     /// From a pipe, a chunk is whatever whole records have come.
     pub(super) fn next<F: Framing>(&mut self, mut framing: F) -> Result<Option<Chunk>> {
         loop {
+            let left = self.until.map(|until| until.saturating_sub(self.position().offset()));
+            if let Some(left) = left.filter(|left| *left <= self.filled as u64) {
+                (self.filled, self.is_at_end) = (left as usize, true);
+            }
             let (text, is_full) = (&self.buffer[..self.filled], self.filled >= LONGEST_RECORD);
             let whole = framing.whole_records(text);
             if let Some((len, lines)) =

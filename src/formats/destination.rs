@@ -87,7 +87,8 @@ impl Destination {
         cancel: CancellationToken,
         now: Instant,
     ) -> Result<(Self, Vec<Closed>)> {
-        let millis = chrono::Utc::now().timestamp_millis();
+        let millis = || format!("{:012x}", chrono::Utc::now().timestamp_millis());
+        let stamp = target.stamp.clone().unwrap_or_else(millis);
         let random = RandomState::new().hash_one(std::process::id()) >> 16;
         let (layout, is_fresh) = (target.layout, saved.is_empty());
         let is_wanted = target.manner.if_empty != IfEmpty::Nothing;
@@ -99,7 +100,7 @@ impl Destination {
             named: HashSet::new(),
             target,
             cancel,
-            token: format!("{millis:012x}{random:012x}"),
+            token: format!("{stamp}{random:012x}"),
             files_made: 0,
             parts_made: 0,
             open: BTreeMap::new(),
@@ -147,6 +148,7 @@ impl Destination {
             buckets,
             streams: Default::default(),
             owner: None,
+            stamp: None,
             manner: Default::default(),
         };
         let (mut tidying, cancel) = (Tidying::default(), CancellationToken::new());

@@ -4,6 +4,7 @@ use std::io;
 use std::time::Duration;
 
 use arrow::array::RecordBatch;
+use serde::{Deserialize, Serialize};
 
 use super::compression::{Compression, Sum};
 use super::encoder::{Encoder, Note, Written};
@@ -25,11 +26,13 @@ pub(crate) struct FileType {
 }
 
 /// Encoded rows.
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub(crate) struct Parcel {
     /// Empty, the folder of their part, such as `country=FR/`, or the path that they name.
     pub folder: String,
+    #[serde(with = "serde_bytes")]
     pub bytes: Vec<u8>,
+    #[serde(with = "serde_bytes")]
     note: Vec<u8>,
     /// That of the plain bytes, if `bytes` are compressed.
     sum: Option<Sum>,

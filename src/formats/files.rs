@@ -21,6 +21,11 @@ pub(crate) trait Format: Clone + Send + Sync + 'static {
 
     /// Opens a file, to be read from a position that its reader gave, or from the start. Blocks.
     fn open(&mut self, source: &Source, from: Position, visit: &Visit) -> Result<Self::Reader>;
+
+    /// Places at which a file can be divided into about so many parts, if it can. Blocks.
+    fn cuts(&mut self, _: &Source, _parts: u64) -> Result<Vec<Position>> {
+        Ok(Vec::new())
+    }
 }
 
 /// The serial part of reading one file, which should do as little as it can.
@@ -71,6 +76,8 @@ pub(crate) struct Visit {
     pub follows: bool,
     /// Whether to tell the user of what is passed over. It holds for one visit to each file.
     pub reports: bool,
+    /// One of the format's [cuts](Format::cuts), at which to stop.
+    pub until: Option<Position>,
     pub(super) pool: Arc<Pool>,
 }
 
@@ -95,19 +102,24 @@ pub(crate) struct Files<F: Format> {
 struct Entry {
     source: Source,
     position: Position,
+    until: Option<Position>,
     /// How the file looked when it was last opened.
     stamp: Option<Stamp>,
 }
 
 impl<F: Format> Files<F> {
     pub fn new(format: F, follows: bool) -> Self {
-        let visit = Visit { follows, reports: true, pool: Arc::default() };
+        let visit = Visit { follows, reports: true, ..Visit::default() };
         Self { format, visit, entries: Vec::new(), current: 0, open: None }
     }
 
     /// Adds a file, to be read from `position` on.
     pub fn add(&mut self, source: Source, position: Position) {
-        self.entries.push(Entry { source, position, stamp: None });
+        self.add_up_to(source, position, None);
+    }
+
+    pub fn add_up_to(&mut self, source: Source, position: Position, until: Option<Position>) {
+        self.entries.push(Entry { source, position, until, stamp: None });
     }
 
     pub fn has_more(&self) -> bool {
@@ -158,7 +170,7 @@ impl<F: Format> Files<F> {
             }
             if entry.may_have_more()? {
                 let reports = self.visit.reports && entry.position.is_start();
-                let visit = Visit { reports, ..self.visit.clone() };
+                let visit = Visit { reports, until: entry.until, ..self.visit.clone() };
                 break self.format.open(&entry.source, entry.position, &visit)?;
             }
             self.current += 1;

@@ -173,6 +173,21 @@ impl Source {
         }
     }
 
+    /// Its bytes; if it is packed, a guess at them.
+    pub fn size(&self) -> Result<u64> {
+        const PACKING: u64 = 5;
+        let stored = match &self.origin {
+            Origin::Object(object) => object.ranges().len(),
+            Origin::Entry(entry) => return Ok(entry.size()),
+            _ => self.stamp()?.map_or(0, |(len, _)| len),
+        };
+        Ok(if self.compression.is_some() { stored * PACKING } else { stored })
+    }
+
+    pub(super) fn can_seek_in_text(&self, encoding: Option<&'static Encoding>) -> Result<bool> {
+        Ok(self.is_stored_plain() && !self.is_transcoded(encoding)?)
+    }
+
     /// Its text, [`decoded`].
     pub(super) fn open(&self, encoding: Option<&'static Encoding>) -> Result<Box<dyn Read + Send>> {
         check_format(&self.name, "read", "")?;
@@ -262,7 +277,7 @@ impl Source {
         Ok(spooled.insert(ranges).clone())
     }
 
-    fn is_stored_plain(&self) -> bool {
+    pub(super) fn is_stored_plain(&self) -> bool {
         self.compression.is_none() && !matches!(self.origin, Origin::Entry(_))
     }
 

@@ -12,7 +12,7 @@ use tokio_util::sync::CancellationToken;
 use super::draft::FileType;
 use super::outlet::{Place, Stream};
 use super::s3::{Address, Buckets, Uploads};
-use super::staged::Folder;
+use super::staged::{Folder, Tidying};
 use super::{STANDARD_STREAM, Streams, is_standard_stream};
 use crate::error::{Error, Result};
 
@@ -26,8 +26,10 @@ pub(crate) struct Target {
     pub file_type: Arc<FileType>,
     pub buckets: Buckets,
     pub streams: Streams,
-    /// With checkpoints, what tells this step's staged files from all others.
+    /// What tells this step's staged files from all others, if they may outlive their process.
     pub owner: Option<u64>,
+    /// What parts are ordered by, in place of the time.
+    pub stamp: Option<String>,
     pub manner: Manner,
 }
 
@@ -121,6 +123,14 @@ impl Target {
             }
             Layout::Parts { .. } => Box::new(Folder::of_parts(Path::new(path), is_durable)?),
         })
+    }
+
+    /// Removes every file that its owner has staged. Blocks.
+    pub fn sweep(&self) -> Result<()> {
+        let (mut tidying, prefix) = (Tidying::default(), self.prefix());
+        let staged = self.reach(&CancellationToken::new())?.staged(&|it| it.starts_with(&prefix));
+        tidying.leftovers = staged.map_err(|why| self.failure(why))?;
+        tidying.apply()
     }
 
     pub(super) fn note_complete(&self, part: Option<&str>) {

@@ -6,6 +6,7 @@ use encoding_rs::Encoding;
 
 use super::chunks::{Chunk, Chunker, FileChunk, Framing};
 use super::position::Position;
+use super::split::even_cuts;
 use super::{Format, Reader, Sieve, Source, Visit};
 use crate::error::{Error, Result};
 
@@ -45,6 +46,16 @@ impl<F: TextFormat> Format for F {
         source.sieve = self.sieve();
         let start = Chunker::open(source, self.encoding(), visit)?;
         TextReader::new(self, start, source, from, visit)
+    }
+
+    /// Only a pass from the start shows which line ends are inside quotes, and the lines' numbers.
+    fn cuts(&mut self, source: &Source, parts: u64) -> Result<Vec<Position>> {
+        if self.sieve().is_some() || !source.can_seek_in_text(self.encoding())? {
+            return Ok(Vec::new());
+        }
+        let mut reader = self.open(source, Position::default(), &Visit::default())?;
+        let next = || Some(reader.next().transpose()?.map(|_| reader.position()));
+        even_cuts(std::iter::from_fn(next), source.size()?, parts)
     }
 }
 

@@ -14,7 +14,9 @@ use crate::error::{Error, Result, catch_panic, every};
 use crate::row::{conform, types};
 use crate::state::Store;
 use crate::state::key_groups::KEY_GROUPS;
-use crate::step::{Binder, Bound, Needs, Purpose, Reads, Share, Surroundings, Variables};
+use crate::step::{
+    Binder, Bound, Needs, Purpose, Reads, Scale, Share, Spread, Surroundings, Variables,
+};
 use crate::sync::Lock;
 
 /// The code of the error for a step that a run with checkpoints refuses.
@@ -32,7 +34,7 @@ pub(crate) struct Plan<'a> {
 pub(super) struct BoundStep {
     /// It has a share for every input port.
     pub bound: Bound,
-    binder: Binder,
+    pub binder: Binder,
     pub copies: usize,
     /// The fields of the `errors` port, if that is read.
     pub errors: Option<SchemaRef>,
@@ -104,6 +106,7 @@ impl Transformation {
             memo: self.memo.clone(),
             commons: self.settings.commons.clone(),
             streams: self.streams.clone(),
+            scale: self.settings.scale,
         }
     }
 
@@ -120,7 +123,7 @@ impl Transformation {
         Ok(Cow::Owned(expanded.ok_or_else(Error::cancelled)??.transformation))
     }
 
-    pub(super) async fn plan(
+    pub(crate) async fn plan(
         &self,
         purpose: Purpose,
         store: &Store,
@@ -241,6 +244,9 @@ impl<'a> Binding<'a> {
         let Self { transformation, graph, steps, surroundings } = self;
         let steps = steps.into_iter().flatten().collect();
         let plan = Plan { transformation, graph, steps, surroundings, is_in_loop: Vec::new() };
+        if let Scale::Shard(_) = plan.surroundings.scale {
+            plan.check_shards()?;
+        }
         Ok(Plan { is_in_loop: plan.find_loops()?, ..plan })
     }
 
@@ -285,6 +291,12 @@ impl BoundStep {
                 "it cannot resume from a checkpoint, because {reason}"
             ))
             .with_code(NOT_RESUMABLE));
+        }
+        if binder.surroundings.scale == Scale::Cluster
+            && let Spread::Refused(reason) = bound.spread()
+        {
+            let error = Error::invalid(format!("it cannot run on Spark, because {reason}"));
+            return Err(error.help("run it in one process, or a stream from Kafka with `--shard`"));
         }
         bound.shares.resize(binder.inputs().len(), Share::Any);
         if !step.partition_by.is_empty() {

@@ -106,7 +106,6 @@ impl Graph {
     }
 
     /// The step and output port that `name` stands for.
-    #[cfg(feature = "cli")]
     pub fn find(&self, steps: &[Declaration], name: &str) -> Result<(usize, usize)> {
         let positions = steps.iter().map(|step| &*step.name).zip(0..).collect();
         Names { steps, positions }.find(name, self)

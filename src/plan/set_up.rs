@@ -31,7 +31,7 @@ impl Transformation {
     }
 
     /// The same, ready to be bound.
-    pub(super) async fn after_set_up(
+    pub(crate) async fn after_set_up(
         &self,
         purpose: Purpose,
         cancel: &CancellationToken,

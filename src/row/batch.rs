@@ -56,6 +56,21 @@ pub(crate) fn take(batch: &RecordBatch, indices: &UInt32Array) -> Result<RecordB
     new(batch.schema(), compute::take_arrays(batch.columns(), indices, None)?, indices.len())
 }
 
+/// Rows of several batches, each given as its batch and its position there. They have as many of the
+/// columns as `schema` has fields.
+pub(crate) fn gather(
+    schema: &SchemaRef,
+    batches: &[RecordBatch],
+    rows: &[(usize, usize)],
+) -> Result<RecordBatch> {
+    let columns = (0..schema.fields().len()).map(|position| {
+        let parts: Vec<&dyn Array> =
+            batches.iter().map(|it| it.column(position).as_ref()).collect();
+        Ok(compute::interleave(&parts, rows)?)
+    });
+    new(Arc::clone(schema), columns.collect::<Result<_>>()?, rows.len())
+}
+
 /// The rows whose bit is set.
 pub(crate) fn filter(batch: &RecordBatch, keep: BooleanBuffer) -> Result<RecordBatch> {
     Ok(compute::filter_record_batch(batch, &BooleanArray::new(keep, None))?)

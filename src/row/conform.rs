@@ -5,6 +5,7 @@ use std::sync::Arc;
 use arrow::array::RecordBatch;
 use arrow::datatypes::{FieldRef, SchemaRef};
 
+use super::types::ShardKey;
 use super::{Type, batch, convert, types};
 use crate::error::{Error, Result};
 
@@ -40,6 +41,9 @@ pub(crate) fn common(a: &FieldRef, b: &FieldRef) -> Result<FieldRef> {
         Type::Integer => Some((19, 0)),
         _ => None,
     };
+    if ShardKey::of(a) != ShardKey::of(b) {
+        return common(&ShardKey::put(None, a), &ShardKey::put(None, b));
+    }
     let (first, second) = (Type::of(a.data_type())?, Type::of(b.data_type())?);
     let kind = match (first, second) {
         _ if first == second || second == Type::Null => return Ok(Arc::clone(a)),

@@ -296,3 +296,31 @@ impl schemars::JsonSchema for Type {
         })
     }
 }
+
+/// The metadata key of a field that has a part in deciding which shard a row is in.
+const SHARD_KEY: &str = "samovar.shard_key";
+
+/// One of a set of fields. Rows that are equal in all of them are in the same shard.
+#[derive(PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
+pub(crate) struct ShardKey {
+    pub set: String,
+    /// How many fields the set has, and which this is.
+    pub size: usize,
+    pub member: usize,
+}
+
+impl ShardKey {
+    pub fn of(field: &Field) -> Option<Self> {
+        serde_json::from_str(field.metadata().get(SHARD_KEY)?).ok()
+    }
+
+    /// The same field with this mark, or none. The mark goes wherever its values go unchanged.
+    pub fn put(mark: Option<&Self>, field: &Field) -> FieldRef {
+        let mut metadata = field.metadata().clone();
+        metadata.remove(SHARD_KEY);
+        if let Some(text) = mark.and_then(|it| serde_json::to_string(it).ok()) {
+            metadata.insert(SHARD_KEY.to_owned(), text);
+        }
+        Arc::new(field.clone().with_metadata(metadata))
+    }
+}

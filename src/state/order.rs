@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, BinaryArray, RecordBatch, UInt32Array};
 use arrow::buffer::BooleanBuffer;
-use arrow::compute::{SortOptions, interleave};
+use arrow::compute::SortOptions;
 use arrow::datatypes::{DataType, Field, Float64Type, Schema, SchemaRef};
 use arrow::row::{RowConverter, SortField};
 
@@ -164,24 +164,19 @@ impl Piece {
 
     /// The rows in order, without their keys.
     pub fn sort(&self) -> Result<RecordBatch> {
-        self.gather(&self.sorted_rows(), &self.order.plain)
+        batch::gather(&self.order.plain, &self.batches, &self.sorted_rows())
     }
 
     /// The rows in order, as keyed batches of at most `rows` rows.
     pub(super) fn sort_keyed(&self, rows: usize) -> impl Iterator<Item = Result<RecordBatch>> {
         let sorted = self.sorted_rows();
         (0..sorted.len()).step_by(rows).map(move |start| {
-            self.gather(&sorted[start..sorted.len().min(start + rows)], &self.order.keyed)
+            batch::gather(
+                &self.order.keyed,
+                &self.batches,
+                &sorted[start..sorted.len().min(start + rows)],
+            )
         })
-    }
-
-    fn gather(&self, rows: &[(usize, usize)], schema: &SchemaRef) -> Result<RecordBatch> {
-        let columns = (0..schema.fields().len()).map(|position| {
-            let parts: Vec<&dyn Array> =
-                self.batches.iter().map(|it| it.column(position).as_ref()).collect();
-            Ok(interleave(&parts, rows)?)
-        });
-        batch::new(Arc::clone(schema), columns.collect::<Result<_>>()?, rows.len())
     }
 
     /// Each row as its batch and its position there.

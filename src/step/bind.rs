@@ -11,7 +11,7 @@ use async_trait::async_trait;
 use chrono::{DateTime, Utc};
 use indexmap::IndexMap;
 
-use super::{Bound, Commons, Link, Setting, Variables};
+use super::{Bound, Commons, Link, Scale, Setting, Variables};
 use crate::error::{Error, Result, every};
 use crate::expr::{Expr, Memo, Scope, Sql};
 use crate::formats::Streams;
@@ -128,6 +128,7 @@ pub(crate) struct Surroundings {
     pub memo: Memo,
     pub commons: Commons,
     pub streams: Streams,
+    pub scale: Scale,
 }
 
 /// Why the steps are being bound.

@@ -6,11 +6,12 @@ use std::sync::Arc;
 use arrow::datatypes::SchemaRef;
 
 use super::packet::Records;
-use super::{Coordinator, DynCoordinator, DynStep, Record, Share, Step};
+use super::{Coordinator, DynCoordinator, DynStep, Record, Share, Spread, Step};
 use crate::error::Error;
 
 /// What [binding](super::StepConfig::bind) gives: the step's fields, what runs, and what the
 /// planner may do with it.
+#[derive(Clone)]
 pub struct Bound {
     pub(crate) schema: SchemaRef,
     pub(crate) stages: Vec<Stage>,
@@ -43,6 +44,10 @@ pub struct Bound {
     /// Whether its watermarks and idleness are its own, rather than those of its input.
     pub(crate) makes_watermarks: bool,
     pub(crate) looping: Looping,
+    /// `None` if it has not said.
+    pub(crate) spread: Option<Spread>,
+    /// Whether it is a source of which a shard reads only its share.
+    pub(crate) is_sharded: bool,
 }
 
 #[derive(Clone)]
@@ -75,6 +80,10 @@ pub(crate) enum Looping {
 }
 
 impl Stage {
+    pub fn of<S: Step>(make: impl Fn() -> S + Send + Sync + 'static) -> Self {
+        Self::new(make, false)
+    }
+
     fn new<S: Step>(make: impl Fn() -> S + Send + Sync + 'static, is_concurrent: bool) -> Self {
         Self {
             make: Arc::new(move || Box::new(make())),
@@ -108,6 +117,8 @@ impl Bound {
             is_blocking: false,
             makes_watermarks: false,
             looping: Looping::May,
+            spread: None,
+            is_sharded: false,
         }
     }
 
@@ -118,7 +129,7 @@ impl Bound {
     /// file, and spread another over the cores, such as formatting it.
     #[must_use]
     pub fn stage<S: Step>(mut self, make: impl Fn() -> S + Send + Sync + 'static) -> Self {
-        self.stages.push(Stage::new(make, false));
+        self.stages.push(Stage::of(make));
         self
     }
 
@@ -246,6 +257,11 @@ impl Bound {
             stage.induces_checkpoints = true;
         }
         self
+    }
+
+    /// Whether its copies must see certain rows.
+    pub(crate) fn is_partitioned(&self) -> bool {
+        self.shares.iter().any(|share| *share != Share::Any)
     }
 
     pub(crate) fn takes<T: Record>(self) -> Self {

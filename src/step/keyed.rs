@@ -36,7 +36,8 @@ impl Share {
     /// Like [`Share::Keys`], for a step whose keyed state is by these fields,
     /// [packed](Packer::keys).
     pub(crate) fn packed(keys: Vec<FieldRef>) -> Self {
-        Self::Hashed(KeyHasher(Arc::new(move |packet: &Packet| {
+        let named = Some(keys.clone());
+        let hash = Arc::new(move |packet: &Packet| {
             let rows = packet.to_batch()?;
             let column = |key: &FieldRef| {
                 let position = types::position(rows.schema_ref(), key.name())?;
@@ -45,6 +46,7 @@ impl Share {
             let columns = keys.iter().map(column).collect::<Result<Vec<_>>>()?;
             let (mut packer, mut scratch) = (Packer::keys(&keys, &columns)?, Vec::new());
             (0..rows.num_rows()).map(|row| group_hash(&packer.pack(row), &mut scratch)).collect()
-        })))
+        });
+        Self::Hashed(KeyHasher { hash, keys: named })
     }
 }

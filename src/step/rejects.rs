@@ -76,6 +76,11 @@ impl ErrorHop {
         self.max.is_some() || self.max_percent.is_some()
     }
 
+    #[cfg(feature = "cli")]
+    pub(crate) fn without_limits(self) -> Self {
+        Self { max: None, max_percent: None, ..self }
+    }
+
     /// The fields of the rejected rows, then the error fields.
     pub(crate) fn schema(&self, rejected: &Schema) -> Result<SchemaRef> {
         if self.max_percent.is_some_and(|percent| !(0.0..=100.0).contains(&percent)) {

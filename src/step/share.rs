@@ -24,17 +24,30 @@ pub enum Share {
 
 /// What [`Share::Hashed`] calls. Only built-in steps can make one.
 #[derive(Clone)]
-pub struct KeyHasher(pub(crate) Arc<HashKeys>);
+pub struct KeyHasher {
+    pub(crate) hash: Arc<HashKeys>,
+    /// Unless a closure gives the key.
+    pub(crate) keys: Option<Vec<FieldRef>>,
+}
 
 /// Gives each row's hash, which must never change.
 type HashKeys = dyn Fn(&Packet) -> Result<Vec<u64>> + Send + Sync;
 
 impl Share {
+    /// The fields by which rows are divided, if they are known.
+    pub(crate) fn keys(&self) -> Option<&[FieldRef]> {
+        match self {
+            Self::Keys(keys) => Some(keys),
+            Self::Hashed(hasher) => hasher.keys.as_deref(),
+            Self::Any | Self::All => None,
+        }
+    }
+
     /// The rows for each copy.
     pub(crate) fn split_by_key(&self, packet: Packet, copies: usize) -> Result<Vec<Packet>> {
         let hashes = match self {
             Self::Keys(keys) => key_groups::hashes(&packet.to_batch()?, keys)?,
-            Self::Hashed(hasher) => hasher.0(&packet)?,
+            Self::Hashed(hasher) => (hasher.hash)(&packet)?,
             Self::Any | Self::All => return Err(Error::new("the rows have no key")),
         };
         let owners: Vec<u32> =
@@ -45,7 +58,7 @@ impl Share {
 
 impl PartialEq for KeyHasher {
     fn eq(&self, other: &Self) -> bool {
-        Arc::ptr_eq(&self.0, &other.0)
+        Arc::ptr_eq(&self.hash, &other.hash)
     }
 }
 

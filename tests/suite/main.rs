@@ -15,6 +15,8 @@ mod kettle;
 mod keyed_state;
 mod masks;
 mod recovery;
+#[cfg(feature = "cli")]
+mod scale;
 mod servers;
 #[cfg(all(feature = "cli", feature = "http"))]
 mod serving;

@@ -141,6 +141,7 @@ pub(super) fn step(
         partition_by: options.partition_by,
         errors: options.errors,
         locate,
+        node: Some(node.clone()),
         ..Declaration::new(&name, config)
     };
     all.extend(problems.into_iter().map(|problem| step.blame(problem)));

@@ -105,8 +105,13 @@ impl Registry {
         step: &serde_json::Value,
         location: &crate::Location,
     ) -> Result<super::Declaration> {
-        let (node, mut problems) = (Node::from_json(step, location), Vec::new());
-        let declaration = file::step(&node, self, &mut Default::default(), &mut problems);
+        self.declare_node(&Node::from_json(step, location))
+    }
+
+    #[cfg(feature = "kettle")]
+    pub(crate) fn declare_node(&self, node: &Node) -> Result<super::Declaration> {
+        let mut problems = Vec::new();
+        let declaration = file::step(node, self, &mut Default::default(), &mut problems);
         Error::all(problems).map(|()| declaration)
     }
 

@@ -7,6 +7,7 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use granit_parser::{Event, Marker, Parser, ScalarStyle, Span, StrInput};
+use serde::{Deserialize, Serialize};
 
 use super::LARGEST_FILE;
 use crate::error::{Error, Location, Result};
@@ -16,13 +17,19 @@ const TOO_DEEP: &str = "the file is nested more than 64 deep";
 /// What a node counts for beside its text, when aliases are measured.
 const NODE_SIZE: usize = 8;
 
-#[derive(Clone)]
+/// Its place is not serialised.
+#[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Node {
     pub(super) content: Content,
+    #[serde(skip, default = "nowhere")]
     pub(super) location: Location,
 }
 
-#[derive(Clone)]
+fn nowhere() -> Location {
+    Location { file: "".into(), line: 0, column: None }
+}
+
+#[derive(Clone, Serialize, Deserialize)]
 pub(super) enum Content {
     Text {
         text: Arc<str>,

@@ -12,6 +12,7 @@ use super::group::{Decoder, Group, Table};
 use super::values::{self, Values};
 use crate::error::{Error, Location, Result, catch_panic_now};
 use crate::formats::header::{self, MOST_COLUMNS};
+use crate::formats::split::even_cuts;
 use crate::formats::{
     ColumnPlan, Evidence, Format, Position, Reader, Records, Sample, Source, Visit,
 };
@@ -64,6 +65,8 @@ pub(crate) struct TableReader<T> {
     skip: usize,
     /// Whether one chunk is all that is wanted.
     is_glance: bool,
+    /// The number of rows at which another reader takes over.
+    until: u64,
 }
 
 pub(crate) struct Chunk {
@@ -219,7 +222,22 @@ impl<T: Table> Format for Tables<T> {
             |at: &usize| Some((Arc::clone(&table.fields()[*at]), selected.binary_search(at).ok()?));
         file.columns = positions.iter().map(decoded).collect();
         file.guard(|| table.select(selected))?;
-        Ok(TableReader::new(Some(table), file, rows, is_glance))
+        let until = visit.until.map_or(u64::MAX, |it| it.offset());
+        Ok(TableReader { until, ..TableReader::new(Some(table), file, rows, is_glance) })
+    }
+
+    fn cuts(&mut self, source: &Source, parts: u64) -> Result<Vec<Position>> {
+        if !source.is_stored_plain() {
+            return Ok(Vec::new());
+        }
+        let reader = self.open(source, Position::default(), &Visit::default())?;
+        let Some(table) = reader.table else { return Ok(Vec::new()) };
+        let sizes = table.group_sizes();
+        let ends = sizes.iter().scan(0_u64, |rows, size| {
+            *rows = rows.saturating_add(*size);
+            Some(Ok(Position::counted(*rows, table.fingerprint())))
+        });
+        even_cuts(ends, sizes.iter().copied().fold(0, u64::saturating_add), parts)
     }
 }
 
@@ -239,7 +257,8 @@ impl File {
 
 impl<T: Table> TableReader<T> {
     fn new(table: Option<T>, file: File, rows: u64, is_glance: bool) -> Self {
-        Self { table, file: file.into(), group: None, rows, skip: rows as usize, is_glance }
+        let (skip, until) = (rows as usize, u64::MAX);
+        Self { table, file: file.into(), group: None, rows, skip, is_glance, until }
     }
 
     fn cut(&mut self) -> Result<Option<Chunk>> {
@@ -284,7 +303,7 @@ impl<T: Table> Reader for TableReader<T> {
     type Chunk = Chunk;
 
     fn next(&mut self) -> Result<Option<Chunk>> {
-        if self.is_glance && self.rows > 0 {
+        if self.is_glance && self.rows > 0 || self.rows >= self.until {
             return Ok(None);
         }
         Arc::clone(&self.file).guard(|| self.cut())

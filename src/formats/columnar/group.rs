@@ -32,6 +32,11 @@ pub(crate) trait Table: Sized + Send + 'static {
     /// What tells this file from another.
     fn fingerprint(&self) -> u64;
 
+    /// The rows of each group, if that is known without reading them.
+    fn group_sizes(&self) -> Vec<u64> {
+        Vec::new()
+    }
+
     /// Says which columns to read, in ascending order.
     fn select(&mut self, columns: Vec<usize>) -> Result<()>;
 

@@ -38,6 +38,11 @@ impl Entry {
         Ok(Selection::new(pattern)?.among(entries))
     }
 
+    /// What the archive says that it unpacks to.
+    pub fn size(&self) -> u64 {
+        self.directory.entry(self.index).map_or(0, |entry| entry.size())
+    }
+
     /// Its plain bytes. The readers of `zip` borrow their archive, so it only finds them. Blocks.
     pub fn open(&self, name: &str) -> Result<Box<dyn Read + Send>> {
         let failure = |why: zip::result::ZipError| Error::io("read", name, why.into());

@@ -57,6 +57,13 @@ impl Format for Json {
         let walker = Walker::new(&records);
         WalkReader::new(chunker, walker, source, self.encoding, from).map(Reader::Documents)
     }
+
+    fn cuts(&mut self, source: &Source, parts: u64) -> Result<Vec<Position>> {
+        match self.open(source, Position::default(), &Visit::default())? {
+            Reader::Lines(_) => JsonLines(self.encoding).cuts(source, parts),
+            Reader::Documents(_) => Ok(Vec::new()),
+        }
+    }
 }
 
 /// Whether the first object has a line to itself, whole or cut off; `None` if it is too early to say.

@@ -29,6 +29,14 @@ const WHOLE_ROW: &str =
 const CHANGES: &str = "appendToFile copyFile createFolder deleteFile moveFile touch File \
     setEnvironmentVar setProperty setVariable LoadScriptFile";
 
+/// What looks at files.
+const FILES: &str = "fileExists getFileExtension getFileSize getLastModifiedTime getParentFoldername \
+    getShortFilename isFile isFolder loadFileContent";
+
+pub(crate) fn reads_files(script: &str) -> bool {
+    uses(script, FILES)
+}
+
 pub(crate) fn takes_row(script: &str) -> bool {
     uses(script, WHOLE_ROW)
 }

@@ -88,6 +88,7 @@ impl Combination {
 #[async_trait]
 impl StepConfig for Combination {
     async fn bind(&self, binder: &mut Binder) -> Result<Bound> {
+        binder.refuse_shards("two might add the same row")?;
         let Self {
             url,
             table,

@@ -17,7 +17,7 @@ use crate::row::{Row, batch};
 use crate::state::{Block, CheckpointId};
 use crate::step::{
     Binder, Bound, Context, Flow, Input, MailboxExecutor, Outcome, Output, Progress, Reads,
-    Snapshot, Step,
+    Snapshot, Spread, Step,
 };
 
 /// How much is gathered for one turn at the database.
@@ -82,6 +82,8 @@ impl Frame {
             }
             self.session.enlist(&binder.name, plan);
             bound = bound.writes().resumable_as(plan.shape());
+        } else if !binder.inputs().is_empty() {
+            bound = bound.spreads(Spread::Anywhere);
         }
         let (frame, name) = (Arc::new(self), Arc::clone(&binder.name));
         if !binder.inputs().is_empty() {

@@ -8,7 +8,7 @@ use serde::Deserialize;
 use crate::error::{Error, Result};
 use crate::row::{Type, types};
 use crate::step::{
-    Binder, Bound, Context, Flow, Input, Output, Reads, Setting, Snapshot, Step, StepConfig,
+    Binder, Bound, Context, Flow, Input, Output, Reads, Setting, Snapshot, Spread, Step, StepConfig,
 };
 use crate::sync::Lock;
 
@@ -94,7 +94,7 @@ impl StepConfig for Sequence {
             .stage(move || SequenceStep { series, next: next() })
             .single("they would give out the same numbers");
         Ok(match self.counter {
-            Some(_) => bound.not_resumable("it shares its counter"),
+            Some(_) => bound.not_resumable("it shares its counter").spreads(Spread::Driver),
             None => bound.resumable_as("sequence"),
         })
     }

@@ -2,6 +2,7 @@
 
 mod ahead;
 mod columnar;
+mod dividing;
 mod encoding;
 mod facts;
 mod file_options;
@@ -29,6 +30,7 @@ mod read_properties;
 mod read_xml;
 mod reading;
 mod settings;
+mod shipping;
 mod sink;
 mod splits;
 mod write_arrow;

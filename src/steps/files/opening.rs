@@ -6,6 +6,7 @@ use std::time::Duration;
 use arrow::datatypes::SchemaRef;
 use indexmap::IndexMap;
 
+use super::dividing::Dividing;
 use super::finding::Finder;
 use super::listed::ListedStage;
 use super::masks::DeclaredMasks;
@@ -20,7 +21,7 @@ use crate::formats::{
 };
 use crate::row::notation::Habits;
 use crate::row::{Declared, Type, types};
-use crate::step::{Binder, Bound, Ports, Reads};
+use crate::step::{Binder, Bound, Ports, Reads, Spread};
 use crate::sync::{Lock, spawn_blocking};
 
 const POLL_EVERY: Duration = Duration::from_millis(250);
@@ -205,7 +206,8 @@ impl<F: Format> Opened<F> {
         if let Some(field) = opening.path_field {
             let stage =
                 move || ListedStage::new(format.clone(), field, &opening.finder, &assumptions);
-            return bound.stage(stage).reads(Reads::NamedAndPassesTheRest).resumable_as(shape);
+            let bound = bound.stage(stage).spreads(Spread::Anywhere);
+            return bound.reads(Reads::NamedAndPassesTheRest).resumable_as(shape);
         }
         if sampled.piped.is_some() {
             let stage = move || {
@@ -215,9 +217,19 @@ impl<F: Format> Opened<F> {
             return bound
                 .stage(stage)
                 .single("a pipe can have only one reader")
+                .spreads(Spread::Refused("its tasks cannot reach standard input or a pipe"))
                 .not_resumable("what was read from standard input or a pipe cannot be read again");
         }
         let (place, found) = (opening.clone(), Arc::clone(&sampled.sources));
+        let bound = bound.spreads(match opening.poll_every {
+            Some(_) => Spread::Refused("files that are followed never end"),
+            None => Spread::Files(Arc::new(Dividing {
+                opening: opening.clone(),
+                format: format.clone(),
+                sources: Arc::clone(&found),
+                assumptions: Arc::clone(&assumptions),
+            })),
+        });
         let stage =
             move || ReadStage::of_files(&opening, format.clone(), &sampled.sources, &assumptions);
         bound.stage(stage).coordinator(move || Splits::<F>::new(&place, &found)).resumable_as(shape)

@@ -58,12 +58,17 @@ impl<F: Format> ReadStage<F> {
         found: &Arc<[Source]>,
         assumptions: &Arc<[String]>,
     ) -> Self {
+        let files = Files::new(format, opening.poll_every.is_some());
         Self {
             found: Arc::clone(found),
-            ahead: ReadAhead::of_files(Files::new(format, opening.poll_every.is_some())),
             next: Next::Ask { looks_again: false },
-            ..Self::of_pipe(opening, None, assumptions)
+            ..Self::of_just(opening, files, assumptions)
         }
+    }
+
+    /// Reads these, and asks for no more.
+    pub fn of_just(opening: &Opening, files: Files<F>, assumptions: &Arc<[String]>) -> Self {
+        Self { ahead: ReadAhead::of_files(files), ..Self::of_pipe(opening, None, assumptions) }
     }
 
     /// Gives what the `sample` has read, then the rest.
@@ -150,7 +155,7 @@ pub(super) fn report(assumptions: &[String], context: &Context) {
 impl<F: Format> Step for ReadStage<F> {
     async fn init(&mut self, context: &mut Context) -> Result<()> {
         report(&self.assumptions, context);
-        if self.ahead.is_regular {
+        if !matches!(self.next, Next::End) {
             self.splits = Some(context.coordinator()?);
         }
         if context.copy() == 0 && context.is_checkpointed() {

@@ -12,14 +12,14 @@ use super::encoding::{EncodeStage, NumberStage};
 use super::file_options::Division;
 use super::gathering::GatherStage;
 use super::writing::WriteStage;
-use super::{FileOptions, Parts};
+use super::{FileOptions, Parts, shipping};
 use crate::error::{Error, Result};
 use crate::formats::{
     Address, Compression, Destination, Encoder, FileType, IfEmpty, Layout, Target, check_format,
     check_path, is_standard_stream, resolved, split_archive,
 };
 use crate::state::CheckpointMode;
-use crate::step::{Binder, Bound, Reads};
+use crate::step::{Binder, Bound, Reads, Scale};
 use crate::steps::route::PassStep;
 
 /// A step that writes its rows to files.
@@ -85,9 +85,28 @@ fn bind(
     }
     let (owner, file_type) = (owner(binder, &path)?, Arc::new(file_type));
     let (buckets, streams) = (super::buckets(binder), binder.surroundings.streams.clone());
-    let target =
-        Target { path, layout, file_type: Arc::clone(&file_type), buckets, streams, owner, manner };
+    let target = Target {
+        path,
+        layout,
+        file_type: Arc::clone(&file_type),
+        buckets,
+        streams,
+        owner,
+        stamp: None,
+        manner,
+    };
     check_manner(&target)?;
+    if matches!(layout, Layout::File) && !target.manner.appends && !written.contains("${") {
+        let refused = binder.refuse_shards("each would replace the same file");
+        refused.map_err(|it| {
+            it.about(written).help("add `parts: true`, or put `${shard}` in the path")
+        })?;
+    }
+    // Files that are numbered depend on all the rows before.
+    if binder.surroundings.scale == Scale::Cluster && !matches!(division, Some(Division::Rows(..)))
+    {
+        bound = bound.spreads(shipping::spread(binder, target.clone()));
+    }
     let input = columns.as_ref().map_or(binder.input(), |(_, columns)| Arc::clone(columns));
     bound = match refusal_to_resume(binder, &target) {
         Some(reason) => bound.not_resumable(reason),

@@ -202,15 +202,9 @@ impl BuildStage {
         Phase::Done
     }
 
-    /// Where the numbered output has the number of the left row and of the right one.
-    fn numbers(&self) -> [usize; 2] {
-        let left = self.matching.width(LEFT);
-        [left, left + 1 + self.matching.width(RIGHT)]
-    }
-
     fn output_sorter(&self) -> Result<Sorter> {
         Ok(Sorter::new(
-            &Order::ascending(&self.matching.numbered().output, self.numbers())?,
+            &Order::ascending(&self.matching.numbered().output, self.matching.numbers())?,
             &self.store,
         ))
     }
@@ -247,8 +241,9 @@ impl BuildStage {
         let Some(unsent) = &mut self.unsent else { return Ok(false) };
         match unsent.next_batch().await? {
             Some(rows) => {
-                let fields: Vec<usize> =
-                    (0..rows.num_columns()).filter(|it| !self.numbers().contains(it)).collect();
+                let fields: Vec<usize> = (0..rows.num_columns())
+                    .filter(|it| !self.matching.numbers().contains(it))
+                    .collect();
                 output.put_batch(rows.project(&fields)?)?;
             }
             None => self.unsent = None,

@@ -94,6 +94,21 @@ impl Matching {
         Self { sides, output, ..self.clone() }
     }
 
+    /// Like [`numbered`](Self::numbered), for inputs that have the number as their last field.
+    pub fn of_numbered(&self, inputs: &[SchemaRef]) -> Self {
+        let mut numbered = self.numbered();
+        for (side, input) in numbered.sides.iter_mut().zip(inputs) {
+            side.positions.push(input.fields().len());
+        }
+        numbered
+    }
+
+    /// Where the [numbered](Self::numbered) output has the number of the left row and of the right.
+    pub fn numbers(&self) -> [usize; 2] {
+        let left = self.width(LEFT);
+        [left, left + 1 + self.width(RIGHT)]
+    }
+
     /// How many fields a side puts out.
     pub fn width(&self, side: usize) -> usize {
         self.sides[side].schema.fields().len() - self.key_fields.len()

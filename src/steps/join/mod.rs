@@ -10,6 +10,7 @@ mod lookup;
 mod matching;
 mod merge;
 mod pairs;
+mod spread;
 mod table;
 
 use std::sync::Arc;
@@ -194,6 +195,7 @@ impl Join {
         self.check_keys()?;
         let (matching, keys) = Matching::bind(self, only, binder)?;
         let (matching, store) = (Arc::new(matching), binder.store());
+        let spread = spread::of_hash_join(binder, &matching, &keys);
         // A lookup's table is usually small, and its input may be skewed.
         let shares = if only.is_some() || self.kind == JoinType::Cross {
             [Share::Any, Share::All]
@@ -222,9 +224,9 @@ impl Join {
         let bound = bound.resumable_as(shape);
         Ok(match self.method {
             JoinMethod::Hash if matching.sides[RIGHT].is_kept => {
-                hash::add_stages(bound.outside_loops(), matching, store)
+                hash::add_stages(bound.outside_loops().spreads(spread), matching, store)
             }
-            JoinMethod::Hash => hash::add_stages(bound, matching, store),
+            JoinMethod::Hash => hash::add_stages(bound.spreads(spread), matching, store),
             JoinMethod::Merge => {
                 let order = self.order(&matching, binder)?;
                 let bound = bound.outside_loops().single("a merge reads both sides in order");

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::consumer::Dealing;
 use crate::error::Result;
 use crate::row::Time;
-use crate::step::{Context, Flow, Input, Output, Snapshot, Step};
+use crate::step::{Context, Flow, Input, Output, Shard, Snapshot, Step};
 
 /// What the stage before hands over.
 pub(super) struct Timed {
@@ -28,12 +28,13 @@ struct Saved {
 pub(super) struct ClockStage {
     /// In microseconds.
     delay: i64,
+    shard: Shard,
     saved: Saved,
 }
 
 impl ClockStage {
-    pub fn new(delay: i64) -> Self {
-        Self { delay, saved: Saved::default() }
+    pub fn new(delay: i64, shard: Shard) -> Self {
+        Self { delay, shard, saved: Saved::default() }
     }
 
     fn watermark(&self, partition: i32) -> Time {
@@ -49,7 +50,7 @@ pub(super) fn note(greatest: &mut BTreeMap<i32, Time>, partition: i32, time: Tim
 
 impl Step for ClockStage {
     async fn init(&mut self, context: &mut Context) -> Result<()> {
-        let dealing = Dealing { copy: context.copy(), copies: context.copies() };
+        let dealing = Dealing { copy: context.copy(), copies: context.copies(), shard: self.shard };
         let all = context.restored().all::<Saved>()?.into_iter().flat_map(|it| it.greatest);
         self.saved.greatest = all.filter(|(partition, _)| dealing.owns(*partition)).collect();
         Ok(())

@@ -14,6 +14,7 @@ use tokio_util::sync::CancellationToken;
 use super::client::{Client, Listener, is_passing};
 use super::connection::Topic;
 use crate::error::{Error, Result};
+use crate::step::Shard;
 
 const MOST_BYTES: usize = 512 << 10;
 const POLL: Duration = Duration::from_millis(50);
@@ -29,6 +30,7 @@ pub(super) struct Reading {
     pub skips_lost: bool,
     pub look_every: Duration,
     pub idle: Option<Duration>,
+    pub shard: Shard,
 }
 
 /// Which partitions a copy reads.
@@ -36,11 +38,13 @@ pub(super) struct Reading {
 pub(super) struct Dealing {
     pub copy: usize,
     pub copies: usize,
+    pub shard: Shard,
 }
 
 impl Dealing {
     pub fn owns(self, partition: i32) -> bool {
-        partition as usize % self.copies == self.copy
+        let (partition, Shard { index, count }) = (partition as usize, self.shard);
+        partition % count == index && partition / count % self.copies == self.copy
     }
 }
 

@@ -47,7 +47,8 @@ impl Step for FetchStage {
         let saved: Vec<Saved> = context.restored().all()?;
         let restored =
             (!saved.is_empty()).then(|| saved.into_iter().flat_map(|it| it.partitions).collect());
-        let dealing = Dealing { copy: context.copy(), copies: context.copies() };
+        let dealing =
+            Dealing { copy: context.copy(), copies: context.copies(), shard: self.reading.shard };
         let reading = Arc::clone(&self.reading);
         let worker = Worker::new(move |stop| Consumer::open(reading, dealing, restored, &stop))?;
         self.saved.partitions = self.worker.insert(worker).call(|it| Ok(it.positions())).await?;

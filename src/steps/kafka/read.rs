@@ -1,7 +1,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use arrow::datatypes::SchemaRef;
+use arrow::datatypes::{FieldRef, SchemaRef};
 use async_trait::async_trait;
 use indexmap::IndexMap;
 use rdkafka::Offset;
@@ -19,8 +19,9 @@ use crate::formats::{ColumnPlan, csv, json};
 use crate::row::format::quoted;
 use crate::row::notation::Habits;
 use crate::row::parse::{self, Spelling};
+use crate::row::types::ShardKey;
 use crate::row::{DateOrder, Declared, Type, types};
-use crate::step::{Binder, Bound, Ports, Setting, StepConfig};
+use crate::step::{Binder, Bound, Ports, Setting, Shard, Spread, StepConfig};
 use crate::steps::fields::declared_plans;
 use crate::steps::{TimeSpan, Watermark};
 
@@ -75,6 +76,10 @@ pub struct ReadKafka {
     offset_field: Option<String>,
     /// A field for the message's timestamp, in UTC.
     timestamp_field: Option<String>,
+    /// Fields of the message by which its producers choose its partition. With `--shard`, steps may
+    /// be keyed by these, as by `key_field` and `partition_field`.
+    #[serde(default)]
+    partitioned_by: Vec<String>,
     /// Where a run without a checkpoint starts: `earliest`, `latest`, or a timestamp. By default,
     /// `earliest`.
     start: Option<String>,
@@ -114,6 +119,7 @@ impl ReadKafka {
             partition_field: None,
             offset_field: None,
             timestamp_field: None,
+            partitioned_by: Vec::new(),
             start: None,
             group: None,
             end: None,
@@ -282,7 +288,31 @@ impl ReadKafka {
                 look_every.positive(binder, "discover_every")?.unsigned_abs(),
             ),
             idle,
+            shard: binder.shard().unwrap_or(Shard { index: 0, count: 1 }),
         })
+    }
+
+    /// In a shard, marks the fields that decide a message's partition.
+    fn mark_shard_keys(
+        &self,
+        fields: &mut [(Option<Part>, FieldRef)],
+        binder: &Binder,
+    ) -> Result<()> {
+        let all = types::schema_of(fields.iter().map(|(_, field)| Arc::clone(field)))?;
+        let sets =
+            [&self.partitioned_by[..], self.key_field.as_slice(), self.partition_field.as_slice()];
+        for (number, names) in sets.into_iter().enumerate() {
+            for (member, name) in names.iter().enumerate() {
+                let key = ShardKey {
+                    set: format!("{number} {}", binder.name),
+                    size: names.len(),
+                    member,
+                };
+                let field = &mut fields[types::position(&all, name)?].1;
+                *field = ShardKey::put(binder.shard().and(Some(&key)), field);
+            }
+        }
+        Ok(())
     }
 }
 
@@ -305,6 +335,7 @@ impl StepConfig for ReadKafka {
         ];
         let added = added.map(|(name, part, kind)| Some((Some(part), kind.field(name.as_ref()?))));
         let mut fields: Vec<_> = own.chain(added.into_iter().flatten()).collect();
+        self.mark_shard_keys(&mut fields, binder)?;
 
         let all = types::schema_of(fields.iter().map(|(_, field)| Arc::clone(field)))?;
         let timing =
@@ -332,9 +363,12 @@ impl StepConfig for ReadKafka {
             Some(_) => shape += " up to an end",
             None => binder.share(Arc::new(Endless)),
         }
+        shape.extend(binder.shard().map(|shard| format!(", in {shard}")));
+        let spread = reading.end.map_or(Spread::Refused("it has no `end`"), |_| Spread::Alone);
         shape.extend(time.map(|time| format!(", with watermarks on {}", time.name())));
-        let time = timing.as_ref().map(|timing| timing.time.clone());
-        let bound = Bound::new(Arc::clone(&schema))
+        let (time, shard) = (timing.as_ref().map(|timing| timing.time.clone()), reading.shard);
+        let bound = Bound { is_sharded: true, ..Bound::new(Arc::clone(&schema)) }
+            .spreads(spread)
             .resumable_as(shape)
             .stage(move || FetchStage::new(&reading))
             .concurrent_stage(move || DecodeStage {
@@ -345,7 +379,9 @@ impl StepConfig for ReadKafka {
             })
             .rejects(rejected_fields()?);
         Ok(match timing {
-            Some(timing) => bound.makes_watermarks().stage(move || ClockStage::new(timing.delay)),
+            Some(timing) => {
+                bound.makes_watermarks().stage(move || ClockStage::new(timing.delay, shard))
+            }
             None => bound,
         })
     }

@@ -1,6 +1,7 @@
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
+use arrow::datatypes::SchemaRef;
 use async_trait::async_trait;
 use indexmap::IndexMap;
 use schemars::JsonSchema;
@@ -14,7 +15,8 @@ use crate::error::{Error, Result};
 use crate::row::types;
 use crate::state::Reservation;
 use crate::step::{
-    Binder, Bound, Context, Flow, Input, Output, Reads, Share, Snapshot, Sql, Step, StepConfig,
+    Binder, Bound, Cargo, Context, Flow, Input, Leg, Occasion, Output, Reads, Route, Share,
+    Snapshot, Spread, Sql, Step, StepConfig,
 };
 use crate::steps::strings;
 
@@ -138,9 +140,28 @@ impl StepConfig for GroupBy {
             true => bound.stage(partial),
             false => bound.concurrent_stage(partial),
         };
+        let bound = bound.spreads(spread(binder.input(), Arc::clone(&grouping), gives_a_row));
         let bound = bound.stage(move || FinalStage::new(&grouping, gives_a_row));
         Ok(bound.concurrent_stage(|| GatherStage))
     }
+}
+
+/// Each task totals its own rows, and only the states are exchanged.
+fn spread(input: SchemaRef, grouping: Arc<Grouping>, gives_a_row: bool) -> Spread {
+    let ignores_order = !grouping.aggregates.depends_on_order();
+    let legs = Arc::new(move |bound: &Bound, occasion: Occasion| {
+        let route = match occasion.keeps_order {
+            _ if gives_a_row || grouping.keys.is_empty() => Route::Gather,
+            true => Route::Ranges(Arc::clone(&grouping.states_by_key)),
+            false => Route::Keys(grouping.key_fields.clone()),
+        };
+        let ((partial, rest), states) = (bound.stages.split_at(1), &grouping.states);
+        Ok(vec![
+            Leg::new([Route::Stay.of(&input, Cargo::Rows)], partial, states),
+            Leg::new([route.of(states, Cargo::States)], rest, &bound.schema),
+        ])
+    });
+    Spread::Legs { legs, ignores_order }
 }
 
 /// Totals the rows that one core gets, and hands on their states.
@@ -183,7 +204,7 @@ impl Step for PartialStage {
     }
 }
 
-/// Merges the states. Whatever its phase, it saves the states of the groups not yet put out.
+/// Merges the states. Whatever its leg, it saves the states of the groups not yet put out.
 struct FinalStage {
     grouping: Arc<Grouping>,
     merger: Merger,

@@ -20,5 +20,5 @@ pub(super) use merging::{Merger, Results, StateLog};
 pub use neighbours::Neighbours;
 pub use pivot::Pivot;
 pub use sort::Sort;
-pub(super) use sort::sort_key;
+pub(super) use sort::{by_ranges, sort_key};
 pub use unique::Unique;

@@ -1,12 +1,18 @@
+use std::sync::Arc;
+
 use arrow::compute::SortOptions;
+use arrow::datatypes::SchemaRef;
 use async_trait::async_trait;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::error::{Error, Result, every};
 use crate::row::batch;
-use crate::state::{Merge, Order, Piece, Sorter};
-use crate::step::{Binder, Bound, Flow, Input, Output, Reads, Snapshot, Step, StepConfig};
+use crate::state::{Merge, Order, Piece, Sorter, Store};
+use crate::step::{
+    Binder, Bound, Cargo, Flow, Input, Leg, Output, Reads, Route, Snapshot, Spread, Step,
+    StepConfig,
+};
 use crate::steps::strings;
 
 /// Puts rows in order. Rows with equal keys keep theirs.
@@ -60,16 +66,29 @@ impl StepConfig for Sort {
             return Err(Error::invalid("there is nothing to sort by").help("list some fields"));
         }
         let keys = every(self.keys.iter().map(|text| sort_key(text, |name| binder.field(name))))?;
-        let order = Order::new(&binder.input(), &keys)?;
-        let store = binder.store();
-        Ok(Bound::new(binder.input())
+        let (input, store) = (binder.input(), binder.store());
+        let order = Order::new(&input, &keys)?;
+        let bound = sorting(&input, Arc::clone(&order), store.clone());
+        let legs = Arc::new(move |_: &Bound, _| Ok(vec![by_ranges(&input, &order, &store)]));
+        Ok(bound
             .reads(Reads::NamedAndPassesTheRest)
             .resumable()
             .blocking()
-            .stage(move || SortStage { sorter: Sorter::new(&order, &store), merge: None })
-            .concurrent_stage(|| GatherStage)
+            .spreads(Spread::Legs { legs, ignores_order: false })
             .single("each would sort only its share, and one sorts on all cores already"))
     }
+}
+
+fn sorting(schema: &SchemaRef, order: Arc<Order>, store: Store) -> Bound {
+    Bound::new(Arc::clone(schema))
+        .stage(move || SortStage { sorter: Sorter::new(&order, &store), merge: None })
+        .concurrent_stage(|| GatherStage)
+}
+
+/// A sort of rows that are in many tasks.
+pub(in crate::steps) fn by_ranges(schema: &SchemaRef, order: &Arc<Order>, store: &Store) -> Leg {
+    let inlet = Route::Ranges(Arc::clone(order)).of(schema, Cargo::Rows);
+    Leg::new([inlet], &sorting(schema, Arc::clone(order), store.clone()).stages, schema)
 }
 
 struct SortStage {

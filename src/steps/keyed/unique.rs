@@ -7,13 +7,14 @@ use async_trait::async_trait;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::by_ranges;
 use super::runs::{NO_COPIES, Runs};
 use crate::error::{Error, Result};
 use crate::row::{Row, batch};
 use crate::state::{Block, KeyTable, Merge, Numbering, Order, Reservation, Sorter, Store};
 use crate::step::{
-    Binder, Bound, Context, Flow, Input, Output, Ports, Reads, Setting, Share, Snapshot, Step,
-    StepConfig,
+    Binder, Bound, Cargo, Context, Flow, Input, Leg, Occasion, Output, Ports, Reads, Route,
+    Setting, Share, Snapshot, Spread, Stage, Step, StepConfig,
 };
 use crate::steps::time::Expiring;
 use crate::steps::{TimeSpan, TimeUnit, strings};
@@ -117,26 +118,29 @@ impl StepConfig for Unique {
             let bound = bound.resumable_as(format!("consecutive {shape}")).single(NO_COPIES);
             return Ok(bound.stage(move || step.clone()));
         }
-        let numbering = Numbering::new(&input);
-        let plan = Arc::new(Plan {
-            by_key: Order::ascending(&numbering.schema, keys.iter().copied())?,
-            by_number: Order::ascending(&numbering.schema, [numbering.position()])?,
-            key_schema: Arc::new(input.project(&keys)?),
-            keys,
-            fields: fields.clone(),
-            store,
-            sieve,
-        });
-        let step = move || UniqueStep {
-            seen: KeyTable::new(&plan.fields),
-            seen_log: None,
-            reservation: plan.store.budget.table(),
-            numbering: numbering.clone(),
-            phase: Phase::Passing,
-            plan: Arc::clone(&plan),
-        };
-        Ok(bound.resumable_as(shape).shares([Share::Keys(fields)]).stage(step))
+        let plan = Plan::new(&input, keys, sieve, store)?;
+        let spread = if self.reject { Spread::Alone } else { spread(input, Arc::clone(&plan)) };
+        let bound = bound.resumable_as(shape).shares([Share::Keys(fields)]).spreads(spread);
+        Ok(bound.stage(move || UniqueStep::new(&plan)))
     }
+}
+
+/// Rows are numbered before they are exchanged by key, and put back in that order afterwards.
+fn spread(input: SchemaRef, plain: Arc<Plan>) -> Spread {
+    let legs = Arc::new(move |bound: &Bound, occasion: Occasion| {
+        let by_key = |cargo| [Route::Keys(plain.fields.clone()).of(&input, cargo)];
+        if !occasion.keeps_order {
+            return Ok(vec![Leg::new(by_key(Cargo::Rows), &bound.stages, &input)]);
+        }
+        let Plan { keys, sieve, store, numbering, by_number, .. } = &*plain;
+        let plan = Plan::new(&numbering.schema, keys.clone(), sieve.clone(), store.clone())?;
+        let stage = Stage::of(move || UniqueStep::new(&plan));
+        Ok(vec![
+            Leg::new(by_key(Cargo::NumberedRows), &[stage], &numbering.schema),
+            by_ranges(&numbering.schema, by_number, store),
+        ])
+    });
+    Spread::Legs { legs, ignores_order: false }
 }
 
 /// Keeps the first rows, and drops or rejects the others.
@@ -202,7 +206,24 @@ struct Plan {
     key_schema: SchemaRef,
     by_key: Arc<Order>,
     by_number: Arc<Order>,
+    numbering: Numbering,
     store: Store,
+}
+
+impl Plan {
+    fn new(input: &SchemaRef, keys: Vec<usize>, sieve: Sieve, store: Store) -> Result<Arc<Self>> {
+        let (numbering, key_schema) = (Numbering::new(input), Arc::new(input.project(&keys)?));
+        Ok(Arc::new(Self {
+            by_key: Order::ascending(&numbering.schema, keys.iter().copied())?,
+            by_number: Order::ascending(&numbering.schema, [numbering.position()])?,
+            fields: key_schema.fields().to_vec(),
+            key_schema,
+            numbering,
+            keys,
+            store,
+            sieve,
+        }))
+    }
 }
 
 struct UniqueStep {
@@ -229,6 +250,17 @@ enum Phase {
 }
 
 impl UniqueStep {
+    fn new(plan: &Arc<Plan>) -> Self {
+        Self {
+            seen: KeyTable::new(&plan.fields),
+            seen_log: None,
+            reservation: plan.store.budget.table(),
+            numbering: plan.numbering.clone(),
+            phase: Phase::Passing,
+            plan: Arc::clone(plan),
+        }
+    }
+
     async fn log(&mut self, keys: RecordBatch) -> Result<()> {
         match &mut self.seen_log {
             Some(log) => self.plan.store.append(log, keys).await,

@@ -9,7 +9,8 @@ use serde::{Deserialize, Serialize};
 use crate::error::{Error, Result};
 use crate::row::{Row, Type, batch, types};
 use crate::step::{
-    Binder, Bound, Context, Expr, Flow, Input, Output, Reads, Snapshot, Sql, Step, StepConfig,
+    Binder, Bound, Context, Expr, Flow, Input, Output, Reads, Snapshot, Spread, Sql, Step,
+    StepConfig,
 };
 
 /// Gives each row a number of times, one after another.
@@ -59,6 +60,7 @@ impl StepConfig for Duplicate {
         Ok(Bound::new(schema)
             .reads(Reads::NamedAndPassesTheRest)
             .resumable_as("duplicate")
+            .spreads(Spread::Anywhere)
             .stage(move || step.clone())
             .single("it could not resume in the middle of a row"))
     }

@@ -11,7 +11,7 @@ use tokio::time::Instant;
 use crate::error::Result;
 use crate::row::{Type, types};
 use crate::step::{
-    Binder, Bound, Context, Flow, Input, Output, Ports, Setting, Snapshot, Step, StepConfig,
+    Binder, Bound, Context, Flow, Input, Output, Ports, Setting, Snapshot, Spread, Step, StepConfig,
 };
 use crate::steps::TimeSpan;
 
@@ -77,7 +77,12 @@ impl StepConfig for Generate {
         let every = every.map(|it| Duration::from_micros(it.micros().try_into().unwrap_or(0)));
         Ok(Bound::new(schema)
             .stage(move || GenerateStep { series: VecDeque::new(), last, every, due: None })
-            .resumable_as("generate"))
+            .resumable_as("generate")
+            .spreads(if self.rows.is_some() {
+                Spread::Alone
+            } else {
+                Spread::Refused("it never ends")
+            }))
     }
 }
 

@@ -58,7 +58,7 @@ fn share_by<A: Record, K: Key>(
     fields: Fields,
     input: SchemaRef,
 ) -> Share {
-    Share::Hashed(KeyHasher(Arc::new(move |packet: &Packet| {
+    let hash = Arc::new(move |packet: &Packet| {
         let mut scratch = Vec::new();
         let mut hash = |record: &A| group_hash(&key(record), &mut scratch);
         if let Some(records) = packet.records::<A>() {
@@ -67,7 +67,8 @@ fn share_by<A: Record, K: Key>(
         let rows = Conformer::new(Arc::clone(&input)).apply(packet.to_batch()?)?;
         // Any copy can reject a row that cannot be read.
         Row::all(&rows).map(|row| fields.read(row).map_or(Ok(0), |record| hash(&record))).collect()
-    })))
+    });
+    Share::Hashed(KeyHasher { hash, keys: None })
 }
 
 struct ProcessStep<A, K: Key, S, O, G, F> {

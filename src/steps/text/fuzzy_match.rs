@@ -9,7 +9,7 @@ use serde::Deserialize;
 use super::{Likeness, string_field};
 use crate::error::{Error, Result, every};
 use crate::row::{Type, types};
-use crate::step::{Binder, Bound, Ports, Reads, Setting, Share, StepConfig};
+use crate::step::{Binder, Bound, Ports, Reads, Setting, Share, Spread, StepConfig};
 use crate::steps::join::{LEFT, Pairs, RIGHT};
 use search::{Gathering, Search, Searching};
 
@@ -165,6 +165,7 @@ impl StepConfig for FuzzyMatch {
             .reads(Reads::NamedAndPassesTheRest)
             .shares([Share::Any, Share::All])
             .resumable_as("fuzzy match")
+            .spreads(Spread::Joined { legs: None, may_broadcast: true })
             .stage(move || Gathering::new(&search, &store))
             .concurrent_stage(Searching::default))
     }

@@ -5,7 +5,7 @@ use serde::Deserialize;
 use crate::error::{Result, every};
 use crate::row::{Row, Value};
 use crate::step::{
-    Binder, Bound, Expr, Flow, Input, Level, Output, Reads, Setting, Sql, Step, StepConfig,
+    Binder, Bound, Expr, Flow, Input, Level, Output, Reads, Setting, Spread, Sql, Step, StepConfig,
 };
 use crate::steps::strings;
 
@@ -83,7 +83,8 @@ impl StepConfig for Log {
         let level = if self.debug { Level::Debug } else { Level::Info };
         let (log, subject) = (binder.link().given.log.clone(), binder.subject());
         let step = LogStep { prefix, shown, text, left, level, log, subject };
-        Ok(Bound::new(binder.input()).reads(reads).stage(move || step.clone()).resumable())
+        let bound = Bound::new(binder.input()).reads(reads).spreads(Spread::Driver);
+        Ok(bound.stage(move || step.clone()).resumable())
     }
 }
 

@@ -78,11 +78,21 @@ fn output(folder: &Folder) -> Output {
 /// Kills and resumes one run until it finishes. Its first life is up to `millis` long. Returns how
 /// many kills hit it.
 pub fn run_with_kills(folder: &Folder, mode: &str, millis: u64, random: &mut TestRng) -> u32 {
-    let command = format!(
-        "run job.yaml -q --checkpoint-dir checkpoints --checkpoint-every 10ms --checkpoint-mode {mode}"
-    );
+    kill_until(folder, &format!("--checkpoint-mode {mode}"), "checkpoints/finished", millis, random)
+}
+
+/// The same with any `options`, until the file `finished` is there.
+pub fn kill_until(
+    folder: &Folder,
+    options: &str,
+    finished: &str,
+    millis: u64,
+    random: &mut TestRng,
+) -> u32 {
+    let command =
+        format!("run job.yaml -q --checkpoint-dir checkpoints --checkpoint-every 10ms {options}");
     let mut kills = 0;
-    while !folder.path("checkpoints/finished").exists() {
+    while !folder.path(finished).exists() {
         let mut child = folder.command(&command).stderr(Stdio::piped()).spawn().unwrap();
         // Lives get longer, so that the run ends even on a machine that is very slow.
         let longest = millis + 20 * u64::from(kills);
@@ -90,7 +100,10 @@ pub fn run_with_kills(folder: &Folder, mode: &str, millis: u64, random: &mut Tes
         child.kill().unwrap();
         let ended = child.wait_with_output().unwrap();
         let said = String::from_utf8_lossy(&ended.stderr);
-        assert!(matches!(ended.status.code(), None | Some(0)) && said.is_empty(), "{mode}: {said}");
+        assert!(
+            matches!(ended.status.code(), None | Some(0)) && said.is_empty(),
+            "{options}: {said}"
+        );
         kills += u32::from(ended.status.code().is_none());
     }
     kills

@@ -9,6 +9,8 @@ mod java;
 mod page;
 #[cfg(feature = "s3")]
 mod s3;
+#[cfg(all(feature = "cli", feature = "parquet", feature = "sqlite", target_os = "linux"))]
+mod spark;
 
 #[cfg(feature = "http")]
 mod https;
@@ -28,6 +30,7 @@ pub static MARIADB: Server = Server::named("mariadb");
 pub static POSTGRES: Server = Server::named("postgres");
 pub static S3: Server = Server::named("s3");
 pub static SMTP: Server = Server::named("smtp");
+pub static SPARK: Server = Server::named("spark");
 
 /// What every server lets in.
 pub const LOGIN: &str = "samovar";

@@ -52,6 +52,10 @@ impl Table for ParquetFile {
         self.footer.hash
     }
 
+    fn group_sizes(&self) -> Vec<u64> {
+        self.footer.metadata.row_groups().iter().map(|it| it.num_rows().max(0) as u64).collect()
+    }
+
     fn select(&mut self, columns: Vec<usize>) -> Result<()> {
         let Footer { schema, fields, leaves, .. } = &self.footer;
         for columns in columns.chunks(columns.len().div_ceil(MOST_STRANDS).max(1)) {

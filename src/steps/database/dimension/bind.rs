@@ -130,6 +130,7 @@ impl Dimension {
 impl StepConfig for Dimension {
     async fn bind(&self, binder: &mut Binder) -> Result<Bound> {
         self.check()?;
+        binder.refuse_shards("two might add the same row")?;
         let (layout, columns, sent) = self.columns(binder)?;
         let added = Type::Integer.field(self.field.as_ref().unwrap_or(&self.surrogate));
         let commit_every = binding::commit_every(binder, self.commit_every.as_ref())?;

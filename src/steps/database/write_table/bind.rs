@@ -218,6 +218,10 @@ impl StepConfig for WriteTable {
     async fn bind(&self, binder: &mut Binder) -> Result<Bound> {
         let truncates = self.truncate.as_ref().map_or(Ok(false), |it| binder.setting(it))?;
         self.check(truncates)?;
+        if truncates {
+            let refused = binder.refuse_shards("each would remove the others' rows");
+            refused.map_err(|error| error.about("truncate"))?;
+        }
         let named = Named::bind(self.table.as_deref(), self.table_field.as_deref(), binder)?;
         let commit_every = binding::commit_every(binder, self.commit_every.as_ref())?;
         let writes_all = self.fields.is_none() && self.action != Action::Delete;

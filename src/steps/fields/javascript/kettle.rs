@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use crate::script::{Program, kettle};
-use crate::step::{Binder, Bound, Reads};
+use crate::step::{Binder, Bound, Reads, Spread};
 
 #[derive(Clone, Default, Deserialize, Serialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -37,6 +37,7 @@ impl Kettle {
         let texts = Vec::from_iter(sources.into_iter().chain(self.tabs.values()));
         let takes_row = texts.iter().any(|it| kettle::takes_row(it));
         let has_effects = texts.iter().any(|it| kettle::has_effects(it));
+        let reads_files = texts.iter().any(|it| kettle::reads_files(it));
         for (_, variable) in &mut program.given {
             *variable = variable.take().map(|it| self.sources.get(&it).cloned().unwrap_or(it));
         }
@@ -55,6 +56,11 @@ impl Kettle {
         let options = program.kettle.insert(json!(self));
         options["takes_row"] = takes_row.into();
         let bound = if takes_row { bound.reads(Reads::All) } else { bound };
-        if has_effects { bound.writes() } else { bound }
+        match (has_effects, reads_files) {
+            (true, _) => bound.writes(),
+            // Only there is it known where Kettle's paths are.
+            (false, true) => bound.spreads(Spread::Driver),
+            (false, false) => bound,
+        }
     }
 }

@@ -17,7 +17,7 @@ use self::surroundings::Surroundings;
 use crate::error::{Error, Result};
 use crate::row::{Type, types};
 use crate::script::{self, DEFAULT_MEMORY, Program, Source, mentions};
-use crate::step::{Binder, Bound, Reads, StepConfig};
+use crate::step::{Binder, Bound, Reads, Spread, StepConfig};
 
 /// Runs a script for each row.
 ///
@@ -177,7 +177,8 @@ impl StepConfig for JavaScript {
         let bound =
             bound.stage(move || ScriptStep::new(Arc::clone(&program), surroundings.clone()));
         Ok(match self.stateless {
-            true => bound.resumable(),
+            true if bound.writes || bound.spread.is_some() => bound.resumable(),
+            true => bound.resumable().spreads(Spread::Anywhere),
             false => bound
                 .not_resumable("a script's variables cannot be saved, and it is not `stateless`"),
         })

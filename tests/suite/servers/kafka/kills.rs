@@ -10,7 +10,7 @@ use proptest::test_runner::{RngAlgorithm, TestRng};
 use crate::engine::support::sorted;
 use crate::files::Folder;
 use crate::kafka::topic::{Topic, numbered};
-use crate::recovery::kills::{run_with_kills, wanted_kills};
+use crate::recovery::kills::{kill_until, run_with_kills, wanted_kills};
 use crate::servers::KAFKA;
 
 const ROWS: i64 = 20_000;
@@ -128,4 +128,49 @@ async fn to_postgres_has_each_row_once() {
         database.remove().await;
     })
     .await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs Kafka"]
+async fn two_shards_give_what_one_process_does_though_one_is_killed() {
+    let broker = KAFKA.shared().await;
+    let Topic { brokers, name } = &{
+        let topic = Topic::create(&broker, 5).await;
+        for partition in 0..5 {
+            let numbers = (0..ROWS).filter(|n| n % 7 % 5 == i64::from(partition));
+            let event = |n| format!(r#"{{"n":{n},"ts":{},"team":{}}}"#, time(n), n % 7);
+            topic.send(partition, numbers.map(event));
+        }
+        topic
+    };
+    let folder = Folder::job(&format!(
+        "
+batch_size: 64
+steps:
+  - read_kafka:
+      brokers: {brokers}
+      topic: {name}
+      fields: {{ n: integer, ts: integer, team: integer }}
+      partitioned_by: [team]
+      end: latest
+      watermark: {{ time: ts, unit: ms, delay: 200ms }}
+    copies: 2
+  - throttle: 3000
+  - window: {{ tumbling: 100ms, keys: [team], aggregates: {{ rows: count(*), total: sum(n) }} }}
+  - select: [window_start, team, rows, total]
+  - write_csv: {{ path: 'out-${{shard}}.csv', header: false }}"
+    ));
+    let mut steady =
+        folder.command("run job.yaml -q --checkpoint-dir checkpoints --shard 0/2").spawn().unwrap();
+    let mut random = TestRng::deterministic_rng(RngAlgorithm::ChaCha);
+    let kills =
+        kill_until(&folder, "--shard 1/2", "checkpoints/shard-1/finished", LIFE, &mut random);
+    assert!(steady.wait().unwrap().success() && kills > 0);
+    folder.samovar("run job.yaml --var shard=all").with_code(0);
+
+    let [first, second, all] = ["0", "1", "all"].map(|it| folder.read(&format!("out-{it}.csv")));
+    let lines = |text: &str| sorted(text.lines().map(str::to_owned).collect());
+    assert!(!first.is_empty() && !second.is_empty());
+    assert_eq!(lines(&all), windows());
+    assert_eq!(lines(&(first + &second)), windows());
 }
