@@ -23,3 +23,14 @@ pub(crate) fn spawn_blocking<T: Send + 'static>(
     let span = tracing::Span::current();
     tokio::task::spawn_blocking(move || span.in_scope(work))
 }
+
+/// Drops a value that holds about `size` bytes. Giving much memory or a large file back to the system
+/// takes tens of milliseconds, for which neither other tasks nor a cancellation should wait.
+pub(crate) fn discard<T: Send + 'static>(value: T, size: usize) {
+    const LARGE: usize = 32 << 20;
+    if size >= LARGE
+        && let Ok(runtime) = tokio::runtime::Handle::try_current()
+    {
+        runtime.spawn_blocking(move || drop(value));
+    }
+}

@@ -11,6 +11,7 @@ use twox_hash::XxHash3_64;
 use super::outlet::{Outlet, Place};
 use super::s3::SavedUpload;
 use crate::error::{Error, Result};
+use crate::sync::discard;
 
 /// How many of its last bytes a file is known by. Stored marks depend on it.
 const TAIL: usize = 1024;
@@ -262,7 +263,10 @@ impl Drop for StagedFile {
     fn drop(&mut self) {
         self.release();
         if !self.is_published && self.saved_length.is_none() {
+            // Its name goes now, and its space when it is closed.
+            let open = File::open(&self.path);
             _ = fs::remove_file(&self.path);
+            discard(open, self.mark.length as usize);
         }
     }
 }

@@ -153,6 +153,10 @@ impl Cut {
         self.exchanges().filter(move |(_, link)| self.ends(link)[1] == fragment)
     }
 
+    pub fn exchanges_from(&self, fragment: usize) -> impl Iterator<Item = (usize, &Link)> {
+        self.exchanges().filter(move |(_, link)| self.ends(link)[0] == fragment)
+    }
+
     pub fn pieces_of(&self, fragment: usize) -> impl Iterator<Item = (usize, &Piece)> {
         self.pieces.iter().enumerate().filter(move |(_, piece)| piece.fragment == fragment)
     }

@@ -3,6 +3,7 @@
 //! It is made a plan of its own: a source that has a port for each exchange that comes in, a step
 //! that stands for the producer of each, the pieces, and a sink for each exchange that goes out.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use arrow::datatypes::{Schema, SchemaRef};
@@ -19,18 +20,19 @@ use crate::formats::Split;
 use crate::row::types;
 use crate::runtime::{self, Engine, Execution, Planned, Run};
 use crate::state::Numbering;
-use crate::step::{Binder, Bound, Cargo, Inlet, Share, Spread, Stage, Surroundings};
-use crate::steps::PassStep;
+use crate::step::{
+    Binder, Bound, Cargo, Flow, Inlet, Input, Output, Share, Spread, Stage, Step, Surroundings,
+};
 
 /// What the steps at a fragment's edges are called. No report shows them.
 const EDGE: &str = "(exchange)";
 
 /// How one task's rows come and go.
-pub(crate) struct Edges<'a> {
+pub(crate) struct Edges {
     /// Puts the rows of the nth of the [exchanges](Cut::exchanges_to) on port n + 1.
     pub intake: Stage,
-    /// Takes the rows of the link at this position.
-    pub outlet: &'a (dyn Fn(usize) -> Stage + Send + Sync),
+    /// What takes the rows of each link that leaves it, by the link's position.
+    pub outlets: HashMap<usize, Stage>,
     /// What the task reads, if the fragment has a step with files.
     pub splits: Vec<Split>,
 }
@@ -48,7 +50,7 @@ impl Plan<'_> {
         &self,
         cut: &Cut,
         fragment: usize,
-        edges: Edges<'_>,
+        edges: Edges,
         cancel: &CancellationToken,
     ) -> Result<Run> {
         let (declared, steps, vertices) = Default::default();
@@ -105,7 +107,7 @@ impl Inlet {
 }
 
 impl Assembly<'_> {
-    fn add_all(&mut self, fragment: usize, edges: Edges) {
+    fn add_all(&mut self, fragment: usize, mut edges: Edges) {
         let (cut, none) = (self.cut, Arc::new(Schema::empty()));
         let incoming = Vec::from_iter(cut.exchanges_to(fragment));
         let mut intake = with_stages(&none, vec![edges.intake]);
@@ -115,7 +117,7 @@ impl Assembly<'_> {
         // By link, and then by piece.
         let (mut inlets, mut pieces) = (vec![0; cut.links.len()], vec![0; cut.pieces.len()]);
         for (output, (position, link)) in (1..).zip(incoming) {
-            inlets[position] = self.add_edge(link, link.inlet.sent(), Stage::of(|| PassStep));
+            inlets[position] = self.add_edge(link, link.inlet.sent(), Stage::of(|| Uncounted));
             self.connect(Hop { from: 0, output, to: inlets[position], input: 0 });
         }
         for (position, piece) in cut.pieces_of(fragment) {
@@ -126,16 +128,17 @@ impl Assembly<'_> {
         links.sort_by_key(|(_, link)| cut.pieces[link.hop.to].step);
         for (position, link) in links {
             let hop = Hop { from: pieces[link.hop.from], to: pieces[link.hop.to], ..link.hop };
-            let hop = match cut.ends(link).map(|it| it == fragment) {
-                [true, true] => hop,
-                [false, true] => Hop { from: inlets[position], output: 0, ..hop },
-                [true, false] => {
-                    let (schema, stage) =
-                        (Arc::clone(&link.inlet.schema), (edges.outlet)(position));
-                    Hop { to: self.add_edge(link, schema, stage), input: 0, ..hop }
-                }
-                [false, false] => continue,
-            };
+            let hop =
+                match (cut.ends(link).map(|it| it == fragment), edges.outlets.remove(&position)) {
+                    (_, Some(outlet)) => Hop {
+                        to: self.add_edge(link, Arc::clone(&link.inlet.schema), outlet),
+                        input: 0,
+                        ..hop
+                    },
+                    ([true, true], _) => hop,
+                    ([false, true], _) => Hop { from: inlets[position], output: 0, ..hop },
+                    _ => continue,
+                };
             self.connect(hop);
         }
     }
@@ -214,4 +217,14 @@ impl Assembly<'_> {
 
 fn with_stages(output: &SchemaRef, stages: Vec<Stage>) -> Bound {
     Bound { stages, ..Bound::new(Arc::clone(output)) }
+}
+
+/// Passes rows on, without counting them as read.
+struct Uncounted;
+
+impl Step for Uncounted {
+    async fn process_row(&mut self, input: &mut Input, output: &mut Output) -> Result<Flow> {
+        input.get_packet().into_iter().for_each(|packet| output.stage(0, packet));
+        Ok(Flow::NeedInput)
+    }
 }

@@ -152,7 +152,8 @@ impl Wiring<'_> {
         for chain in &self.layout.chains {
             self.first_tasks.push(self.nodes.len());
             for copy in 0..chain.copies {
-                let (mailbox, mut nodes) = (Mailbox::default(), Vec::new());
+                let (mailbox, mut nodes) =
+                    (Mailbox::default(), Vec::with_capacity(chain.nodes.len()));
                 for node in &chain.nodes {
                     let errands = Errands::new(mailbox.address(nodes.len()));
                     if let Some((coordination, _)) = self.coordinations.get_mut(&node.stages[0]) {

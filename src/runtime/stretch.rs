@@ -46,6 +46,8 @@ pub(crate) struct Stretch {
     finished: Option<Result<(u64, Lane, Work)>>,
     /// How long recent packets took.
     cost: Duration,
+    /// When a job was last told to yield.
+    yielded_at: Instant,
     /// The input's progress when it was last looked at.
     progress: Progress,
     cancel: CancellationToken,
@@ -118,6 +120,7 @@ impl Stretch {
             jobs: JoinSet::new(),
             finished: None,
             cost: Duration::ZERO,
+            yielded_at: Instant::now(),
             progress: Progress::Watermark(Time::MIN),
             cancel: CancellationToken::new(),
         };
@@ -159,7 +162,16 @@ impl Stretch {
             }
         } else if let Some(mut lane) = self.idle.pop() {
             let cancel = self.cancel.clone();
+            // A worker that goes from one short job to the next looks at its timers and sockets only
+            // every 61 of them, unless one yields.
+            let yields = self.yielded_at.elapsed() >= TIME_SLICE / 2;
+            if yields {
+                self.yielded_at = Instant::now();
+            }
             self.jobs.spawn(async move {
+                if yields {
+                    tokio::task::yield_now().await;
+                }
                 let work = cancel.run_until_cancelled(lane.work()).await;
                 let cancelled = || Work {
                     output: Vec::new(),
@@ -338,7 +350,7 @@ impl Lane {
                 next.waiting.extend(stage.operator.is_finished().then_some(Feed::End));
                 position += 1;
             }
-            if slice_start.elapsed() >= TIME_SLICE * 2 {
+            if slice_start.elapsed() >= TIME_SLICE {
                 tokio::task::yield_now().await;
                 slice_start = Instant::now();
             }

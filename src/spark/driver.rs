@@ -17,8 +17,7 @@ use crate::error::{Error, Result};
 use crate::formats::Split;
 use crate::plan::{Cut, Edges, Plan, Width};
 use crate::runtime::Report;
-use crate::step::{Purpose, Route, Spread, Stage};
-use crate::steps::PassStep;
+use crate::step::{Purpose, Route, Spread};
 
 /// Spark's driver holds all that one task has made for ours. If that is more than this, the rows are
 /// shuffled into pages of a third of it.
@@ -121,7 +120,7 @@ impl Driver<'_> {
         if self.tally.tasks(fragment) != tasks {
             return Err(Error::new(format!("Spark has not run all tasks of {title}")));
         }
-        for (link, _) in cut.exchanges().filter(|(_, it)| cut.ends(it)[0] == fragment) {
+        for (link, _) in cut.exchanges_from(fragment) {
             let (rows, bytes) =
                 self.tally.sent(link).fold((0, 0), |(a, b), it| (a + it.rows, b + it.bytes));
             tracing::info!(
@@ -164,9 +163,8 @@ impl Driver<'_> {
         cancel: &CancellationToken,
     ) -> Result<()> {
         let (plan, cut, (sender, envelopes)) = (self.plan, self.cut, mpsc::channel(WAITING));
-        let (intake, outlet) =
-            (edges::intake(cut, Cut::DRIVER, envelopes), &|_| Stage::of(|| PassStep));
-        let edges = Edges { intake, outlet, splits: Vec::new() };
+        let intake = edges::intake(cut, Cut::DRIVER, envelopes);
+        let edges = Edges { intake, outlets: HashMap::new(), splits: Vec::new() };
         let run = plan.start_fragment(cut, Cut::DRIVER, edges, cancel).await?;
         let fetch = async {
             for (link, _) in cut.exchanges_to(Cut::DRIVER) {

@@ -87,8 +87,9 @@ impl Worker {
         note: &mut Note,
     ) -> Result<()> {
         let sent = Arc::default();
-        let outlet = &|link| edges::outlet(cut, link, task, &self.post, &sent);
-        let edges = Edges { intake: edges::intake(cut, fragment, self.incoming), outlet, splits };
+        let outlet = |(link, _)| (link, edges::outlet(cut, link, task, &self.post, &sent));
+        let outlets = cut.exchanges_from(fragment).map(outlet).collect();
+        let edges = Edges { intake: edges::intake(cut, fragment, self.incoming), outlets, splits };
         let run = plan.start_fragment(cut, fragment, edges, &self.cancel).await?;
         let result = run.wait_until_finished().await;
         (note.steps, note.sent) =

@@ -14,6 +14,7 @@ use super::order::keys_of;
 use super::{Block, Order, Piece, Store};
 use crate::error::Result;
 use crate::row::batch;
+use crate::sync::discard;
 
 /// About how many rows one piece of a merge has.
 const PIECE_ROWS: usize = 8192;
@@ -132,6 +133,23 @@ impl Sorter {
         }
         Ok(run)
     }
+}
+
+impl Drop for Sorter {
+    fn drop(&mut self) {
+        discard_runs(std::mem::take(&mut self.runs));
+    }
+}
+
+impl Drop for Merge {
+    fn drop(&mut self) {
+        discard_runs(self.cursors.drain(..).map(|cursor| cursor.blocks).collect());
+    }
+}
+
+fn discard_runs(runs: Vec<Run>) {
+    let size = runs.iter().flatten().map(Block::size).sum();
+    discard(runs, size);
 }
 
 /// Blocks. `size` is about how many bytes the piece has.

@@ -57,8 +57,7 @@ pub use kafka::{CommitKafka, KafkaConnection, Payload, ReadKafka, SaslMechanism,
 pub use keyed::{GroupBy, MergeSorted, Neighbours, Pivot, Sort, Unique};
 pub use make::{Duplicate, Generate, Rows};
 pub(crate) use route::Discard;
-#[cfg(feature = "cli")]
-pub(crate) use route::PassStep;
+
 pub use route::{Append, Delay, Filter, Hold, Iterate, Limit, Repeat, Sample, Switch, Throttle};
 
 pub use route::{Breaches, Rule, Validate};

@@ -28,7 +28,7 @@ use crate::error::Result;
 use crate::step::{Flow, Input, Output, Step};
 
 /// Passes every row on.
-pub(crate) struct PassStep;
+pub(super) struct PassStep;
 
 impl Step for PassStep {
     async fn process_row(&mut self, input: &mut Input, output: &mut Output) -> Result<Flow> {
