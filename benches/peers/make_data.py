@@ -84,10 +84,14 @@ def main() -> None:
     parser.add_argument("folder", type=Path)
     parser.add_argument("--rows", type=int, default=10_000_000)
     parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--one-line", action="store_true", help="no line ends inside quotes")
     args = parser.parse_args()
     args.folder.mkdir(parents=True, exist_ok=True)
     rng = np.random.default_rng(args.seed)
-    orders(rng, args.rows).write_csv(
+    rows = orders(rng, args.rows)
+    if args.one_line:
+        rows = rows.with_columns(pl.col("note").str.replace("\n", " "))
+    rows.write_csv(
         args.folder / "orders.csv", datetime_format="%Y-%m-%d %H:%M:%S", float_precision=2
     )
     customers(rng).write_csv(args.folder / "customers.csv")

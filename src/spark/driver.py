@@ -20,7 +20,14 @@ from typing import IO, Any
 try:
     import pandas  # noqa: F401 (`mapInArrow` insists on it)
     import pyarrow as pa
-    from pyspark import AccumulatorParam, SparkFiles, StorageLevel, TaskContext
+    from pyspark import (
+        Accumulator,
+        AccumulatorParam,
+        Broadcast,
+        SparkFiles,
+        StorageLevel,
+        TaskContext,
+    )
     from pyspark.sql import DataFrame, SparkSession
     from pyspark.sql.functions import col, lit
 
@@ -50,13 +57,14 @@ SETTINGS = {
 }
 
 Batches = Iterator[pa.RecordBatch]
+Work = Callable[[Batches], Batches]
 
 
 def envelope(link: int, data: bytes, task: int = 0) -> pa.RecordBatch:
     return pa.record_batch([[link], [task], [0], [0], [data]], schema=SCHEMA)
 
 
-def feed(pipe: IO[bytes], request: bytes, tables: list[Any], batches: Batches) -> None:
+def feed(pipe: IO[bytes], request: bytes, tables: list[Broadcast], batches: Batches) -> None:
     """A task's marker sorts before its rows, and the tables go between the two."""
     writer = pa.ipc.new_stream(pipe, SCHEMA)
     writer.write(envelope(NOTE, request))
@@ -71,7 +79,7 @@ def feed(pipe: IO[bytes], request: bytes, tables: list[Any], batches: Batches) -
     pipe.flush()
 
 
-def worker(binary: str, request: Any, tables: list[Any], notes: Any) -> Callable[..., Batches]:
+def worker(binary: str, request: Broadcast, tables: list[Broadcast], notes: Accumulator) -> Work:
     """What a task does. Its last envelope and its log go to the driver once it has succeeded."""
 
     def work(batches: Batches) -> Batches:
@@ -169,7 +177,7 @@ class Driver:
         self.notes = self.context.accumulator([], Notes(answers))
         self.outputs: dict[int, DataFrame] = {}
 
-    def mapped(self, rows: DataFrame, request: str, tables: list[Any]) -> DataFrame:
+    def mapped(self, rows: DataFrame, request: str, tables: list[Broadcast]) -> DataFrame:
         shared = self.context.broadcast(base64.b64decode(request))
         return rows.mapInArrow(worker(self.binary, shared, tables, self.notes), DDL)
 
@@ -177,7 +185,7 @@ class Driver:
         rows = self.outputs[feed["from"]].where(col("link") == feed["link"])
         return self.mapped(rows, feed["routing"], []) if feed["routing"] else rows
 
-    def table(self, feed: dict[str, Any]) -> Any:
+    def table(self, feed: dict[str, Any]) -> Broadcast:
         table = self.rows(feed).toArrow().cast(SCHEMA)
         return self.context.broadcast(table.sort_by([(it, "ascending") for it in NUMBERS]))
 
