@@ -53,10 +53,12 @@ def samovar_command(args: argparse.Namespace, job: str, data: Path, output: Path
     params = ["--param", f"data={data}", "--param", f"output={output}"]
     limit = ["--memory-limit", args.memory_limit] if args.memory_limit else []
     command: Command = [args.samovar, "run", args.jobs / f"{job}.yaml", *params, *limit]
-    if job in STREAMING:
-        folder = output.parent / "checkpoints"
-        return [*command, "--checkpoint-dir", folder, "--checkpoint-every", "1s", "--fresh"]
-    return command
+    return checkpointed(command, output.parent) if job in STREAMING else command
+
+
+def checkpointed(command: Command, scratch: Path) -> Command:
+    folder = scratch / "checkpoints"
+    return [*command, "--checkpoint-dir", folder, "--checkpoint-every", "1s", "--fresh"]
 
 
 def check_rows(job: str, expected: Path, actual: Path) -> None:

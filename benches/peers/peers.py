@@ -3,15 +3,16 @@
 Prints the seconds that the job took, without the interpreter's start-up and imports.
 """
 
+import shutil
 import subprocess
 import sys
-import tempfile
 import time
 from collections.abc import Callable
-from importlib.metadata import distribution
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import flink_sql
+from flink_sql import table
 from workloads import CUSTOMERS, EVENTS, ORDERS, SQL, STREAMING
 
 if TYPE_CHECKING:
@@ -47,6 +48,7 @@ def polars_schema(columns: dict[str, str]) -> dict[str, "pl.DataType"]:
         "DOUBLE": pl.Float64(),
         "VARCHAR": pl.String(),
         "TIMESTAMP": pl.Datetime("ms"),
+        "DECIMAL(12,2)": pl.Decimal(12, 2),
     }
     return {name: types[kind] for name, kind in columns.items()}
 
@@ -110,22 +112,13 @@ FLINK_WINDOW = """
 
 def flink_job(job: str, data: Path, out: Path) -> Job:
     """Flink's time includes the JVM's start-up, about seven seconds: a user waits for that too."""
-    jars = f"{distribution('apache-flink-libraries').locate_file('pyflink/lib')}/*"
-    classes = tempfile.mkdtemp()
-    source = Path(__file__).parent / "flink" / "RunSql.java"
-    subprocess.run(["javac", "-proc:none", "-cp", jars, "-d", classes, source], check=True)
-
-    def table(name: str, columns: str, path: Path | str, options: str) -> str:
-        connector = f"'connector'='filesystem','path'='{path}'"
-        return f"CREATE TABLE {name} {columns} WITH ({connector},{options})"
-
     # Flink's CSV format has no header option: the header is read as a row of nulls.
     csv = "'format'='csv','csv.ignore-parse-errors'='true','csv.null-literal'=''"
     event_time = (
         "event_time AS TO_TIMESTAMP_LTZ(ts, 3),"
         " WATERMARK FOR event_time AS event_time - INTERVAL '2' SECOND"
     )
-    parts = Path(classes) / "parts"
+    parts = out.with_suffix(".parts")
     query = FLINK_WINDOW if job == "window" else SQL[job].replace("quantity", "`quantity`")
     statements = [
         table("all_orders", f"({declare(ORDERS, '`')})", data / "orders.csv", csv),
@@ -142,13 +135,12 @@ def flink_job(job: str, data: Path, out: Path) -> Job:
     mode = "streaming" if job in STREAMING else "batch"
 
     def run() -> None:
-        command = ["java", "-Xmx6g", "-XX:+UseParallelGC", "-cp", f"{jars}:{classes}", "RunSql"]
-        subprocess.run([*command, mode, *statements], check=True)
+        flink_sql.run(mode, statements)
         with out.open("wb") as merged:
             merged.write(b"header\n")
             merged.flush()
             subprocess.run(["cat", *sorted(parts.glob("part-*"))], stdout=merged, check=True)
-        subprocess.run(["rm", "-r", classes], check=True)
+        shutil.rmtree(parts)
 
     return run
 

@@ -156,7 +156,9 @@ fn discard_runs(runs: Vec<Run>) {
 fn sort_to_run(piece: &Piece, size: usize, store: &Store) -> Result<Run> {
     let block_size = (store.budget.working_size() / 32).max(8 << 10);
     let rows = (piece.rows() * block_size / size.max(1)).max(1);
-    piece.sort_keyed(rows).map(|batch| store.keep_blocking(&batch?)).collect()
+    // With every core busy, a host's tasks would otherwise wait for the kernel's next tick.
+    let blocks = piece.sort_keyed(rows).inspect(|_| std::thread::yield_now());
+    blocks.map(|batch| store.keep_blocking(&batch?)).collect()
 }
 
 /// Sorted runs, handed out as consecutive pieces.

@@ -86,15 +86,20 @@ async fn windows_cascade() {
 
 #[tokio::test]
 async fn top_keeps_the_first_rows_of_each_part() {
-    for (memory, copies) in [(PLENTY, 1), (LITTLE, 1), (PLENTY, 3)] {
+    let cases = [(PLENTY, 1, false), (LITTLE, 1, false), (PLENTY, 3, false), (LITTLE, 1, true)];
+    for (memory, copies, ties) in cases {
         let mut ranked = MANY_KEYS.windows(30_000, 30_000, 700).0;
         ranked.sort_by_key(|[start, _, key, hits, _]| (*start, key % 5, -hits, *key));
         let parts = ranked.chunk_by(|a, b| (a[0], a[2] % 5) == (b[0], b[2] % 5));
-        let expected = parts.flat_map(|part| part.iter().take(3));
+        let expected = parts.flat_map(|part| {
+            let tied = part.iter().skip(3).take_while(move |row| ties && row[3] == part[2][3]);
+            part.iter().take(3).chain(tied)
+        });
         let expected = Vec::from_iter(
             expected.map(|&[start, end, key, hits, total]| [start, end, key, key % 5, hits, total]),
         );
         let top = Top::new(3, ["hits desc"]).per(["part"]);
+        let top = if ties { top.with_ties() } else { top };
         let run = MANY_KEYS
             .start(256, memory)
             .step("parts", Compute::new().field("part", "key % 5"))

@@ -33,6 +33,9 @@ pub struct Top {
     /// Keep that many for each value of these keys.
     #[serde(default)]
     per: Vec<String>,
+    /// Also keep the rows that tie with the last one kept. By default, false.
+    #[serde(default)]
+    ties: bool,
 }
 
 impl Top {
@@ -41,13 +44,19 @@ impl Top {
         rows: impl Into<Setting<u64>>,
         by: impl IntoIterator<Item = impl Into<String>>,
     ) -> Self {
-        Self { rows: rows.into(), by: strings(by), per: Vec::new() }
+        Self { rows: rows.into(), by: strings(by), per: Vec::new(), ties: false }
     }
 
     /// Keeps that many for each value of these keys.
     #[must_use]
     pub fn per(self, keys: impl IntoIterator<Item = impl Into<String>>) -> Self {
         Self { per: strings(keys), ..self }
+    }
+
+    /// Also keeps the rows that tie with the last one kept.
+    #[must_use]
+    pub fn with_ties(self) -> Self {
+        Self { ties: true, ..self }
     }
 
     pub(super) fn bind(&self, binder: &Binder, grouping: &Grouping) -> Result<Arc<Ranking>> {
@@ -68,6 +77,7 @@ impl Top {
         let keys = Vec::from_iter(per.iter().map(|key| (*key, Order::ASCENDING)).chain(by));
         Ok(Arc::new(Ranking {
             rows,
+            ties: self.ties,
             by_rank: Order::new(results, &keys)?,
             by_part: Order::ascending(results, per.iter().copied())?,
             per: per.iter().map(|key| Arc::clone(&results.fields()[*key])).collect(),
@@ -79,6 +89,7 @@ impl Top {
 pub(super) struct Ranking {
     pub per: Vec<FieldRef>,
     rows: u64,
+    ties: bool,
     by_rank: Arc<Order>,
     by_part: Arc<Order>,
     store: Store,
@@ -92,12 +103,16 @@ pub(super) struct Ranker {
     /// The `per` keys of the last row, and that row's rank.
     last: Option<Vec<u8>>,
     rank: u64,
+    /// The keys by which the last row was ranked, and whether it was kept.
+    last_ranked: Option<Vec<u8>>,
+    is_kept: bool,
 }
 
 impl Ranker {
     pub fn new(ranking: &Arc<Ranking>) -> Self {
         let sorter = Some(Sorter::new(&ranking.by_rank, &ranking.store));
-        Self { ranking: Arc::clone(ranking), sorter, last: None, rank: 0 }
+        let ranking = Arc::clone(ranking);
+Self { ranking, sorter, last: None, rank: 0, last_ranked: None, is_kept: false }
     }
 
     /// Works on about a batch of `results`, and gives any rows that are kept.
@@ -122,9 +137,13 @@ impl Ranker {
         }
         let Some(rows) = results.next().await? else { return Ok(None) };
         let starts = self.ranking.by_part.key_starts(&rows, &mut self.last)?;
+        let differences = || self.ranking.by_rank.key_starts(&rows, &mut self.last_ranked);
+        let differences = self.ranking.ties.then(differences).transpose()?;
         let keep = BooleanBuffer::collect_bool(rows.num_rows(), |row| {
             self.rank = if starts.value(row) { 1 } else { self.rank + 1 };
-            self.rank <= self.ranking.rows
+            let ties = differences.as_ref().is_some_and(|it| !it.value(row));
+            self.is_kept = self.rank <= self.ranking.rows || ties && self.is_kept;
+            self.is_kept
         });
         batch::filter(&rows, keep).map(Some)
     }
