@@ -5,9 +5,7 @@
 use std::collections::HashMap;
 
 use samovar::steps::{Keyed, ReadCsv, Select, WriteCsv, custom, filter, map, process};
-use samovar::{
-    Error, Flow, Input, Output, Result, Row, Step, Time, Transformation, Type, Value,
-};
+use samovar::{Error, Flow, Input, Output, Result, Row, Step, Time, Transformation, Type, Value};
 use serde::{Deserialize, Serialize};
 
 #[derive(Serialize, Deserialize)]
@@ -50,10 +48,8 @@ struct Total {
 }
 
 fn typed(case: &str, orders: Transformation) -> Option<Transformation> {
-    let gross = |it: Priced| Gross {
-        order_id: it.order_id,
-        gross: it.quantity as f64 * it.unit_price,
-    };
+    let gross =
+        |it: Priced| Gross { order_id: it.order_id, gross: it.quantity as f64 * it.unit_price };
     let upper = |it: Contact| Contact { email: it.email.trim().to_uppercase(), ..it };
     let add = |sale: Sale, key: &mut Keyed<i64, (i64, f64), Total>| {
         if key.peek().is_none() {

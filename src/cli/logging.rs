@@ -91,7 +91,10 @@ impl Console {
             }
         };
         let filter = match options.log_level {
-            Some(level) => Targets::new().with_default(level),
+            // The details that libraries log are noise, and may hold users' values.
+            Some(level) => Targets::new()
+                .with_default(level.min(LevelFilter::INFO))
+                .with_target("samovar", level),
             None if is_json || log_file.is_some() => Targets::new().with_default(LevelFilter::INFO),
             None => Targets::new()
                 .with_default(LevelFilter::WARN)

@@ -42,10 +42,14 @@ NUMBERS = ["link", "task", "number", "partition"]
 SCHEMA = pa.schema([*((name, pa.int32()) for name in NUMBERS), ("data", pa.binary())])
 DDL = ", ".join([*(f"`{name}` int" for name in NUMBERS), "data binary"])
 MOST_LOGGED = 1 << 20
+# This JVM mostly plans, which is over before the slower compiler pays. Out of memory, it would hang.
+JAVA_OPTIONS = "-XX:TieredStopAtLevel=1 -XX:+ExitOnOutOfMemoryError"
 
 # A row is about a megabyte, and the number of tasks is samovar's to choose.
 SETTINGS = {
     "spark.sql.adaptive.enabled": "false",
+    "spark.sql.codegen.wholeStage": "false",
+    "spark.sql.codegen.factoryMode": "NO_CODEGEN",
     "spark.sql.execution.arrow.maxRecordsPerBatch": "4",
     "spark.sql.execution.arrow.useLargeVarTypes": "false",
     "spark.sql.inMemoryColumnarStorage.batchSize": "4",
@@ -221,7 +225,8 @@ def answer(answers: Answers, work: Callable[[], object]) -> None:
     except Exception as failure:
         print(failure, file=sys.stderr)
         lines = [line for line in str(failure).splitlines() if line[:1].strip()]
-        gist = " | ".join(line[:300] for line in dict.fromkeys(lines[:2] + lines[-1:]))
+        causes = [line for line in lines if line.startswith("Caused by")]
+        gist = " | ".join(it[:300] for it in dict.fromkeys(lines[:2] + causes[-1:] + lines[-1:]))
         answers.send(envelope(DONE, f"Spark failed: {gist}".encode()))
 
 
@@ -231,6 +236,7 @@ def main() -> None:
     arguments = ["--properties-file", settings, "--load-spark-defaults", "pyspark-shell"]
     os.environ["PYSPARK_SUBMIT_ARGS"] = shlex.join(arguments)
     os.environ.setdefault("PYSPARK_PYTHON", "python3")
+    os.environ["SPARK_SUBMIT_OPTS"] = f"{JAVA_OPTIONS} {os.environ.get('SPARK_SUBMIT_OPTS', '')}"
     drivers: list[Driver] = []
 
     def start(work: Callable[[], object]) -> None:

@@ -19,15 +19,16 @@ use crate::plan::{Cut, Edges, Plan, Width};
 use crate::runtime::Report;
 use crate::step::{Purpose, Route, Spread};
 
-/// Spark's driver holds all that one task has made for ours. If that is more than this, the rows are
-/// shuffled into pages of a third of it.
-const MOST_FETCHED: u64 = 192 << 20;
+/// Spark's driver and an executor each hold several copies of all that one task has made for ours,
+/// by default in a heap of 1 GiB. If that is more than this, the rows are shuffled into pages.
+const MOST_FETCHED: u64 = 32 << 20;
 
 struct Driver<'a> {
     plan: &'a Plan<'a>,
     cut: &'a Cut,
     definition: Definition,
     tally: Tally<'a>,
+    most_fetched: u64,
     progress: &'a (dyn Fn(String) + Sync),
 }
 
@@ -41,7 +42,8 @@ pub(crate) async fn run(
     let (cancel, mut report) = (transformation.parent.clone().unwrap_or_default(), None);
     let run = async |plan: &Plan, measures, cut: Cut| {
         let (definition, tally) = (Definition::of(plan, measures)?, Tally::new(plan, &cut));
-        let mut driver = Driver { plan, cut: &cut, definition, tally, progress };
+        let most_fetched = MOST_FETCHED.min(cluster.task_size);
+        let mut driver = Driver { plan, cut: &cut, definition, tally, most_fetched, progress };
         let mut session = Session::start(cluster, transformation.name())?;
         let result = driver.drive(&mut session, &cancel).await;
         session.stop().await;
@@ -170,8 +172,8 @@ impl Driver<'_> {
             for (link, _) in cut.exchanges_to(Cut::DRIVER) {
                 let sizes = || self.tally.sent(link).map(|sent| sent.bytes);
                 let pages = sizes()
-                    .any(|it| it > MOST_FETCHED)
-                    .then(|| 3 * sizes().sum::<u64>() / MOST_FETCHED);
+                    .any(|it| it > self.most_fetched)
+                    .then(|| sizes().sum::<u64>().div_ceil(self.most_fetched));
                 session.order(&Order::Fetch { feed: self.feed(link, None), pages }).await?;
                 while let Some(envelope) = session.next().await? {
                     match envelope.link {

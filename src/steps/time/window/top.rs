@@ -112,7 +112,7 @@ impl Ranker {
     pub fn new(ranking: &Arc<Ranking>) -> Self {
         let sorter = Some(Sorter::new(&ranking.by_rank, &ranking.store));
         let ranking = Arc::clone(ranking);
-Self { ranking, sorter, last: None, rank: 0, last_ranked: None, is_kept: false }
+        Self { ranking, sorter, last: None, rank: 0, last_ranked: None, is_kept: false }
     }
 
     /// Works on about a batch of `results`, and gives any rows that are kept.
