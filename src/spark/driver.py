@@ -214,7 +214,8 @@ class Driver:
         rows = self.rows(order["feed"])
         if order["pages"]:
             rows = rows.repartitionByRange(order["pages"], *NUMBERS).sortWithinPartitions(*NUMBERS)
-        for row in rows.toLocalIterator(prefetchPartitions=True):
+        # Within one query, Spark's driver would keep every page until the last has come.
+        for row in rows.rdd.toLocalIterator(prefetchPartitions=True):
             self.answers.send(envelope(row["link"], row["data"]))
 
 
@@ -224,7 +225,7 @@ def answer(answers: Answers, work: Callable[[], object]) -> None:
         answers.send(envelope(DONE, b""))
     except Exception as failure:
         print(failure, file=sys.stderr)
-        lines = [line for line in str(failure).splitlines() if line[:1].strip()]
+        lines = [it for it in (str(failure) or repr(failure)).splitlines() if it[:1].strip()]
         causes = [line for line in lines if line.startswith("Caused by")]
         gist = " | ".join(it[:300] for it in dict.fromkeys(lines[:2] + causes[-1:] + lines[-1:]))
         answers.send(envelope(DONE, f"Spark failed: {gist}".encode()))
