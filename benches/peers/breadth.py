@@ -18,10 +18,11 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-import breadth_files
 import duckdb
-import formats
 import polars as pl
+
+import breadth_files
+import formats
 from breadth_files import Case
 from breadth_inputs import CASES, Input, columns_of, make
 from format_cases import FORMATS, MOST_SHEET_ROWS
@@ -91,7 +92,11 @@ def load(samovar: Path, table: str, source: Input, database: Path) -> None:
 
 
 def time_case(args: argparse.Namespace, name: str, case: Case, size: int, scratch: Path) -> Timing:
-    inputs = {"input": make(args.data, case.get("input", "orders"), size * case.get("share", 1), args.seed)}
+    inputs = {
+        "input": make(
+            args.data, case.get("input", "orders"), size * case.get("share", 1), args.seed
+        )
+    }
     if other := case.get("table", case.get("database")):
         inputs = {"other": make(args.data, other, size, args.seed)} | inputs
     db, out = connect(inputs), scratch / "out.csv"
@@ -129,8 +134,12 @@ def time_case(args: argparse.Namespace, name: str, case: Case, size: int, scratc
                 continue
             taken.setdefault(engine, []).append(time.perf_counter() - start)
             if turn == 0 and engine in OURS:
-                found = digest(db.read_csv(str(out), header=True, columns=columns, auto_detect=False))
-                if found[:2] != expected[:2] or not math.isclose(found[2], expected[2], rel_tol=1e-6):
+                found = digest(
+                    db.read_csv(str(out), header=True, columns=columns, auto_detect=False)
+                )
+                if found[:2] != expected[:2] or not math.isclose(
+                    found[2], expected[2], rel_tol=1e-6
+                ):
                     raise RuntimeError(f"{engine} gives {found}, and DuckDB {expected}")
     seconds = {engine: statistics.median(it) for engine, it in taken.items()}
     return Timing(name, inputs["input"].rows, seconds)

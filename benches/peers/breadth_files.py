@@ -54,7 +54,8 @@ def kettle(case: Case, inputs: dict[str, Input], columns: dict[str, str], out: P
     file = f"<file><name>{out}</name><extention/></file><format>UNIX</format>"
     file += "<enclosure_fix_disabled>N</enclosure_fix_disabled>"
     steps["result"] = ("TextFileOutput", f"{CSV}{file}{fields(columns, 2)}")
-    hops = [(name, chain[0]) for name in inputs] + list(zip(chain, [*chain[1:], "result"]))
+    hops = [(name, chain[0]) for name in inputs]
+    hops += zip(chain, [*chain[1:], "result"], strict=True)
     database = f"<name>db</name><type>SQLITE</type><database>{out.with_suffix('.db')}</database>"
     return "\n".join(
         [

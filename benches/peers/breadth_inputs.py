@@ -52,5 +52,7 @@ def columns_of(query: duckdb.DuckDBPyRelation) -> dict[str, str]:
 def divide(whole: Path, rows: int) -> None:
     header, *lines = whole.read_text().splitlines(keepends=True)
     for first in range(0, len(lines), rows):
-        whole.with_name(f"{first:09}.csv").write_text("".join([header, *lines[first : first + rows]]))
+        whole.with_name(f"{first:09}.csv").write_text(
+            "".join([header, *lines[first : first + rows]])
+        )
     whole.unlink()

@@ -8,7 +8,9 @@ from pathlib import Path
 
 
 def table(name: str, columns: str, path: Path, options: str) -> str:
-    return f"CREATE TABLE {name} {columns} WITH ('connector'='filesystem','path'='{path}',{options})"
+    return (
+        f"CREATE TABLE {name} {columns} WITH ('connector'='filesystem','path'='{path}',{options})"
+    )
 
 
 def run(mode: str, statements: Sequence[str]) -> float:

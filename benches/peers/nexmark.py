@@ -13,6 +13,7 @@ import tempfile
 from pathlib import Path
 
 import duckdb
+
 import flink_sql
 from compare import Command, checkpointed, measure
 from nexmark_queries import QUERIES, TABLES
@@ -24,7 +25,9 @@ def flink(query: str, data: Path, parts: Path) -> float:
         shutil.rmtree(parts.with_name(out), ignore_errors=True)
         statements += [f"CREATE DATABASE {name}", f"USE {name}"]
         for table, columns in TABLES.items():
-            statements += [flink_sql.table(table, f"({columns})", folder / table, "'format'='json'")]
+            statements += [
+                flink_sql.table(table, f"({columns})", folder / table, "'format'='json'")
+            ]
         result = flink_sql.table("result_rows", "", parts.with_name(out), "'format'='csv'")
         statements += [f"{result} AS {QUERIES[query]}"]
     return flink_sql.run("streaming", statements)
@@ -53,7 +56,9 @@ def compare(args: argparse.Namespace, query: str, scratch: Path) -> float:
         peer_runs.append(flink(query, data, parts))
     seconds, peer = statistics.median(it.seconds for it in runs), statistics.median(peer_runs)
     figures = f"{seconds:.2f} ({max(it.peak_mib for it in runs):.0f}) | {peer:.1f}"
-    print(f"| {query} | {same_rows(ours, parts):,} | {figures} | {peer / seconds:.1f}x |", flush=True)
+    print(
+        f"| {query} | {same_rows(ours, parts):,} | {figures} | {peer / seconds:.1f}x |", flush=True
+    )
     return peer / seconds
 
 

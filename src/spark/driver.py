@@ -42,7 +42,7 @@ NUMBERS = ["link", "task", "number", "partition"]
 SCHEMA = pa.schema([*((name, pa.int32()) for name in NUMBERS), ("data", pa.binary())])
 DDL = ", ".join([*(f"`{name}` int" for name in NUMBERS), "data binary"])
 MOST_LOGGED = 1 << 20
-# This JVM mostly plans, which is over before the slower compiler pays. Out of memory, it would hang.
+# This JVM mostly plans, and ends before the slower compiler pays. Out of memory, it would hang.
 JAVA_OPTIONS = "-XX:TieredStopAtLevel=1 -XX:+ExitOnOutOfMemoryError"
 
 # A row is about a megabyte, and the number of tasks is samovar's to choose.
