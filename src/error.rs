@@ -41,6 +41,7 @@ struct Details {
     advice: Option<String>,
     source: Option<Arc<dyn std::error::Error + Send + Sync>>,
     others: Vec<Error>,
+    suspects: Vec<usize>,
 }
 
 /// The phase that an [`Error`] belongs to.
@@ -84,6 +85,7 @@ impl Error {
             advice: None,
             source: None,
             others: Vec::new(),
+            suspects: Vec::new(),
         }))
     }
 
@@ -109,6 +111,17 @@ impl Error {
     pub fn in_field(mut self, field: impl Into<String>) -> Self {
         self.0.field.get_or_insert_with(|| field.into());
         self
+    }
+
+    /// Hints at all the rows of a column that fail in this way, which saves searching for them.
+    pub(crate) fn suspecting(mut self, rows: Vec<usize>) -> Self {
+        self.0.suspects = rows;
+        self
+    }
+
+    /// In order. They may be positions in a part of a batch, such as one branch of a `CASE`.
+    pub(crate) fn suspects(&self) -> &[usize] {
+        &self.0.suspects
     }
 
     /// Sets the `error_code` that the row carries on an error hop.

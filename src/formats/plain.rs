@@ -63,7 +63,7 @@ impl Writer {
                     _ if column.is_null(row) => append(&style.null, to),
                     Cells::String(strings)
                         if style.width.is_none()
-                            && self.append_short(strings, row, style.quoting, starts, to) =>
+                            && self.append_plain(strings, row, style.quoting, starts, to) =>
                     {
                         continue;
                     }
@@ -85,9 +85,9 @@ impl Writer {
         Ok(())
     }
 
-    /// Appends a string with any quotes around it, if it is short and has none inside.
+    /// Appends a string with any quotes around it, if it has none inside.
     #[inline(always)]
-    fn append_short(
+    fn append_plain(
         &self,
         strings: &StringViewArray,
         row: usize,

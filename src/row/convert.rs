@@ -90,7 +90,10 @@ impl Conversion {
     pub fn apply_to_all(&self, array: &ArrayRef) -> Result<ArrayRef> {
         let mut failures = Vec::new();
         let converted = self.apply(array, &mut failures)?;
-        failures.first().map_or(Ok(converted), |row| Err(self.misfit(array, *row)))
+        match failures.first() {
+            Some(&row) => Err(self.misfit(array, row).suspecting(failures)),
+            None => Ok(converted),
+        }
     }
 
     /// The error for a row that [`apply`](Self::apply) did not convert.
@@ -113,7 +116,7 @@ pub(crate) fn convert_all(field: &Field, array: &ArrayRef, to: Type) -> Result<A
     let mut failures = Vec::new();
     let converted = convert(field, array, to, &mut failures)?;
     match failures.first() {
-        Some(&row) => Err(misfit(&Value::at(array, row).to_string(), to)),
+        Some(&row) => Err(misfit(&Value::at(array, row).to_string(), to).suspecting(failures)),
         None => Ok(converted),
     }
 }

@@ -80,9 +80,10 @@ pub(crate) fn column<'a>(
             #[inline(always)]
             move |text| number(text, spelling),
         ),
-        Type::Decimal { precision, scale } => {
-            texts.primitive::<Decimal128Type>(kind, |text| decimal(text.bytes(), precision, scale))
-        }
+        Type::Decimal { precision, scale } => texts.primitive::<Decimal128Type>(kind, |text| {
+            short_decimal(text, precision, scale)
+                .or_else(|| decimal(text.bytes(), precision, scale))
+        }),
         Type::Date => texts.primitive::<Date32Type>(
             kind,
             #[inline(always)]
@@ -244,10 +245,24 @@ pub(crate) fn number(text: Text, spelling: Spelling) -> Option<f64> {
     short_number(text).or_else(|| any_number(text.bytes(), spelling))
 }
 
-/// Up to eight bytes of digits and a point. Both the digits and the power of ten are exact as
-/// floats, so their quotient is correctly rounded.
+/// Both the digits and the power of ten are exact as floats, so their quotient is correctly rounded.
 #[inline(always)]
 fn short_number(text: Text) -> Option<f64> {
+    let (digits, decimals) = short_digits(text)?;
+    Some(digits as i64 as f64 / POWERS_OF_TEN[decimals])
+}
+
+#[inline(always)]
+fn short_decimal(text: Text, precision: u8, scale: u8) -> Option<i128> {
+    let (digits, decimals) = short_digits(text)?;
+    let zeros = u32::from(scale).checked_sub(decimals as u32)?;
+    let value = digits.checked_mul(10u64.checked_pow(zeros)?)?;
+    (value.checked_ilog10() < Some(precision.into())).then_some(value.into())
+}
+
+/// Up to eight bytes of digits and a point, as the digits and how many of them follow the point.
+#[inline(always)]
+fn short_digits(text: Text) -> Option<(u64, usize)> {
     let word = text.word().filter(|_| (1..=8).contains(&text.len))?;
     let zero_at_points = word ^ (EACH_BYTE * u64::from(b'.'));
     let points = zero_at_points.wrapping_sub(EACH_BYTE) & !zero_at_points & (EACH_BYTE * 0x80);
@@ -256,11 +271,11 @@ fn short_number(text: Text) -> Option<f64> {
         return None;
     }
     if point == text.len {
-        return Some(eight_digits(word, text.len)? as f64);
+        return Some((eight_digits(word, text.len)?, 0));
     }
     let before = (1 << (8 * point)) - 1;
     let digits = eight_digits((word & before) | ((word >> 8) & !before), text.len - 1)?;
-    Some(digits as i64 as f64 / POWERS_OF_TEN[text.len - 1 - point])
+    Some((digits, text.len - 1 - point))
 }
 
 #[inline(never)]

@@ -231,7 +231,10 @@ fn first_difference<'a>(mut keys: impl Iterator<Item = &'a [u8]>, depth: usize) 
         if common == 0 {
             break;
         }
-        common = first[..common].iter().zip(&key[depth..]).take_while(|(a, b)| a == b).count();
+        // Mostly it stays the same, which one comparison shows.
+        if !key[depth..].starts_with(&first[..common]) {
+            common = first.iter().zip(&key[depth..]).take_while(|(a, b)| a == b).count();
+        }
     }
     (common < first.len()).then_some(depth + common)
 }

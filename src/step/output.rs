@@ -172,8 +172,23 @@ impl Output {
         batch: RecordBatch,
         work: impl Fn(&RecordBatch) -> Result<T>,
     ) -> Result<(RecordBatch, T)> {
-        if let Ok(result) = work(&batch) {
-            return Ok((batch, result));
+        let error = match work(&batch) {
+            Ok(result) => return Ok((batch, result)),
+            Err(error) => error,
+        };
+        // With many bad rows, halving tries nearly every row alone.
+        let hinted = error.suspects().iter().filter(|row| **row < batch.num_rows());
+        let errors = Vec::from_iter(
+            hinted.filter_map(|&row| Some((row, work(&batch.slice(row, 1)).err()?))),
+        );
+        if !errors.is_empty()
+            && let rest = batch::without(&batch, errors.iter().map(|(row, _)| *row))?
+            && let Ok(result) = work(&rest)
+        {
+            for (index, error) in errors {
+                self.put_error(Row { batch: &batch, index }, error)?;
+            }
+            return Ok((rest, result));
         }
         let mut rejected = Vec::new();
         let mut suspects = vec![(0, batch.num_rows())];

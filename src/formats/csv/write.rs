@@ -211,7 +211,7 @@ fn has_delimiter(text: &[u8]) -> bool {
     text.iter().any(|byte| DELIMITERS.iter().any(|it| it.as_bytes()[0] == *byte))
 }
 
-/// Checks and copies a short string a whole vector at a time, if it needs no quotes.
+/// Checks and copies a string a whole vector at a time, if it needs no quotes.
 #[inline(always)]
 pub(in crate::formats) fn append_if_plain(
     strings: &StringViewArray,
@@ -235,8 +235,18 @@ pub(in crate::formats) fn append_if_plain(
     {
         append_first(bytes, len, to);
         return true;
+    } else if len > 32 {
+        return append_long_if_plain(strings.value(row).as_bytes(), symbols, to);
     }
     false
+}
+
+#[inline(never)]
+fn append_long_if_plain(text: &[u8], symbols: [u8; 2], to: &mut Vec<u8>) -> bool {
+    let mut blocks = text.as_chunks().0.iter().chain(text.last_chunk());
+    let is_plain = blocks.all(|block| specials(block, symbols) == 0);
+    to.extend_from_slice(if is_plain { text } else { &[] });
+    is_plain
 }
 
 /// A bit for each byte that calls for quotes.

@@ -18,6 +18,10 @@ use crate::error::Result;
 use crate::formats::{Files, Format, Piece, Position, Sample, Source};
 use crate::step::{Context, Events, Flow, Input, Outcome, Output, Snapshot, Step};
 
+/// A copy that shares its files with no other, and saves no position in them, takes this many at
+/// once. Asking for a small file takes longer than reading it.
+const FILES_AT_ONCE: usize = 256;
+
 /// What a copy keeps in a checkpoint.
 #[derive(Default, Serialize, Deserialize)]
 pub(super) struct Saved {
@@ -37,6 +41,7 @@ pub(super) struct ReadStage<F: Format> {
     ahead: ReadAhead<F>,
     assumptions: Arc<[String]>,
     splits: Option<Events<Splits<F>>>,
+    files_at_once: usize,
     next: Next,
     poll_every: Option<Duration>,
     has_warned: bool,
@@ -83,6 +88,7 @@ impl<F: Format> ReadStage<F> {
             ahead: ReadAhead::of_pipe(sample),
             assumptions: Arc::clone(assumptions),
             splits: None,
+            files_at_once: 1,
             next: Next::End,
             poll_every: opening.poll_every,
             has_warned: false,
@@ -90,16 +96,14 @@ impl<F: Format> ReadStage<F> {
     }
 
     /// Takes the answer to [`WantsFile`], and the names of the files that were found for it.
-    pub fn receive(&mut self, source: Option<Source>, found: Vec<String>) {
+    pub fn receive(&mut self, sources: Vec<Source>, found: Vec<String>) {
         self.saved.others.extend(found);
-        self.next = match (source, self.poll_every) {
-            (Some(source), _) => {
-                self.add(source, Position::default());
-                Next::Ask { looks_again: false }
-            }
-            (None, Some(wait)) => Next::LookAgainAt(Instant::now() + wait),
-            (None, None) => Next::End,
+        self.next = match self.poll_every {
+            _ if !sources.is_empty() => Next::Ask { looks_again: false },
+            Some(wait) => Next::LookAgainAt(Instant::now() + wait),
+            None => Next::End,
         };
+        sources.into_iter().for_each(|source| self.add(source, Position::default()));
     }
 
     fn add(&mut self, source: Source, position: Position) {
@@ -118,7 +122,8 @@ impl<F: Format> ReadStage<F> {
         };
         match self.next {
             Next::Ask { looks_again } => {
-                self.splits.iter().for_each(|splits| splits.send(WantsFile { looks_again }));
+                let most = self.files_at_once;
+                self.splits.iter().for_each(|it| it.send(WantsFile { looks_again, most }));
                 self.next = Next::AwaitAnswer;
                 Flow::Wait
             }
@@ -157,6 +162,9 @@ impl<F: Format> Step for ReadStage<F> {
         report(&self.assumptions, context);
         if !matches!(self.next, Next::End) {
             self.splits = Some(context.coordinator()?);
+        }
+        if context.copies() == 1 && !context.is_checkpointed() {
+            self.files_at_once = FILES_AT_ONCE;
         }
         if context.copy() == 0 && context.is_checkpointed() {
             self.saved.others = self.found.iter().map(|source| source.name.to_string()).collect();

@@ -1,4 +1,4 @@
-//! Hands a step's files to its copies, one at a time and in the order of their names.
+//! Hands a step's files to its copies, in the order of their names.
 
 use std::collections::{HashSet, VecDeque};
 use std::marker::PhantomData;
@@ -26,6 +26,8 @@ pub(super) struct Splits<F> {
 pub(super) struct WantsFile {
     /// Whether to look for new files if none is left.
     pub looks_again: bool,
+    /// How many it will take.
+    pub most: usize,
 }
 
 impl<F> Splits<F> {
@@ -80,7 +82,7 @@ impl<F: Format> Coordinator for Splits<F> {
             (self.left, self.given) = spawn_blocking(look).await??;
             found.extend(self.left.iter().map(|source| source.name.to_string()));
         }
-        let next = self.left.pop_front();
+        let next = Vec::from_iter(self.left.drain(..wants.most.min(self.left.len())));
         self.given.extend(next.iter().map(|source| Arc::clone(&source.name)));
         copies.execute(copy, move |stage: &mut ReadStage<F>, _| {
             stage.receive(next, found);

@@ -80,3 +80,27 @@ async fn a_limit_without_a_reader_is_a_mistake() {
     let error = failure(&ratios().errors(ErrorHop::default().max(5))).await;
     assert_eq!(error.kind(), ErrorKind::Invalid);
 }
+
+#[tokio::test]
+async fn failed_casts_are_rejected_in_order_wherever_they_stand() {
+    type Fails = fn(&i64) -> bool;
+    let cases: [(&str, Fails); 3] = [
+        ("text::bigint", |n| n % 3 == 0),
+        ("case when n > 50 then text::bigint end", |n| *n > 50 && n % 3 == 0),
+        ("text::bigint / (n % 10)", |n| n % 3 == 0 || n % 10 == 0),
+    ];
+    for (expression, fails) in cases {
+        let rejected: Vec<i64> = numbers(100)
+            .step(
+                "texts",
+                Compute::new().field("text", "case when n % 3 = 0 then 'x' else '7' end"),
+            )
+            .step("cast", Compute::new().field("value", expression))
+            .step("rejects", Select::keep(["n"]))
+            .from(["cast.errors"])
+            .collect()
+            .await
+            .unwrap();
+        assert_eq!(rejected, Vec::from_iter((1..=100).filter(fails)), "{expression}");
+    }
+}
