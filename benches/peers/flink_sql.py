@@ -19,7 +19,7 @@ def run(mode: str, statements: Sequence[str]) -> float:
     source = Path(__file__).parent / "flink" / "RunSql.java"
     with tempfile.TemporaryDirectory() as scratch:
         subprocess.run(["javac", "-proc:none", "-cp", jars, "-d", scratch, source], check=True)
-        java = ["java", "-Xmx12g", "-XX:+UseParallelGC", f"-Djava.io.tmpdir={scratch}"]
+        java = ["java", "-Xmx8g", "-XX:+UseParallelGC", f"-Djava.io.tmpdir={scratch}"]
         command = [*java, "-cp", f"{jars}:{scratch}", "RunSql", mode, *statements]
         printed = subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout
     return int(printed.split()[-1]) / 1000
