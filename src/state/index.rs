@@ -4,6 +4,7 @@
 //! do not depend on each other, and the processor waits for many at once.
 
 use std::hash::{BuildHasher, Hasher};
+use std::hint::select_unpredictable;
 
 use foldhash::fast::RandomState;
 
@@ -30,6 +31,10 @@ pub(super) struct Index {
 macro_rules! with_width {
     ($index:expr, |$width:ident| $body:expr) => {
         match $index.width {
+            1 => {
+                let $width = 1;
+                $body
+            }
             2 => {
                 let $width = 2;
                 $body
@@ -117,8 +122,8 @@ impl Index {
         for (key, number) in keys.clone().zip(&mut numbers) {
             let hash = self.hash(key);
             let [first, second] = [0, 1].map(|step| self.slots[(hash + step) as usize & mask]);
-            *number =
-                std::hint::select_unpredictable(first >> 32 == hash, first, second) as u32 as usize;
+            let slot = select_unpredictable(first >> 32 == hash, first, second);
+            *number = select_unpredictable(slot >> 32 == hash, slot, EMPTY) as u32 as usize;
         }
         for (key, number) in keys.zip(&mut numbers) {
             let stored = self.words.get(*number * width..).and_then(|words| words.get(..width));

@@ -4,24 +4,22 @@
 //! inline, as Arrow's views hold them, and long ones are replaced by the view of their one stored
 //! copy. So hashing and comparing a key never follows a pointer.
 
-use std::hash::BuildHasher;
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use arrow::array::{
-    Array, ArrayRef, AsArray, BinaryViewArray, BooleanArray, ByteView, GenericByteViewArray,
-    MAX_INLINE_VIEW_LEN, NullArray, PrimitiveArray, StringViewArray, make_view,
+    Array, ArrayRef, AsArray, BinaryViewArray, BooleanArray, GenericByteViewArray,
+    MAX_INLINE_VIEW_LEN, NullArray, PrimitiveArray, StringViewArray,
 };
-use arrow::buffer::{Buffer, NullBuffer};
+use arrow::buffer::{BooleanBuffer, NullBuffer};
 use arrow::datatypes::{
     ArrowPrimitiveType, ByteViewType, Date32Type, Decimal128Type, FieldRef, Float64Type, Int64Type,
     TimestampMicrosecondType,
 };
-use foldhash::fast::RandomState;
-use hashbrown::HashTable;
-use hashbrown::hash_table::Entry;
 
 use super::index::{self, Index};
 use super::order::canonical_number;
+use super::texts::Texts;
 use crate::error::{Error, Result};
 use crate::row::Type;
 
@@ -29,7 +27,6 @@ pub(crate) struct KeyTable {
     layout: Layout,
     index: Index,
     texts: Texts,
-    hasher: RandomState,
 }
 
 /// A key is the words of each field, then one bit for each field that is null.
@@ -58,12 +55,7 @@ impl KeyTable {
             };
         }
         layout.width = layout.nulls + fields.len().div_ceil(64).max(1);
-        Self {
-            index: Index::new(layout.width),
-            layout,
-            texts: Texts::default(),
-            hasher: RandomState::default(),
-        }
+        Self { index: Index::new(layout.width), layout, texts: Texts::new() }
     }
 
     pub fn len(&self) -> usize {
@@ -84,19 +76,19 @@ impl KeyTable {
         if columns.is_empty() && self.len() == 1 {
             return Ok(vec![0; rows]);
         }
-        let keys = self.layout.encode(columns, rows, |text| self.texts.insert(text, &self.hasher));
+        let keys = self.layout.encode(columns, rows, |texts| self.texts.insert(texts));
         Ok(self.index.insert(&keys))
     }
 
     /// The number of each row's key, or [`Self::ABSENT`].
     pub fn find(&self, columns: &[ArrayRef], rows: usize) -> Vec<usize> {
-        let keys = self.layout.encode(columns, rows, |text| self.texts.find(text, &self.hasher));
+        let keys = self.layout.encode(columns, rows, |texts| self.texts.find(texts));
         self.index.find(&keys)
     }
 
     /// The keys in the order of their numbers.
     pub fn into_columns(self) -> Result<Vec<ArrayRef>> {
-        let buffers: Vec<Buffer> = self.texts.buffers.into_iter().map(Buffer::from_vec).collect();
+        let buffers = self.texts.into_buffers();
         let keys = || self.index.keys();
         let columns = self.layout.fields.iter().enumerate().map(|(field, &(kind, word))| {
             let (null_word, null_bit) = self.layout.null_bit(field);
@@ -144,19 +136,23 @@ impl Layout {
         (self.nulls + field / 64, 1 << (field % 64))
     }
 
-    /// `stored` gives the view that stands for a long text.
+    /// `stored` gives the views that stand for long texts.
     fn encode(
         &self,
         columns: &[ArrayRef],
         rows: usize,
-        mut stored: impl FnMut(&[u8]) -> u128,
+        mut stored: impl FnMut(&[&[u8]]) -> Vec<u128>,
     ) -> Vec<u64> {
         let mut words = vec![0; rows * self.width];
         for (field, (column, &(kind, word))) in columns.iter().zip(&self.fields).enumerate() {
             let keys = words.chunks_exact_mut(self.width).map(|key| &mut key[word..]);
             match kind {
-                Type::String => put_two(keys, views(column.as_string_view(), &mut stored)),
-                Type::Binary => put_two(keys, views(column.as_binary_view(), &mut stored)),
+                Type::String => {
+                    put_two(keys, views(column.as_string_view(), &mut stored).iter().copied())
+                }
+                Type::Binary => {
+                    put_two(keys, views(column.as_binary_view(), &mut stored).iter().copied())
+                }
                 Type::Decimal { .. } => {
                     put_two(keys, values::<Decimal128Type>(column).map(|it| it as u128))
                 }
@@ -192,13 +188,18 @@ fn values<T: ArrowPrimitiveType>(column: &ArrayRef) -> impl Iterator<Item = T::N
 
 fn views<T: ByteViewType>(
     column: &GenericByteViewArray<T>,
-    mut stored: impl FnMut(&[u8]) -> u128,
-) -> impl Iterator<Item = u128> {
-    column.views().iter().enumerate().map(move |(row, &view)| match view as u32 {
-        ..=MAX_INLINE_VIEW_LEN => view,
-        _ if column.is_null(row) => 0,
-        _ => stored(column.value(row).as_ref()),
-    })
+    stored: impl FnOnce(&[&[u8]]) -> Vec<u128>,
+) -> Cow<'_, [u128]> {
+    let mut views = Cow::Borrowed(&column.views()[..]);
+    if !column.data_buffers().is_empty() {
+        let is_long =
+            BooleanBuffer::collect_bool(views.len(), |row| views[row] as u32 > MAX_INLINE_VIEW_LEN);
+        let rows = Vec::from_iter(is_long.set_indices().filter(|row| column.is_valid(*row)));
+        let texts: Vec<&[u8]> = rows.iter().map(|row| column.value(*row).as_ref()).collect();
+        let views = views.to_mut();
+        rows.into_iter().zip(stored(&texts)).for_each(|(row, view)| views[row] = view);
+    }
+    views
 }
 
 fn put_one<'a>(keys: impl Iterator<Item = &'a mut [u64]>, values: impl Iterator<Item = u64>) {
@@ -208,50 +209,4 @@ fn put_one<'a>(keys: impl Iterator<Item = &'a mut [u64]>, values: impl Iterator<
 fn put_two<'a>(keys: impl Iterator<Item = &'a mut [u64]>, values: impl Iterator<Item = u128>) {
     keys.zip(values)
         .for_each(|(key, value)| key[..2].copy_from_slice(&[value as u64, (value >> 64) as u64]));
-}
-
-/// One copy of each long text.
-#[derive(Default)]
-struct Texts {
-    buffers: Vec<Vec<u8>>,
-    views: HashTable<u128>,
-}
-
-impl Texts {
-    const BUFFER_SIZE: usize = 64 << 20;
-
-    fn size(&self) -> usize {
-        self.buffers.iter().map(Vec::len).sum::<usize>() + self.views.allocation_size()
-    }
-
-    fn text(buffers: &[Vec<u8>], view: u128) -> &[u8] {
-        let view = ByteView::from(view);
-        &buffers[view.buffer_index as usize][view.offset as usize..][..view.length as usize]
-    }
-
-    /// For an unknown text, a view that no key has.
-    fn find(&self, text: &[u8], hasher: &RandomState) -> u128 {
-        let found =
-            self.views.find(hasher.hash_one(text), |it| Self::text(&self.buffers, *it) == text);
-        found.copied().unwrap_or(u128::MAX)
-    }
-
-    fn insert(&mut self, text: &[u8], hasher: &RandomState) -> u128 {
-        let Self { buffers, views } = self;
-        let is_it = |it: &u128| Self::text(buffers, *it) == text;
-        match views
-            .entry(hasher.hash_one(text), is_it, |it| hasher.hash_one(Self::text(buffers, *it)))
-        {
-            Entry::Occupied(known) => *known.get(),
-            Entry::Vacant(new) => {
-                if buffers.last().is_none_or(|last| last.len() > Self::BUFFER_SIZE) {
-                    buffers.push(Vec::new());
-                }
-                let last = buffers.len() - 1;
-                let view = make_view(text, last as u32, buffers[last].len() as u32);
-                buffers[last].extend_from_slice(text);
-                *new.insert(view).get()
-            }
-        }
-    }
 }

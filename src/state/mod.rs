@@ -11,6 +11,7 @@ mod numbering;
 mod order;
 mod sorter;
 mod spill;
+mod texts;
 
 pub(crate) use block::{Block, Store};
 pub(crate) use checkpoint::{

@@ -169,12 +169,16 @@ struct PartialStage {
     grouping: Arc<Grouping>,
     groups: Option<Groups>,
     reservation: Reservation,
+    /// How many rows the groups have had.
+    rows: usize,
+    /// For so many more rows it totals each batch by itself, since few rows shared a group.
+    unmerged: usize,
 }
 
 impl PartialStage {
     fn new(grouping: &Arc<Grouping>) -> Self {
         let reservation = grouping.store.budget.table();
-        Self { grouping: Arc::clone(grouping), groups: None, reservation }
+        Self { grouping: Arc::clone(grouping), groups: None, reservation, rows: 0, unmerged: 0 }
     }
 }
 
@@ -183,11 +187,17 @@ impl Step for PartialStage {
         let mut is_full = false;
         if let Some(rows) = input.get_batch() {
             let groups = Groups::get(&mut self.groups, &self.grouping)?;
+            self.rows += rows.num_rows();
             groups.add(rows, output)?;
             // With this many groups, few rows share one, and the final stage needs the room.
             let size = groups.size();
             is_full = size > self.grouping.store.budget.working_size() * 4
                 || !self.reservation.try_resize(size);
+            if self.unmerged > 0 {
+                (is_full, self.unmerged) = (true, self.unmerged.saturating_sub(self.rows));
+            } else if is_full && groups.len() > self.rows / 5 * 4 {
+                self.unmerged = 16 * self.rows;
+            }
         }
         let is_due = is_full || input.is_flushing() || input.is_ended();
         if let Some(groups) = self.groups.take_if(|_| is_due) {
@@ -195,6 +205,7 @@ impl Step for PartialStage {
                 output.put_batch(groups.into_states()?)?;
             }
             self.reservation.release();
+            self.rows = 0;
         }
         Ok(Flow::NeedInput)
     }

@@ -134,8 +134,12 @@ impl Groups {
         self.accumulators.merge(state, &numbers, self.keys.len())
     }
 
+    pub fn len(&self) -> usize {
+        self.keys.len()
+    }
+
     pub fn is_empty(&self) -> bool {
-        self.keys.len() == 0
+        self.len() == 0
     }
 
     /// What to reserve for them.
