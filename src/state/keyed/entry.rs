@@ -43,8 +43,36 @@ pub(super) struct Entry<S> {
 struct Schedule {
     /// For each queue. That for expiry has a time at or before `expires`, so that putting the
     /// expiry off costs nothing.
-    times: [BTreeSet<Time>; 3],
+    times: [Times; 3],
     expires: Option<Time>,
+}
+
+/// A set that allocates nothing for one time, which is all that most keys have.
+#[derive(Default)]
+struct Times {
+    first: Option<Time>,
+    later: BTreeSet<Time>,
+}
+
+impl Times {
+    fn insert(&mut self, time: Time) {
+        let first = self.first.get_or_insert(time);
+        if time != *first {
+            self.later.insert(std::mem::replace(first, time.min(*first)).max(time));
+        }
+    }
+
+    fn remove(&mut self, time: Time) {
+        if self.first == Some(time) {
+            self.first = self.later.pop_first();
+        } else {
+            self.later.remove(&time);
+        }
+    }
+
+    fn clear(&mut self) {
+        *self = Self::default();
+    }
 }
 
 /// An entry as checkpoints hold it.
@@ -102,7 +130,8 @@ impl<S: State> Entry<S> {
     }
 
     fn times(&self, queue: usize) -> impl Iterator<Item = Time> {
-        self.schedule.iter().flat_map(move |it| &it.times[queue]).copied()
+        let times = self.schedule.iter().map(move |it| &it.times[queue]);
+        times.flat_map(|it| it.first.iter().chain(&it.later)).copied()
     }
 
     fn expires(&self) -> Option<Time> {
@@ -141,13 +170,13 @@ impl<'a, K: Key, S: State> Slot<'a, K, S> {
         (self.entry.state, self.entry.has_state) = (S::default(), false);
         if let Some(schedule) = &mut self.entry.schedule {
             schedule.expires = None;
-            self.reschedule(EXPIRY, BTreeSet::clear);
+            self.reschedule(EXPIRY, Times::clear);
         }
     }
 
     /// A key has one timer for each time.
     pub fn set_timer(&mut self, clock: Clock, time: Time) {
-        self.reschedule(clock as usize, |times| _ = times.insert(time));
+        self.reschedule(clock as usize, |times| times.insert(time));
     }
 
     pub fn cancel_timer(&mut self, clock: Clock, time: Time) {
@@ -162,8 +191,10 @@ impl<'a, K: Key, S: State> Slot<'a, K, S> {
     pub fn expire_at(&mut self, time: Time) {
         let schedule = self.entry.schedule.get_or_insert_default();
         schedule.expires = Some(time);
-        if schedule.times[EXPIRY].first().is_none_or(|queued| time < *queued) {
-            self.reschedule(EXPIRY, |times| *times = [time].into());
+        if schedule.times[EXPIRY].first.is_none_or(|queued| time < queued) {
+            self.reschedule(EXPIRY, |times| {
+                *times = Times { first: Some(time), ..Times::default() }
+            });
         }
     }
 
@@ -177,14 +208,14 @@ impl<'a, K: Key, S: State> Slot<'a, K, S> {
     }
 
     pub(super) fn unschedule(&mut self, queue: usize, time: Time) {
-        self.reschedule(queue, |times| _ = times.remove(&time));
+        self.reschedule(queue, |times| times.remove(time));
     }
 
     /// Drops its state and timers.
     pub(super) fn forget(&mut self) {
         self.clear();
         if self.entry.has_schedule() {
-            (0..EXPIRY).for_each(|queue| self.reschedule(queue, BTreeSet::clear));
+            (0..EXPIRY).for_each(|queue| self.reschedule(queue, Times::clear));
         }
     }
 
@@ -195,7 +226,7 @@ impl<'a, K: Key, S: State> Slot<'a, K, S> {
         }
         for (queue, new) in [saved.event_timers, saved.processing_timers].into_iter().enumerate() {
             if !new.is_empty() {
-                self.reschedule(queue, |times| *times = new.into_iter().collect());
+                self.reschedule(queue, |times| new.into_iter().for_each(|it| times.insert(it)));
             }
         }
         if let Some(time) = saved.expires {
@@ -204,19 +235,19 @@ impl<'a, K: Key, S: State> Slot<'a, K, S> {
     }
 
     /// Changes its times, and keeps its place in the queue in step.
-    fn reschedule(&mut self, queue: usize, change: impl FnOnce(&mut BTreeSet<Time>)) {
+    fn reschedule(&mut self, queue: usize, change: impl FnOnce(&mut Times)) {
         let schedule = self.entry.schedule.get_or_insert_default();
         let times = &mut schedule.times[queue];
-        let before = times.first().copied();
+        let before = times.first;
         change(times);
-        let after = times.first().copied();
+        let after = times.first;
         if before != after {
             if let Some(time) = before {
                 self.queues[queue].remove(&(time, self.key.clone()));
             }
             self.queues[queue].extend(after.map(|time| (time, self.key.clone())));
         }
-        if schedule.expires.is_none() && schedule.times.iter().all(BTreeSet::is_empty) {
+        if schedule.expires.is_none() && schedule.times.iter().all(|it| it.first.is_none()) {
             self.entry.schedule = None;
         }
     }

@@ -133,6 +133,13 @@ impl<K: Key, S: State> KeyedState<K, S> {
         Ok(result)
     }
 
+    /// If not, the key has neither state nor timers.
+    #[inline]
+    pub fn may_have(&self, key: &K) -> bool {
+        self.disk.is_some()
+            || self.entries.find(self.hasher.hash_one(key), |it| it.0 == *key).is_some()
+    }
+
     /// The time of the first timer.
     pub fn next_timer(&mut self, clock: Clock) -> Result<Option<Time>> {
         Ok(self.first(clock as usize)?.map(|(time, _)| *time))

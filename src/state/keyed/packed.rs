@@ -134,8 +134,14 @@ fn unpack<'a>(kind: Type, rest: &mut &'a [u8]) -> Option<Value<'a>> {
 }
 
 impl PartialEq for Packed {
+    #[inline]
     fn eq(&self, other: &Self) -> bool {
-        self.bytes() == other.bytes()
+        match (self, other) {
+            (Self::Short(len, bytes), Self::Short(other_len, others)) => {
+                len == other_len && bytes == others
+            }
+            _ => self.bytes() == other.bytes(),
+        }
     }
 }
 
@@ -148,8 +154,14 @@ impl PartialOrd for Packed {
 }
 
 impl Ord for Packed {
+    #[inline]
     fn cmp(&self, other: &Self) -> Ordering {
-        self.bytes().cmp(other.bytes())
+        // Zeros follow a short one, so its start compares as a number.
+        let start = |it: &Self| match it {
+            Self::Short(_, bytes) => bytes.first_chunk().copied().map(u128::from_be_bytes),
+            Self::Long(bytes) => bytes.first_chunk().copied().map(u128::from_be_bytes),
+        };
+        start(self).cmp(&start(other)).then_with(|| self.bytes().cmp(other.bytes()))
     }
 }
 

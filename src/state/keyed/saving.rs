@@ -96,7 +96,15 @@ impl<K: Key, S: State> KeyedState<K, S> {
         };
         self.queues = Queues::default();
         let (mut encoded, mut changes, mut size, mut largest) = (Encoded::default(), vec![], 0, 0);
-        for (key, entry) in std::mem::take(&mut self.entries) {
+        // In the order of the disk, so that each of its pages is written once.
+        let mut entries = Vec::from_iter(std::mem::take(&mut self.entries));
+        entries.sort_by_cached_key(|(key, _)| {
+            encoded.key.clear();
+            _ = encode(key, &mut encoded.key);
+            encoded.key.resize(16, 0);
+            encoded.key.first_chunk().copied().map(u128::from_be_bytes)
+        });
+        for (key, entry) in entries {
             let (key, bytes) = encoded.of(&key, &entry)?;
             if let Some(log) = self.log.as_mut().filter(|_| entry.is_dirty) {
                 log.push(key, bytes)?;

@@ -10,6 +10,7 @@ use serde::Deserialize;
 use super::field::{LatePort, TimeField, unmarked};
 use super::join_state::Reach;
 use super::join_step::{JoinStep, Plan};
+use super::waiting::Shape;
 use super::{TimeSpan, TimeUnit};
 use crate::error::{Error, Result};
 use crate::row::types;
@@ -174,6 +175,7 @@ fn bind(join: &Join, reach: Reach, times: [TimeField; 2], binder: &mut Binder) -
         .outside_loops()
         .shares(keys.map(Share::packed));
     let late = [LEFT, RIGHT].map(|side| LatePort::new(binder, side + 1, LATE_PORTS[side]));
-    let (plan, store) = (Arc::new(Plan::new(matching, reach, times, late)?), binder.store());
+    let waiting = Shape::new(&matching.sides[LEFT].schema)?;
+    let (plan, store) = (Arc::new(Plan { matching, reach, times, late, waiting }), binder.store());
     Ok(bound.stage(move || JoinStep::new(&plan, &store)))
 }

@@ -1,4 +1,4 @@
-//! The rows that a join in event time holds for one key, and when they are due.
+//! The right rows that a join in event time holds for one key, and when rows are due.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -7,9 +7,10 @@ use std::ops::RangeInclusive;
 use serde::{Deserialize, Serialize};
 
 use super::TimeSpan;
+use super::join_pairs::Pairs;
 use crate::error::Result;
 use crate::row::Time;
-use crate::state::keyed::Packed;
+use crate::state::keyed::{Clock, Packed, Slot};
 use crate::steps::join::{LEFT, RIGHT};
 
 /// Which right rows a left row matches. All times are microseconds.
@@ -21,7 +22,7 @@ pub(super) enum Reach {
 
 impl Reach {
     /// The right times that match a left time.
-    fn of(self, time: i64) -> RangeInclusive<i64> {
+    pub fn of(self, time: i64) -> RangeInclusive<i64> {
         match self {
             Self::Interval { from, to } => time + from..=time + to,
             Self::Window(size) => start(time, size)..=start(time, size) + size - 1,
@@ -30,11 +31,19 @@ impl Reach {
 
     /// The watermark at which a row is finished with. For a left row, all its matches have come;
     /// for a right row, every left row that could match it is due.
-    fn due(self, side: usize, time: i64) -> i64 {
+    pub fn due(self, side: usize, time: i64) -> i64 {
         match self {
             Self::Interval { to, .. } if side == LEFT => time + to.max(0) + 1,
             Self::Interval { from, .. } => self.due(LEFT, time - from),
             Self::Window(size) => start(time, size) + size,
+        }
+    }
+
+    /// Left rows before this time are due.
+    pub fn due_before(self, watermark: Time) -> i64 {
+        match self {
+            Self::Interval { to, .. } => watermark.micros().saturating_sub(to.max(0)),
+            Self::Window(_) => self.punctual_from(watermark),
         }
     }
 
@@ -78,73 +87,68 @@ type Place = (i64, u64);
 /// One key's rows, without the key's fields.
 #[derive(Default, Serialize, Deserialize)]
 pub(super) struct Held {
-    left: BTreeMap<Place, Packed>,
     /// Each with whether it has had a match.
-    right: BTreeMap<Place, (Packed, bool)>,
+    rows: BTreeMap<Place, (Packed, bool)>,
     next_number: u64,
-    /// The next match of the first left row, if a full batch has interrupted them.
+    /// The next match of the key's first left row, if a full batch has interrupted them.
     resume_at: Option<Place>,
     has_null_key: bool,
 }
 
-/// Takes the rows that are due.
-pub(super) trait Pairing {
-    fn is_full(&self) -> bool;
-    /// Gives the pairs that follow their left row.
-    fn start(&mut self, left: &Packed) -> Result<()>;
-    fn pair(&mut self, right: &Packed) -> Result<()>;
-    fn unmatched(&mut self, side: usize, row: &Packed) -> Result<()>;
-}
+type Key<'a> = Slot<'a, Packed, Held>;
 
 impl Held {
-    pub fn add(&mut self, side: usize, time: i64, row: Packed, has_null_key: bool) {
-        let place = (time, self.next_number);
+    pub fn add(&mut self, time: i64, row: Packed, has_null_key: bool) {
+        self.rows.insert((time, self.next_number), (row, false));
         self.next_number += 1;
         self.has_null_key = has_null_key;
-        match side {
-            LEFT => _ = self.left.insert(place, row),
-            _ => _ = self.right.insert(place, (row, false)),
-        }
     }
 
     /// When its first row is due. The key has one timer, for this time.
     pub fn next_due(&self, reach: Reach) -> Option<Time> {
-        let firsts = [(LEFT, self.left.keys().next()), (RIGHT, self.right.keys().next())];
-        let due = firsts.into_iter().filter_map(|(side, first)| Some(reach.due(side, first?.0)));
-        due.min().map(Time::from_micros)
+        self.rows.keys().next().map(|(time, _)| Time::from_micros(reach.due(RIGHT, *time)))
+    }
+
+    /// Pairs a left row with the rows at these `times`. Returns whether there was room for all.
+    pub fn pair(
+        mut slot: Key,
+        left: usize,
+        times: RangeInclusive<i64>,
+        to: &mut Pairs,
+    ) -> Result<bool> {
+        if slot.peek().is_none_or(|held| held.has_null_key) {
+            return to.put(Some(left), None).map(|()| true);
+        }
+        let (key, held) = (slot.key(), slot.state());
+        let places =
+            held.resume_at.take().unwrap_or((*times.start(), 0))..=(*times.end(), u64::MAX);
+        let mut has_match = false;
+        for (place, (row, is_matched)) in held.rows.range_mut(places) {
+            if has_match && to.is_full() {
+                held.resume_at = Some(*place);
+                return Ok(false);
+            }
+            (has_match, *is_matched) = (true, true);
+            to.put(Some(left), Some([key, row]))?;
+        }
+        if !has_match {
+            to.put(Some(left), None)?;
+        }
+        Ok(true)
     }
 
     /// Gives up the rows that are due at `now`, or as many as there is room for.
-    pub fn release(&mut self, now: Time, reach: Reach, to: &mut impl Pairing) -> Result<()> {
-        let is_due = |side, place: &Place| reach.due(side, place.0) <= now.micros();
-        while let Some(left) = self.left.first_entry().filter(|it| is_due(LEFT, it.key())) {
-            if to.is_full() {
-                return Ok(());
+    pub fn release(mut slot: Key, now: Time, reach: Reach, to: &mut Pairs) -> Result<()> {
+        let (key, held) = (slot.key(), slot.state());
+        while !to.is_full() && held.next_due(reach).is_some_and(|due| due <= now) {
+            match held.rows.pop_first() {
+                Some((_, (row, false))) => to.put(None, Some([key, &row]))?,
+                _ => to.pass(),
             }
-            let (first, last) = reach.of(left.key().0).into_inner();
-            let range = self.resume_at.take().unwrap_or((first, 0))..=(last, u64::MAX);
-            let mut matches = self.right.range_mut(range).peekable();
-            if self.has_null_key || matches.peek().is_none() {
-                to.unmatched(LEFT, &left.remove())?;
-                continue;
-            }
-            to.start(left.get())?;
-            while let Some((_, (right, is_matched))) = matches.next() {
-                *is_matched = true;
-                to.pair(right)?;
-                if let Some((next, _)) = matches.peek().filter(|_| to.is_full()) {
-                    self.resume_at = Some(**next);
-                    return Ok(());
-                }
-            }
-            left.remove();
         }
-        while let Some(right) = self.right.first_entry().filter(|it| is_due(RIGHT, it.key()))
-            && !to.is_full()
-        {
-            if let (row, false) = right.remove() {
-                to.unmatched(RIGHT, &row)?;
-            }
+        match held.next_due(reach) {
+            Some(due) => slot.set_timer(Clock::Event, due),
+            None => slot.clear(),
         }
         Ok(())
     }

@@ -1,42 +1,35 @@
 //! The running half of both joins in event time.
+//!
+//! Right rows are held by key. Left rows only wait, in batches, until all their matches have come.
 
 use std::sync::Arc;
 
-use arrow::array::{BooleanBufferBuilder, RecordBatch, UInt32Builder};
+use arrow::array::RecordBatch;
+use arrow::buffer::BooleanBuffer;
+use serde::{Deserialize, Serialize};
 
 use super::field::{LatePort, TimeField, Times};
-use super::join_state::{Held, Pairing, Reach};
+use super::join_pairs::Pairs;
+use super::join_state::{Held, Reach};
 use super::progress::{Progress, SavedWatermark};
+use super::waiting::{Shape, Waiting};
 use crate::error::Result;
-use crate::row::{BatchBuilder, Time, Type, batch};
+use crate::row::{Time, batch};
 use crate::state::Store;
-use crate::state::keyed::{Clock, KeyedState, Packed, Packer, StateBackend};
+use crate::state::keyed::{Clock, KeyedState, Packed, Packer, StateBackend, group_hash};
 use crate::step::{Context, Flow, Input, Output, Snapshot, Step};
 use crate::steps::join::{LEFT, Matching, RIGHT};
 
 /// Its arrays have an item for each side.
 pub(super) struct Plan {
-    matching: Matching,
-    reach: Reach,
-    times: [TimeField; 2],
-    late: [LatePort; 2],
-    /// Those of a side's shape: its keys, then its fields.
-    types: [Vec<Type>; 2],
+    pub matching: Matching,
+    pub reach: Reach,
+    pub times: [TimeField; 2],
+    pub late: [LatePort; 2],
+    pub waiting: Shape,
 }
 
 impl Plan {
-    pub fn new(
-        matching: Matching,
-        reach: Reach,
-        times: [TimeField; 2],
-        late: [LatePort; 2],
-    ) -> Result<Self> {
-        let types = |side: usize| -> Result<Vec<Type>> {
-            matching.sides[side].schema.fields().iter().map(|it| Type::of(it.data_type())).collect()
-        };
-        Ok(Self { types: [types(LEFT)?, types(RIGHT)?], matching, reach, times, late })
-    }
-
     /// The rows that have a time, and their times.
     fn timed(
         &self,
@@ -55,55 +48,93 @@ impl Plan {
         })?;
         Ok((rows, times))
     }
+
+    fn keys<'a>(&self, shaped: &'a RecordBatch) -> Result<Packer<'a>> {
+        Packer::keys(&self.matching.key_fields, self.matching.keys(shaped))
+    }
 }
 
 pub(super) struct JoinStep {
     plan: Arc<Plan>,
-    held: KeyedState<Packed, Held>,
+    left: Waiting,
+    right: KeyedState<Packed, Held>,
     /// That of both sides together.
     watermark: Progress,
+}
+
+/// It is also a [`SavedWatermark`].
+#[derive(Serialize, Deserialize)]
+struct Saved {
+    watermark: Progress,
+    next_number: i64,
 }
 
 impl JoinStep {
     pub fn new(plan: &Arc<Plan>, store: &Store) -> Self {
         Self {
             plan: Arc::clone(plan),
-            held: KeyedState::new(store, StateBackend::Embedded),
+            left: Waiting::new(&plan.waiting, store),
+            right: KeyedState::new(store, StateBackend::Embedded),
             watermark: Progress::new(i64::MIN),
         }
     }
 
-    fn take(
+    async fn take(
         &mut self,
         side: usize,
         rows: RecordBatch,
         own_watermark: Time,
         output: &mut Output,
     ) -> Result<()> {
-        let Plan { matching, reach, late, .. } = &*self.plan;
         let (rows, times) = self.plan.timed(side, rows, output)?;
-        let shaped = matching.shape(side, &rows)?;
+        let shaped = self.plan.matching.shape(side, &rows)?;
+        let (is_punctual, missed) = self.punctual(&shaped, &times, own_watermark)?;
+        if let Some(watermark) = missed {
+            self.plan.late[side].put(batch::filter(&rows, !&is_punctual)?, watermark, output)?;
+        }
+        if side == RIGHT {
+            return self.hold(&shaped, &times, &is_punctual);
+        }
+        let stamped = self.left.stamp(shaped, times)?;
+        self.left.add(batch::filter(&stamped, is_punctual)?).await
+    }
+
+    /// Which rows are on time, and the watermark that the first of the others has missed.
+    fn punctual(
+        &self,
+        shaped: &RecordBatch,
+        times: &[i64],
+        own_watermark: Time,
+    ) -> Result<(BooleanBuffer, Option<Time>)> {
+        let mut keys = self.plan.keys(shaped)?;
+        let count = if self.watermark.is_even() { 0 } else { times.len() };
+        let uneven = (0..count).map(|row| self.watermark.of_key(&keys.pack(row)));
+        let (uneven, mut missed) = (uneven.collect::<Result<Vec<_>>>()?, None);
+        let even = Time::from_micros(self.watermark.least());
+        let is_punctual = BooleanBuffer::collect_bool(times.len(), |row| {
+            let (time, watermark) =
+                (times[row], own_watermark.max(*uneven.get(row).unwrap_or(&even)));
+            let is_late =
+                time < watermark.micros() && time < self.plan.reach.punctual_from(watermark);
+            missed = missed.or(is_late.then_some(watermark));
+            !is_late
+        });
+        Ok((is_punctual, missed))
+    }
+
+    fn hold(&mut self, shaped: &RecordBatch, times: &[i64], rows: &BooleanBuffer) -> Result<()> {
+        let Plan { matching, reach, .. } = &*self.plan;
         let (fields, width) = (shaped.schema_ref().fields(), matching.key_fields.len());
-        let mut keys = Packer::keys(&fields[..width], &shaped.columns()[..width])?;
         let mut values = Packer::values(&fields[width..], &shaped.columns()[width..])?;
-        let null_keys = matching.null_keys(&shaped);
-        let (mut is_late, mut missed) = (BooleanBufferBuilder::new(rows.num_rows()), None);
-        for (row, &time) in times.iter().enumerate() {
-            let key = keys.pack(row);
-            let watermark = own_watermark.max(self.watermark.of_key(&key)?);
-            let is_punctual = time >= watermark.micros() || time >= reach.punctual_from(watermark);
-            is_late.append(!is_punctual);
-            if !is_punctual {
-                missed.get_or_insert(watermark);
-                continue;
-            }
+        let (mut keys, null_keys) = (self.plan.keys(shaped)?, matching.null_keys(shaped));
+        for row in rows.set_indices() {
             let has_null_key = null_keys.as_ref().is_some_and(|it| it.is_null(row));
-            if has_null_key && !matching.sides[side].is_kept {
+            if has_null_key && !matching.sides[RIGHT].is_kept {
                 continue;
             }
-            self.held.with(key, |mut slot| {
+            self.right.with(keys.pack(row), |mut slot| {
                 let before = slot.state().next_due(*reach);
-                slot.state().add(side, time, values.pack(row), has_null_key);
+                slot.state().add(times[row], values.pack(row), has_null_key);
                 if let Some(due) = slot.state().next_due(*reach).filter(|due| Some(*due) != before)
                 {
                     slot.set_timer(Clock::Event, due);
@@ -111,144 +142,104 @@ impl JoinStep {
                 }
             })?;
         }
-        let Some(watermark) = missed else { return Ok(()) };
-        late[side].put(batch::filter(&rows, is_late.finish())?, watermark, output)
+        Ok(())
     }
 
-    /// Puts out up to a batch of what is due.
-    fn release(&mut self, watermark: Time, output: &mut Output) -> Result<()> {
-        let (mut pairs, reach) = (Pairs::new(&self.plan, output.batch_size())?, self.plan.reach);
-        while !pairs.is_full() {
-            let fired = self.held.fire(Clock::Event, watermark, |now, mut slot| -> Result<()> {
-                pairs.key = slot.key().clone();
-                slot.state().release(now, reach, &mut pairs)?;
-                match slot.state().next_due(reach) {
-                    Some(due) => slot.set_timer(Clock::Event, due),
-                    None => slot.clear(),
-                }
-                Ok(())
-            })?;
-            if fired.transpose()?.is_none() {
-                break;
+    /// Pairs left rows that are due, and returns how many it has finished with.
+    fn pair(&mut self, rows: &RecordBatch, pairs: &mut Pairs) -> Result<usize> {
+        let (mut keys, reach) = (self.plan.keys(rows)?, self.plan.reach);
+        let mut next_timer = Some(Time::MIN);
+        for (row, time) in Waiting::times(rows).iter().enumerate() {
+            // So the order of the output does not depend on how the watermark advances.
+            let before = Time::from_micros(reach.due(LEFT, *time) - 1);
+            if next_timer.is_some_and(|timer| timer <= before) {
+                next_timer = self.release(before, pairs)?;
             }
-            pairs.keys += 1;
+            let key = keys.pack(row);
+            if pairs.is_full() {
+                return Ok(row);
+            } else if !self.right.may_have(&key) {
+                pairs.put(Some(row), None)?;
+            } else if !self
+                .right
+                .with(key, |slot| Held::pair(slot, row, reach.of(*time), pairs))??
+            {
+                return Ok(row);
+            }
         }
-        output.put_batch(pairs.finish()?)
+        Ok(rows.num_rows())
+    }
+
+    /// Gives up the right rows that are due by `until`, and returns when the next are.
+    fn release(&mut self, until: Time, pairs: &mut Pairs) -> Result<Option<Time>> {
+        let reach = self.plan.reach;
+        while !pairs.is_full()
+            && let Some(released) = self
+                .right
+                .fire(Clock::Event, until, |now, slot| Held::release(slot, now, reach, pairs))?
+        {
+            released?;
+        }
+        self.right.next_timer(Clock::Event)
     }
 }
 
 impl Step for JoinStep {
     async fn init(&mut self, context: &mut Context) -> Result<()> {
         self.watermark = SavedWatermark::restore(context)?;
-        context.restore_keys(&mut self.held).await
+        let restored = context.restored();
+        let numbers = restored.all::<Saved>()?.into_iter().map(|it| it.next_number);
+        self.left.shape.numbering.next = numbers.max().unwrap_or(0);
+        for block in restored.keyed_blocks("waiting") {
+            let rows = self.left.restored(block.load().await?)?;
+            let (mut keys, mut scratch) = (self.plan.keys(&rows)?, Vec::new());
+            let hashes = (0..rows.num_rows()).map(|row| group_hash(&keys.pack(row), &mut scratch));
+            let is_own = hashes.map(|hash| Ok(restored.owns(hash?))).collect::<Result<_>>()?;
+            self.left.add(batch::filter(&rows, is_own)?).await?;
+        }
+        context.restore_keys(&mut self.right).await
     }
 
     async fn process_row(&mut self, input: &mut Input, output: &mut Output) -> Result<Flow> {
-        self.held.make_room().await?;
+        self.right.make_room().await?;
         self.watermark.advance(input.watermark().micros());
-        let watermark = Time::from_micros(self.watermark.least());
-        if self.held.next_timer(Clock::Event)?.is_some_and(|due| due <= watermark) {
-            self.release(watermark, output)?;
+        let (plan, watermark) = (Arc::clone(&self.plan), Time::from_micros(self.watermark.least()));
+        let left = self.left.next_before(plan.reach.due_before(watermark)).await?;
+        if left.is_some() || self.right.next_timer(Clock::Event)?.is_some_and(|it| it <= watermark)
+        {
+            let mut pairs = Pairs::new(&plan.matching, output.batch_size())?;
+            if let Some(rows) = &left {
+                let used = self.pair(rows, &mut pairs)?;
+                self.left.put_back(rows, used);
+            } else {
+                self.release(watermark, &mut pairs)?;
+            }
+            output.put_batch(pairs.finish(left.as_ref())?)?;
             return Ok(Flow::Continue);
         }
         for side in [LEFT, RIGHT] {
             // A side's own watermark does not depend on how the two happen to interleave.
             let own_watermark = input.watermark_of(side);
             if let Some(rows) = input.port(side).get_batch() {
-                self.take(side, rows, own_watermark, output)?;
+                self.take(side, rows, own_watermark, output).await?;
                 return Ok(Flow::Continue);
             }
         }
         if input.is_ended() {
-            self.held.clear();
+            self.right.clear();
         }
         // Holding it at the very start of time would hold idleness back too.
         let start = Time::from_micros(i64::MIN + 1);
-        output.hold_watermark(self.plan.reach.earliest_output(watermark).max(start));
+        output.hold_watermark(plan.reach.earliest_output(watermark).max(start));
         Ok(Flow::NeedInput)
     }
 
     async fn snapshot(&mut self, to: &mut Snapshot) -> Result<()> {
-        to.put_keys(&mut self.held).await?;
-        to.put(&SavedWatermark::of(&self.watermark))
-    }
-}
-
-/// One batch of output, as rows of each side and the positions that pair them.
-struct Pairs<'a> {
-    plan: &'a Plan,
-    /// That of the rows that are being added.
-    key: Packed,
-    /// How many keys have had their turn, whether or not they gave rows.
-    keys: usize,
-    rows: [BatchBuilder; 2],
-    counts: [u32; 2],
-    positions: [UInt32Builder; 2],
-    len: usize,
-    most: usize,
-}
-
-impl<'a> Pairs<'a> {
-    fn new(plan: &'a Plan, most: usize) -> Result<Self> {
-        let rows =
-            |side: usize| BatchBuilder::new(Arc::clone(&plan.matching.sides[side].schema), 0);
-        Ok(Self {
-            plan,
-            key: Packed::default(),
-            keys: 0,
-            rows: [rows(LEFT)?, rows(RIGHT)?],
-            counts: [0; 2],
-            positions: [(); 2].map(|()| UInt32Builder::with_capacity(0)),
-            len: 0,
-            most,
+        to.put_keys(&mut self.right).await?;
+        to.put_blocks("waiting", self.left.blocks());
+        to.put(&Saved {
+            watermark: self.watermark.clone(),
+            next_number: self.left.shape.numbering.next,
         })
-    }
-
-    fn add(&mut self, side: usize, row: &Packed) -> Result<()> {
-        let (keys, fields) = self.plan.types[side].split_at(self.plan.matching.key_fields.len());
-        for (position, value) in self.key.unpack(keys).chain(row.unpack(fields)).enumerate() {
-            self.rows[side].push(position, &value?)?;
-        }
-        self.rows[side].end_row();
-        self.counts[side] += 1;
-        Ok(())
-    }
-
-    /// Makes an output row of the last row of each side that is present.
-    fn put(&mut self, is_present: [bool; 2]) {
-        for side in [LEFT, RIGHT] {
-            self.positions[side].append_option(is_present[side].then(|| self.counts[side] - 1));
-        }
-        self.len += 1;
-    }
-
-    fn finish(self) -> Result<RecordBatch> {
-        let [left, right] = self.rows.map(BatchBuilder::finish);
-        let [lefts, rights] = self.positions.map(|mut it| it.finish());
-        self.plan.matching.combine((&left?, Some(&lefts)), (&right?, &rights))
-    }
-}
-
-impl Pairing for Pairs<'_> {
-    fn is_full(&self) -> bool {
-        self.len.max(self.keys) >= self.most || self.rows.iter().any(|it| it.is_full(usize::MAX))
-    }
-
-    fn start(&mut self, left: &Packed) -> Result<()> {
-        self.add(LEFT, left)
-    }
-
-    fn pair(&mut self, right: &Packed) -> Result<()> {
-        self.add(RIGHT, right)?;
-        self.put([true, true]);
-        Ok(())
-    }
-
-    fn unmatched(&mut self, side: usize, row: &Packed) -> Result<()> {
-        if self.plan.matching.sides[side].is_kept {
-            self.add(side, row)?;
-            self.put([side == LEFT, side == RIGHT]);
-        }
-        Ok(())
     }
 }

@@ -3,10 +3,12 @@
 mod expiring;
 mod field;
 mod join;
+mod join_pairs;
 mod join_state;
 mod join_step;
 mod progress;
 mod span;
+mod waiting;
 mod watermark;
 mod window;
 

@@ -26,8 +26,6 @@ pub(super) struct SessionPlan {
     /// The input fields that the aggregates read, which are all that is kept of a row.
     kept: Vec<usize>,
     kept_fields: Vec<FieldRef>,
-    /// A row of a session that has ended: what was kept, then the keys of `by_session`.
-    closed: SchemaRef,
     /// Groups by end, keys and start, which follow the input's fields.
     by_session: Arc<Grouping>,
 }
@@ -45,10 +43,10 @@ impl SessionPlan {
         let kept_fields = Vec::from_iter(kept.iter().map(|it| Arc::clone(&input.fields()[*it])));
         let (end, start) = (Type::Integer.field("\0end"), Type::Integer.field("\0start"));
         let keys = [&[end], &plan.grouping.key_fields[..], &[start]].concat();
-        let closed = Arc::new(Schema::new([&kept_fields[..], &keys].concat()));
+
         let positions = (input.fields().len()..).take(keys.len()).collect();
         let by_session = Grouping::new(binder, positions, keys, aggregates)?;
-        Ok(Arc::new(Self { gap, input, kept, kept_fields, closed, by_session }))
+        Ok(Arc::new(Self { gap, input, kept, kept_fields, by_session }))
     }
 
     /// What gives its state its meaning. Packed values do not say what types they have.
@@ -57,19 +55,49 @@ impl SessionPlan {
         let types = Vec::from_iter(types(&fields)?.iter().map(Type::to_string));
         Ok(format!("sessions of {}us over ({})", self.gap, types.join(", ")))
     }
+}
 
-    /// Puts the values of [closed](Self::closed) rows where the aggregates look for them.
-    fn widen(&self, closed: &RecordBatch) -> Result<RecordBatch> {
-        let (values, keys) = closed.columns().split_at(self.kept.len());
-        let columns = self.input.fields().iter().enumerate().map(|(position, field)| {
-            match self.kept.iter().position(|it| *it == position) {
-                Some(number) => Arc::clone(&values[number]),
-                None => new_null_array(field.data_type(), closed.num_rows()),
+/// The rows of sessions that have ended.
+struct Closed {
+    /// What was kept of each row.
+    values: BatchBuilder,
+    /// The keys of `by_session`, and which of them each row has.
+    keys: BatchBuilder,
+    sessions: Vec<u32>,
+}
+
+impl Closed {
+    fn new(plan: &SessionPlan) -> Result<Self> {
+        let of = |fields: &[FieldRef]| BatchBuilder::new(Arc::new(Schema::new(fields.to_vec())), 0);
+        let (values, keys) = (of(&plan.kept_fields)?, of(&plan.by_session.key_fields)?);
+        Ok(Self { values, keys, sessions: Vec::new() })
+    }
+
+    fn add(&mut self, keys: &[Value], rows: &[(i64, Packed)], types: &[Type]) -> Result<()> {
+        let session = self.sessions.last().map_or(0, |last| last + 1);
+        self.sessions.extend(std::iter::repeat_n(session, rows.len()));
+        for (_, kept) in rows {
+            for (position, value) in kept.unpack(types).enumerate() {
+                self.values.push(position, &value?)?;
+            }
+            self.values.end_row();
+        }
+        self.keys.push_row(keys.iter().cloned())
+    }
+
+    /// Puts the values where the aggregates look for them, and the keys after those.
+    fn finish(self, plan: &SessionPlan) -> Result<RecordBatch> {
+        let values = self.values.finish()?;
+        let keys = batch::take(&self.keys.finish()?, &self.sessions.into())?;
+        let columns = plan.input.fields().iter().enumerate().map(|(position, field)| {
+            match plan.kept.iter().position(|it| *it == position) {
+                Some(number) => Arc::clone(values.column(number)),
+                None => new_null_array(field.data_type(), keys.num_rows()),
             }
         });
-        let fields = [self.input.fields(), &self.by_session.key_fields[..]].concat();
-        let columns = columns.chain(keys.iter().cloned()).collect();
-        batch::new(Arc::new(Schema::new(fields)), columns, closed.num_rows())
+        let fields = [plan.input.fields(), &plan.by_session.key_fields[..]].concat();
+        let columns = columns.chain(keys.columns().iter().cloned()).collect();
+        batch::new(Arc::new(Schema::new(fields)), columns, keys.num_rows())
     }
 }
 
@@ -130,8 +158,7 @@ impl SessionStep {
         let own = Arc::clone(&self.own);
         let (key_types, kept_types) =
             (types(&self.plan.grouping.key_fields)?, types(&own.kept_fields)?);
-        let new = || BatchBuilder::new(Arc::clone(&own.closed), 0);
-        let (mut rows, mut work, mut last) = (new()?, 0, Time::MIN);
+        let (mut rows, mut work, mut last) = (Closed::new(&own)?, 0, Time::MIN);
         while work < TURN
             && let Some((now, key, closed)) = self.keys.fire(ENDS, watermark, |now, mut key| {
                 (now, key.key().clone(), sessions::close(&mut key, now))
@@ -143,20 +170,20 @@ impl SessionStep {
             if own.by_session.aggregates.depends_on_order() {
                 session.rows.sort_by_key(|(time, _)| *time);
             }
-            let (mut keys, mut values) = (vec![Value::Integer(session.end)], Vec::new());
+            let mut keys = Vec::with_capacity(key_types.len() + 2);
+            keys.push(Value::Integer(session.end));
             key.unpack(&key_types).try_for_each(|value| value.map(|it| keys.push(it)))?;
             keys.push(Value::Integer(start));
-            for (_, kept) in &session.rows {
-                kept.unpack(&kept_types).try_for_each(|value| value.map(|it| values.push(it)))?;
-                rows.push_row(values.drain(..).chain(keys.iter().cloned()))?;
-                if rows.is_full(TURN) {
-                    let full = std::mem::replace(&mut rows, new()?).finish()?;
-                    self.merger.add(own.widen(&full)?, output).await?;
+            for some in session.rows.chunks(TURN) {
+                rows.add(&keys, some, &kept_types)?;
+                if rows.values.is_full(TURN) {
+                    let full = std::mem::replace(&mut rows, Closed::new(&own)?);
+                    self.merger.add(full.finish(&own)?, output).await?;
                     tokio::task::consume_budget().await;
                 }
             }
         }
-        self.merger.add(own.widen(&rows.finish()?)?, output).await?;
+        self.merger.add(rows.finish(&own)?, output).await?;
         // Sessions that end together are sorted together.
         if self.keys.next_timer(ENDS)? != Some(last) && !self.merger.is_empty() {
             self.results = Some(self.merger.results().await?);
