@@ -5,14 +5,15 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayRef, AsArray, StringViewArray, StringViewBuilder, new_null_array};
 use arrow::compute::{self, CastOptions};
 use arrow::datatypes::{
-    DataType, Date32Type, Decimal128Type, Field, FieldRef, TimeUnit, TimestampMicrosecondType,
+    DataType, Date32Type, Decimal128Type, Field, FieldRef, Float64Type, TimeUnit,
+    TimestampMicrosecondType,
 };
 
 use super::format::{self, Column};
 use super::mask::CompiledMask;
 use super::notation::Notation;
 use super::parse::{MICROS_PER_DAY, Spelling, Text};
-use super::{Declared, Type, Value};
+use super::{Declared, Mask, Type, Value, decimals};
 use crate::error::{Error, Result};
 
 /// 0001-01-01 to 9999-12-31, in days since 1970.
@@ -30,6 +31,12 @@ pub(crate) fn convert(
         (from, to) if from == to => return Ok(Arc::clone(array)),
         (Type::Null, _) => return Ok(new_null_array(&to.data_type(), array.len())),
         (Type::Boolean, Type::Integer | Type::Number) => return cast(array, &to.data_type()),
+        (Type::Decimal { scale, .. }, Type::Number)
+            if Mask::of(field).is_empty()
+                && let Some(numbers) = nearest_floats(array, scale) =>
+        {
+            return Ok(numbers);
+        }
         (Type::String, _) => Arc::clone(array),
         _ => to_text(field, array)?,
     };
@@ -38,6 +45,13 @@ pub(crate) fn convert(
     }
     let cell = cells(text.as_string_view());
     Ok(Notation::default().column(to, Spelling::Lenient, text.len(), cell, failures))
+}
+
+/// What the text form would give, if each value is short.
+fn nearest_floats(array: &ArrayRef, scale: u8) -> Option<ArrayRef> {
+    let nearest = |units| decimals::nearest_float(units, scale.into()).ok_or(());
+    let numbers = array.as_primitive::<Decimal128Type>().try_unary::<_, Float64Type, _>(nearest);
+    Some(Arc::new(numbers.ok()?))
 }
 
 /// A change of type in which a mask may say how the text, or the integer, is spelled.
@@ -146,7 +160,7 @@ fn to_text(field: &Field, array: &ArrayRef) -> Result<ArrayRef> {
         } else {
             cell.clear();
             column.write(row, &mut cell);
-            strings.append_value(String::from_utf8_lossy(&cell));
+            strings.append_value(str::from_utf8(&cell).map_err(Error::caused_by)?);
         }
     }
     Ok(Arc::new(strings.finish()))

@@ -123,17 +123,32 @@ pub(crate) fn append_first<const N: usize>(bytes: &[u8; N], len: usize, to: &mut
 
 #[inline(always)]
 pub(crate) fn integer(value: i64, to: &mut Vec<u8>) {
-    let Ok(value @ 0..100_000_000) = u64::try_from(value) else {
-        return to.extend_from_slice(itoa::Buffer::new().format(value).as_bytes());
+    const EIGHT: u64 = 100_000_000;
+    const ZEROS: u64 = 0x3030_3030_3030_3030;
+    let leading = |value, to: &mut Vec<u8>| {
+        let digits = eight_digits(value);
+        let zeros = (digits | 1 << 56).trailing_zeros() as usize / 8;
+        append_first(&((digits | ZEROS) >> (8 * zeros)).to_le_bytes(), 8 - zeros, to);
     };
+    match value as u64 {
+        value @ ..EIGHT => leading(value, to),
+        value if value < EIGHT * EIGHT => {
+            leading(value / EIGHT, to);
+            to.extend_from_slice(&(eight_digits(value % EIGHT) | ZEROS).to_le_bytes());
+        }
+        _ => to.extend_from_slice(itoa::Buffer::new().format(value).as_bytes()),
+    }
+}
+
+/// A digit in each byte, the first in the lowest.
+#[inline(always)]
+fn eight_digits(value: u64) -> u64 {
     // Each step splits every group of digits in two, all in one word.
     let quads = (value / 10_000) | ((value % 10_000) << 32);
     let high = ((quads * 10_486) >> 20) & 0x0000_007f_0000_007f;
     let pairs = high | ((quads - high * 100) << 16);
     let high = ((pairs * 103) >> 10) & 0x000f_000f_000f_000f;
-    let digits = high | ((pairs - high * 10) << 8);
-    let zeros = (digits | 1 << 56).trailing_zeros() as usize / 8;
-    append_first(&((digits | 0x3030_3030_3030_3030) >> (8 * zeros)).to_le_bytes(), 8 - zeros, to);
+    high | ((pairs - high * 10) << 8)
 }
 
 /// Zeros up to `width`, and a value that is not negative.

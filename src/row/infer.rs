@@ -35,7 +35,7 @@ impl Inference {
         *boolean = *boolean && parse::truth(bytes).is_some_and(|word| word < 2);
         *date = *date && parse::date(bytes, exact).is_some();
         *timestamp = *timestamp && parse::timestamp(bytes, exact).is_some();
-        let decimals = parse::decimals(bytes);
+        let decimals = if self.decimals == Some(0) { 0 } else { parse::decimals(bytes) };
         self.decimals = Some(self.decimals.map_or(decimals, |fewest| fewest.min(decimals)));
     }
 

@@ -133,8 +133,13 @@ impl Splitter {
     fn parts<'a>(&'a self, text: &'a str) -> impl Iterator<Item = Cow<'a, str>> {
         let mut rest = Some(text);
         std::iter::from_fn(move || {
-            let (mut part, mut is_enclosed) = (Cow::Borrowed(""), false);
+            if self.enclosure.is_none() && self.escape.is_none() {
+                let piece;
+                (piece, rest) = self.cut(rest?);
+                return Some(piece.into());
+            }
             rest?;
+            let (mut part, mut is_enclosed) = (Cow::Borrowed(""), false);
             while let Some(text) = rest {
                 let piece;
                 (piece, rest) = self.cut(text);

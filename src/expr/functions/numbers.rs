@@ -9,7 +9,7 @@ use arrow::datatypes::{Decimal128Type, DecimalType, i256};
 use super::arguments::Argument;
 use super::{Any, Call, Function, Integer, Kernel, Nullable, Number, Text};
 use crate::error::{Error, Result};
-use crate::row::{Rounding, Type, Value};
+use crate::row::{Rounding, Type, Value, decimals};
 use crate::text::java;
 
 pub(super) const FUNCTIONS: &[Function] = &[
@@ -160,6 +160,14 @@ impl Exact {
         let (units, scale) = match *value {
             Value::Integer(value) => (value.into(), 0),
             Value::Decimal { units, scale } => (units, scale.into()),
+            // Up to 15 digits that read back are the shortest.
+            Value::Number(value)
+                if let units = (value * 1e6 + 0.5_f64.copysign(value)) as i64
+                    && value.abs() < 1e9
+                    && units as f64 / 1e6 == value =>
+            {
+                (units.into(), 6)
+            }
             Value::Number(value) if value.is_finite() => {
                 let mut buffer = zmij::Buffer::new();
                 let text = buffer.format(value);
@@ -184,32 +192,44 @@ impl Exact {
 
     /// The units at a scale that is no smaller than its own.
     fn at(self, scale: i32) -> Result<i256> {
+        if scale == self.scale {
+            return Ok(self.units);
+        }
+        if let (Some(units), 0..=19) = (short(self.units), scale - self.scale)
+            && let Some(power) = decimals::power(scale - self.scale)
+        {
+            return Ok(i256::from_i128(i128::from(units) * power));
+        }
         let units = power(scale - self.scale).and_then(|it| it.checked_mul(self.units));
         let zero = (self.units == i256::ZERO).then_some(self.units);
         units.or(zero).ok_or_else(|| Error::new("the result has more than 38 digits"))
     }
 
     fn nearest_float(self) -> f64 {
-        // If both are exact as floats, their quotient is correctly rounded.
-        match (self.units.to_i128(), self.scale) {
-            (Some(units), 0..=22) if units.unsigned_abs() < 1 << 53 => {
-                units as f64 / 10_i128.pow(self.scale as u32) as f64
-            }
-            _ => format!("{}e{}", self.units, -self.scale).parse().unwrap_or(f64::NAN),
-        }
+        let quick = self.units.to_i128().and_then(|it| decimals::nearest_float(it, self.scale));
+        quick.unwrap_or_else(|| {
+            format!("{}e{}", self.units, -self.scale).parse().unwrap_or(f64::NAN)
+        })
     }
 }
 
+fn short(units: i256) -> Option<i64> {
+    units.to_i128()?.try_into().ok()
+}
+
 fn power(exponent: i32) -> Option<i256> {
-    let small = 10_i128.checked_pow(exponent as u32).map(i256::from_i128);
+    let small = decimals::power(exponent).map(i256::from_i128);
     small.or_else(|| i256::from_i128(10).checked_pow(exponent as u32))
 }
 
 fn quotient(a: i256, b: i256, rounding: Rounding) -> i256 {
     let is_negative = a.is_negative() != b.is_negative();
     let (a, b) = (a.wrapping_abs(), b.wrapping_abs());
-    let whole = a.wrapping_div(b);
-    let rest = a - whole * b;
+    let whole = match (a.to_i128(), b.to_i128()) {
+        (Some(a), Some(b)) => i256::from_i128(a / b),
+        _ => a.wrapping_div(b),
+    };
+    let rest = a.wrapping_sub(whole.wrapping_mul(b));
     let is_odd = whole.as_i128() & 1 == 1;
     let goes_up =
         rest != i256::ZERO && rounding.goes_up(is_negative, is_odd, rest.cmp(&(b - rest)));

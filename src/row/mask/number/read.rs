@@ -2,6 +2,7 @@
 
 use super::digits::POWERS_OF_TEN;
 use super::{INFINITY, NumberMask, Symbol};
+use crate::row::decimals;
 use crate::row::parse::{self, Spelling, Text};
 
 /// A value as it was found: its digits times ten to the power of `exponent`.
@@ -36,7 +37,7 @@ impl NumberMask {
     #[inline(always)]
     pub fn read_decimal(&self, text: Text, precision: u8, scale: u8) -> Option<i128> {
         let units = self.find(text.bytes())?.scaled(scale, false)?;
-        (units.unsigned_abs() < 10_u128.pow(precision.into())).then_some(units)
+        (units.abs() < decimals::power(precision.into())?).then_some(units)
     }
 
     #[inline(always)]
@@ -174,8 +175,8 @@ impl Found<'_> {
     #[inline(always)]
     fn scaled(&self, scale: u8, may_cut: bool) -> Option<i128> {
         match (self.units, self.exponent + i32::from(scale)) {
-            (Some(units), power @ 0..=18) => {
-                Some(self.signed(i128::from(units) * i128::from(10_u64.pow(power as u32))))
+            (Some(units), power @ 0..=20) => {
+                Some(self.signed(i128::from(units) * decimals::power(power)?))
             }
             (Some(units), power @ -18..0) if units % 10_u64.pow(power.unsigned_abs()) == 0 => {
                 Some(self.signed(i128::from(units / 10_u64.pow(power.unsigned_abs()))))

@@ -2,7 +2,7 @@
 
 use super::digits::{self, Digits, POWERS_OF_TEN};
 use super::{INFINITY, Layout, NumberMask};
-use crate::row::{Rounding, format};
+use crate::row::{Rounding, decimals, format};
 
 /// The most decimals of the quick way. A mask with more still takes it for a value with fewer.
 const QUICK_DECIMALS: usize = 6;
@@ -13,12 +13,18 @@ impl NumberMask {
     pub fn write_units(&self, units: i128, scale: u8, to: &mut Vec<u8>) {
         let Layout { most_fraction, exponent, .. } = self.layout;
         let (scale, least) = (i32::from(scale) - self.shift, self.least_fraction(scale.into()));
-        self.with_affixes(units < 0, to, |to| match (i64::try_from(units.unsigned_abs()), scale) {
+        let (size, scale) = match units.unsigned_abs() {
+            size if size >> 63 == 0 && scale <= most_fraction.min(QUICK_DECIMALS) as i32 => {
+                (size, scale)
+            }
+            size => decimals::trimmed(size, scale),
+        };
+        self.with_affixes(units < 0, to, |to| match (i64::try_from(size), scale) {
             (Ok(units), 0..=18) if scale as usize <= most_fraction && exponent.is_none() => {
                 self.quickly(units as u64, scale as usize, least, to);
             }
             _ => {
-                let digits = Digits::of_units(units.unsigned_abs(), scale);
+                let digits = Digits::of_units(size, scale);
                 self.digits(self.rounded(digits, None, units < 0), least, to);
             }
         });
