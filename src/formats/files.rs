@@ -13,6 +13,9 @@ use super::source::{Source, Stamp};
 use crate::error::{Error, Result};
 use crate::row::Value;
 
+/// How much is read in one go. Waking a thread for each chunk would take a tenth of a run.
+const READ_SIZE: usize = 7 * CHUNK_SIZE / 2;
+
 /// A type of file that holds a series of records. Each copy of a step has a clone of it, made after
 /// the sample was read.
 pub(crate) trait Format: Clone + Send + Sync + 'static {
@@ -142,16 +145,16 @@ impl<F: Format> Files<F> {
         self.current = 0;
     }
 
-    /// About a chunk's worth of pieces, or one of a pipe. An error comes last. Blocks.
+    /// A few chunks' worth of pieces, or one of a pipe. An error comes last. Blocks.
     pub fn next_few(&mut self, is_regular: bool) -> Vec<Result<Piece<F>>> {
         let (mut pieces, mut size) = (Vec::new(), 0);
         while let Some(piece) = self.next().transpose() {
             size += match &piece {
                 Ok(piece) if is_regular => piece.chunk.as_ref().map_or(0, Records::size).max(4096),
-                _ => CHUNK_SIZE,
+                _ => READ_SIZE,
             };
             pieces.push(piece);
-            if size >= CHUNK_SIZE / 2 {
+            if size >= READ_SIZE {
                 break;
             }
         }

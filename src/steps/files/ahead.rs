@@ -56,7 +56,7 @@ impl<F: Format> ReadAhead<F> {
             let (files, pieces) = finished?;
             self.take_back(files, pieces);
         }
-        let (has_room, is_regular) = (self.read.len() <= 1, self.is_regular);
+        let (has_room, is_regular) = (self.read.len() <= 3, self.is_regular);
         if let Some(mut files) = self.files.take_if(|files| has_room && files.has_more()) {
             self.is_remote = files.is_remote();
             self.reading = maybe_done(spawn_blocking(move || {

@@ -130,8 +130,10 @@ impl Step for WriteStage {
         self.flushed_at = input.is_flushing().then(|| self.flushed_at.unwrap_or_else(now));
         let settle_at = self.flushed_at.or((self.target.layout == Layout::Stream).then(now));
         let is_last = input.is_ended();
+        // Nobody sees a single file grow, and waking a thread for each piece is costly.
+        let may_gather = self.target.layout == Layout::File && settle_at.is_none() && !is_last;
         let has_work = |destination: &mut Destination| {
-            !self.waiting.is_empty()
+            !self.waiting.is_empty() && (!may_gather || self.waiting_size >= MOST_WAITING / 2)
                 || is_last && !self.is_finished
                 || settle_at.is_some_and(|at| !destination.is_settled(at))
         };
