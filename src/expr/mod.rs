@@ -4,6 +4,7 @@
 //! `scalar` or `aggregate`. `rules` holds the places where samovar is stricter than DataFusion.
 
 mod aggregate;
+mod analysis;
 mod catalog;
 mod exact;
 mod fill;

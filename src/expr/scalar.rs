@@ -13,9 +13,9 @@ use datafusion_physical_expr::expressions::Column;
 use datafusion_physical_expr::utils::collect_columns;
 
 use super::logical::mistake_in;
-use super::{Scope, Sql, rules};
+use super::{Scope, Sql, analysis, rules};
 use crate::error::{Error, Result};
-use crate::row::{Row, Type, convert, types};
+use crate::row::{Interval, Row, Type, convert, types};
 
 /// What the name of a field starts with if it stands for an aggregate call. No user's field does.
 pub(super) const INTERNAL: char = '\0';
@@ -77,7 +77,12 @@ impl Expr {
     pub fn evaluate(&self, batch: &RecordBatch) -> Result<ArrayRef> {
         let evaluate =
             || convert::normalize(self.physical.evaluate(batch)?.into_array(batch.num_rows())?);
-        evaluate().map_err(|error| explain(error, &self.sql, &self.uses(), batch))
+        evaluate().map_err(|mut error| {
+            if batch.num_rows() > 1 && error.suspects().is_empty() {
+                error = error.suspecting(analysis::zero_divisors(&self.physical, batch));
+            }
+            explain(error, &self.sql, &self.uses(), batch)
+        })
     }
 
     /// The rows for which a condition is true, rather than false or null.
@@ -88,6 +93,11 @@ impl Expr {
             Some((values, None)) => values.clone(),
             None => BooleanBuffer::new_unset(batch.num_rows()),
         })
+    }
+
+    /// Intervals that hold every row for which a condition is true.
+    pub(crate) fn intervals(&self) -> Vec<Interval> {
+        analysis::intervals(&self.physical)
     }
 
     /// The positions of the fields that it reads.

@@ -399,7 +399,15 @@ impl Plan<'_> {
                 hop.output != vertex.errors_port()
                     && steps[hop.to].as_ref().is_some_and(BoundStep::takes_any_field)
             });
+            if let [hop] = vertex.readers[..]
+                && hop.output == 0
+                && self.graph.steps[hop.to].readers.iter().all(|it| it.output == 0)
+                && let Some(reader) = steps[hop.to].as_ref().filter(|_| step.bound.heeds_wants)
+            {
+                step.binder.wanted = reader.bound.wants.clone();
+            }
             if inputs != step.inputs()
+                || !step.binder.wanted.is_all()
                 || step.bound.meets_new_fields && !step.binder.takes_any_field
                 || !step.bound.schema.fields().iter().all(|it| needs.has(it.name()))
             {

@@ -11,7 +11,7 @@ use async_trait::async_trait;
 use chrono::{DateTime, Utc};
 use indexmap::IndexMap;
 
-use super::{Bound, Commons, Link, Scale, Setting, Variables};
+use super::{Bound, Commons, Link, Scale, Setting, Variables, Wants};
 use crate::error::{Error, Result, every};
 use crate::expr::{Expr, Memo, Scope, Sql};
 use crate::formats::Streams;
@@ -173,6 +173,8 @@ pub struct Binder {
     pub(crate) inputs: Vec<SchemaRef>,
     /// What later steps use of this one's output.
     pub(crate) needs: Needs,
+    /// Which of its rows they use.
+    pub(crate) wanted: Wants,
     /// Whether later steps would also use a field that none of them names, as a writer does.
     pub(crate) takes_any_field: bool,
     /// Whether a step reads this one's `errors`.
@@ -200,6 +202,7 @@ impl Binder {
             full_inputs: inputs.clone(),
             inputs,
             needs: Needs::All,
+            wanted: Wants::default(),
             takes_any_field: true,
             spellings: HashMap::new(),
             has_error_hop: false,

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use arrow::datatypes::SchemaRef;
 
 use super::packet::Records;
-use super::{Coordinator, DynCoordinator, DynStep, Record, Share, Spread, Step};
+use super::{Coordinator, DynCoordinator, DynStep, Record, Share, Spread, Step, Wants};
 use crate::error::Error;
 
 /// What [binding](super::StepConfig::bind) gives: the step's fields, what runs, and what the
@@ -16,6 +16,10 @@ pub struct Bound {
     pub(crate) schema: SchemaRef,
     pub(crate) stages: Vec<Stage>,
     pub(crate) reads: Reads,
+    /// Which input rows it needs, if only its main output is read.
+    pub(crate) wants: Wants,
+    /// Whether it must be told what the next step [wants](super::Binder::wanted).
+    pub(crate) heeds_wants: bool,
     /// For each input port; [`Share::Any`] for those left out.
     pub(crate) shares: Vec<Share>,
     /// Why it cannot have copies.
@@ -101,6 +105,8 @@ impl Bound {
             schema,
             stages: Vec::new(),
             reads: Reads::All,
+            wants: Wants::default(),
+            heeds_wants: false,
             shares: Vec::new(),
             single: None,
             writes: false,

@@ -27,6 +27,7 @@ mod snapshot;
 mod spread;
 mod tap;
 mod variables;
+mod wants;
 mod watermarks;
 pub(crate) mod withheld;
 
@@ -69,6 +70,7 @@ pub use snapshot::{Restored, Snapshot};
 pub(crate) use spread::*;
 pub(crate) use tap::Tap;
 pub(crate) use variables::{Variables, expand, verbatim};
+pub(crate) use wants::Wants;
 pub(crate) use watermarks::{Progress, Watermarks};
 
 use crate::error::{Error, Result};

@@ -1,5 +1,6 @@
 //! Columnar files as a series of chunks, with their columns matched by name.
 
+use std::collections::{BTreeSet, VecDeque};
 use std::marker::PhantomData;
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
@@ -17,7 +18,7 @@ use crate::formats::{
     ColumnPlan, Evidence, Format, Position, Reader, Records, Sample, Source, Visit,
 };
 use crate::row::parse::Text;
-use crate::row::{Declared, Type, conform, types};
+use crate::row::{Declared, Interval, Type, conform, types};
 
 /// What a file counts for in a sample if none of its values is looked at.
 const GLANCE_SIZE: usize = 4096;
@@ -43,6 +44,8 @@ struct Column {
     is_parsed: bool,
     /// Whether it is decoded for the sake of rejected rows.
     is_shown: bool,
+    /// Rows are wanted only if it is within all of these.
+    intervals: Vec<Interval>,
 }
 
 /// What the chunks of one file share.
@@ -67,6 +70,8 @@ pub(crate) struct TableReader<T> {
     is_glance: bool,
     /// The number of rows at which another reader takes over.
     until: u64,
+    /// The rows of the groups to pass over.
+    unwanted: VecDeque<Range<u64>>,
 }
 
 pub(crate) struct Chunk {
@@ -122,6 +127,39 @@ impl<T: Table> Tables<T> {
         }
     }
 
+    /// Has the groups passed over that have no row within all the intervals.
+    pub fn narrow(&mut self, intervals: &[Interval]) {
+        let fields = Fields::from_iter(self.columns.iter().map(|it| Arc::clone(&it.field)));
+        let schema = Schema::new(fields);
+        for interval in intervals {
+            // A declared column has other values than the file's.
+            let position = types::position(&schema, &interval.field).ok();
+            if let Some(at) = position.filter(|at| self.columns[*at].declared.is_none()) {
+                self.columns[at].intervals.push(interval.clone());
+            }
+        }
+    }
+
+    /// The rows of each group that is not wanted, in order.
+    fn unwanted(&self, table: &T, positions: &[usize]) -> Result<VecDeque<Range<u64>>> {
+        let mut groups = BTreeSet::new();
+        for (column, at) in self.columns.iter().zip(positions) {
+            if !column.intervals.is_empty()
+                && let Some(extremes) = table.extremes(*at)
+            {
+                let [least, greatest] =
+                    extremes.map(|it| Values::new(&table.fields()[*at], &it)?.at_home());
+                let extremes = [least?, greatest?];
+                groups.extend(column.intervals.iter().flat_map(|it| it.excluded(&extremes)));
+            }
+        }
+        let rows = table
+            .group_sizes()
+            .into_iter()
+            .scan(0_u64, |end, size| Some(std::mem::replace(end, end.saturating_add(size))..*end));
+        Ok(rows.enumerate().filter(|(group, _)| groups.contains(group)).map(|it| it.1).collect())
+    }
+
     /// Takes these as the columns of all files.
     fn adopt(&mut self, file: &Arc<str>, names: Vec<String>) -> Result<()> {
         let schema = Schema::new(Fields::from_iter(names.iter().map(|it| Type::Null.field(it))));
@@ -131,6 +169,7 @@ impl<T: Table> Tables<T> {
             problem: None,
             is_parsed: false,
             is_shown: true,
+            intervals: Vec::new(),
         });
         (self.first, self.columns) = (Some(Arc::clone(file)), columns.collect());
         let position = types::positions(&schema);
@@ -196,7 +235,8 @@ impl<T: Table> Format for Tables<T> {
         if source.name.ends_with("/_SUCCESS") {
             return Ok(TableReader::new(None, file, 0, false));
         }
-        let mut table = file.guard(|| T::open(source))?;
+        let is_narrowed = self.columns.iter().any(|it| !it.intervals.is_empty());
+        let mut table = file.guard(|| T::open(source, is_narrowed))?;
         let rows = from.records(source, table.fingerprint())?;
         let positions = self.positions(&source.name, table.fields())?;
         // The sample of a pipe, which reports, goes on as the run without ever being planned.
@@ -223,7 +263,8 @@ impl<T: Table> Format for Tables<T> {
         file.columns = positions.iter().map(decoded).collect();
         file.guard(|| table.select(selected))?;
         let until = visit.until.map_or(u64::MAX, |it| it.offset());
-        Ok(TableReader { until, ..TableReader::new(Some(table), file, rows, is_glance) })
+        let unwanted = file.guard(|| self.unwanted(&table, &positions))?;
+        Ok(TableReader { until, unwanted, ..TableReader::new(Some(table), file, rows, is_glance) })
     }
 
     fn cuts(&mut self, source: &Source, parts: u64) -> Result<Vec<Position>> {
@@ -257,8 +298,8 @@ impl File {
 
 impl<T: Table> TableReader<T> {
     fn new(table: Option<T>, file: File, rows: u64, is_glance: bool) -> Self {
-        let (skip, until) = (rows as usize, u64::MAX);
-        Self { table, file: file.into(), group: None, rows, skip, is_glance, until }
+        let (skip, until, unwanted) = (rows as usize, u64::MAX, VecDeque::new());
+        Self { table, file: file.into(), group: None, rows, skip, is_glance, until, unwanted }
     }
 
     fn cut(&mut self) -> Result<Option<Chunk>> {
@@ -267,6 +308,13 @@ impl<T: Table> TableReader<T> {
             let Some((group, given)) = self.group.as_mut().filter(|(it, given)| *given < it.rows)
             else {
                 self.group = None;
+                while let Some(rows) = self.unwanted.pop_front_if(|it| it.start <= self.rows) {
+                    self.skip += rows.end.saturating_sub(self.rows) as usize;
+                    self.rows = self.rows.max(rows.end);
+                }
+                if self.rows >= self.until {
+                    return Ok(None);
+                }
                 let Some(group) = table.next_group(&mut self.skip)? else { return Ok(None) };
                 self.group = Some((group, 0));
                 continue;

@@ -25,7 +25,7 @@ pub(crate) trait Table: Sized + Send + 'static {
     /// What messages call the format.
     const FORMAT: &'static str;
 
-    fn open(source: &Source) -> Result<Self>;
+    fn open(source: &Source, wants_extremes: bool) -> Result<Self>;
 
     fn fields(&self) -> &Fields;
 
@@ -35,6 +35,11 @@ pub(crate) trait Table: Sized + Send + 'static {
     /// The rows of each group, if that is known without reading them.
     fn group_sizes(&self) -> Vec<u64> {
         Vec::new()
+    }
+
+    /// For each group, a value that is not above and one that is not below those of a column.
+    fn extremes(&self, _column: usize) -> Option<[ArrayRef; 2]> {
+        None
     }
 
     /// Says which columns to read, in ascending order.

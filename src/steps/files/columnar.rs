@@ -12,8 +12,9 @@ impl Settings<'_> {
         let tables = Tables::<T>::new(self.fields);
         let mut opened = self.open(binder, tables, |_, sample| Tables::observe(sample)).await?;
         opened.format.plan(Arc::make_mut(&mut opened.plans), binder.has_error_hop);
+        opened.format.narrow(&binder.wanted.intervals);
         let converter =
             Converter { plans: Arc::clone(&opened.plans), schema: Arc::clone(&opened.schema) };
-        opened.bind(move || converter.clone())
+        Ok(Bound { heeds_wants: true, ..opened.bind(move || converter.clone())? })
     }
 }

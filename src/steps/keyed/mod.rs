@@ -10,6 +10,7 @@ mod neighbours;
 mod pivot;
 mod run_groups;
 mod runs;
+mod shortlist;
 mod sort;
 mod unique;
 

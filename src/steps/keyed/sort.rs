@@ -6,6 +6,7 @@ use async_trait::async_trait;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::shortlist::{self, ShortlistStage};
 use crate::error::{Error, Result, every};
 use crate::row::batch;
 use crate::state::{Merge, Order, Piece, Sorter, Store};
@@ -68,19 +69,24 @@ impl StepConfig for Sort {
         let keys = every(self.keys.iter().map(|text| sort_key(text, |name| binder.field(name))))?;
         let (input, store) = (binder.input(), binder.store());
         let order = Order::new(&input, &keys)?;
-        let bound = sorting(&input, Arc::clone(&order), store.clone());
+        let mut bound = Bound { heeds_wants: true, ..Bound::new(Arc::clone(&input)) }.resumable();
+        if let Some(rows) = binder.wanted.first.filter(|rows| *rows <= shortlist::MOST_ROWS) {
+            let stage = ShortlistStage::new(&order, rows);
+            let shape = format!("the first {rows} by {}", self.keys.join(", "));
+            bound = bound.resumable_as(shape).concurrent_stage(move || stage.clone());
+        }
+        let bound = sorting(bound, Arc::clone(&order), store.clone());
         let legs = Arc::new(move |_: &Bound, _| Ok(vec![by_ranges(&input, &order, &store)]));
         Ok(bound
             .reads(Reads::NamedAndPassesTheRest)
-            .resumable()
             .blocking()
             .spreads(Spread::Legs { legs, ignores_order: false })
             .single("each would sort only its share, and one sorts on all cores already"))
     }
 }
 
-fn sorting(schema: &SchemaRef, order: Arc<Order>, store: Store) -> Bound {
-    Bound::new(Arc::clone(schema))
+fn sorting(bound: Bound, order: Arc<Order>, store: Store) -> Bound {
+    bound
         .stage(move || SortStage { sorter: Sorter::new(&order, &store), merge: None })
         .concurrent_stage(|| GatherStage)
 }
@@ -88,7 +94,8 @@ fn sorting(schema: &SchemaRef, order: Arc<Order>, store: Store) -> Bound {
 /// A sort of rows that are in many tasks.
 pub(in crate::steps) fn by_ranges(schema: &SchemaRef, order: &Arc<Order>, store: &Store) -> Leg {
     let inlet = Route::Ranges(Arc::clone(order)).of(schema, Cargo::Rows);
-    Leg::new([inlet], &sorting(schema, Arc::clone(order), store.clone()).stages, schema)
+    let bound = sorting(Bound::new(Arc::clone(schema)), Arc::clone(order), store.clone());
+    Leg::new([inlet], &bound.stages, schema)
 }
 
 struct SortStage {

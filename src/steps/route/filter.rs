@@ -7,7 +7,9 @@ use serde::Deserialize;
 
 use crate::error::Result;
 use crate::row::batch;
-use crate::step::{Binder, Bound, Expr, Flow, Input, Output, Ports, Reads, Sql, Step, StepConfig};
+use crate::step::{
+    Binder, Bound, Expr, Flow, Input, Output, Ports, Reads, Sql, Step, StepConfig, Wants,
+};
 
 const FALSE: usize = 1;
 
@@ -42,10 +44,11 @@ impl StepConfig for Filter {
 
     async fn bind(&self, binder: &mut Binder) -> Result<Bound> {
         let (condition, needed) = (binder.condition(&self.condition)?, binder.needed());
+        let wants = Wants { intervals: condition.intervals(), ..Wants::default() };
         let step =
             FilterStep { schema: Arc::new(binder.input().project(&needed)?), condition, needed };
         let bound = Bound::new(Arc::clone(&step.schema)).reads(Reads::NamedAndPassesTheRest);
-        Ok(bound.concurrent_stage(move || step.clone()))
+        Ok(Bound { wants, ..bound }.concurrent_stage(move || step.clone()))
     }
 }
 

@@ -4,7 +4,7 @@ use serde::Deserialize;
 
 use crate::error::Result;
 use crate::step::{
-    Binder, Bound, Context, Flow, Input, Output, Reads, Setting, Snapshot, Step, StepConfig,
+    Binder, Bound, Context, Flow, Input, Output, Reads, Setting, Snapshot, Step, StepConfig, Wants,
 };
 
 /// Keeps the first rows.
@@ -43,7 +43,8 @@ impl StepConfig for Limit {
     async fn bind(&self, binder: &mut Binder) -> Result<Bound> {
         let keep = binder.setting(&self.rows)?;
         let skip = self.skip.as_ref().map_or(Ok(0), |skip| binder.setting(skip))?;
-        let bound = Bound::new(binder.input())
+        let wants = Wants { first: keep.checked_add(skip), ..Wants::default() };
+        let bound = Bound { wants, ..Bound::new(binder.input()) }
             .reads(Reads::NamedAndPassesTheRest)
             .outside_loops()
             .resumable_as(format!("limit {keep} after {skip}"));

@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use proptest::prelude::*;
 use samovar::Transformation;
 use samovar::step::StepConfig;
-use samovar::steps::{Compute, GroupBy, Sort, Unique, from_iter};
+use samovar::steps::{Compute, GroupBy, Limit, Sort, Unique, from_iter};
 use serde::{Deserialize, Serialize};
 
 use super::support::*;
@@ -228,4 +228,23 @@ async fn both_zeros_are_one_key_and_so_is_every_nan() {
     let values = from_iter([0.0, -0.0, f64::NAN, -f64::NAN, 1.0]);
     let firsts = Transformation::new("zeros").step("values", values).step("firsts", Unique::rows());
     assert_eq!(table(&firsts).await, ["value", "0.0", "NaN", "1.0"]);
+}
+
+#[tokio::test]
+async fn a_sort_before_a_limit_gives_the_first_rows_of_the_whole() {
+    let sales = (0..3000).map(|n: i64| Sale {
+        shop: Some("x".repeat(n as usize % 7 * 50)),
+        day: Some(n * 7919 % 101).filter(|day| *day != 50),
+        amount: Some(n),
+    });
+    let sales = Vec::from_iter(sales);
+    for keys in [&["day"][..], &["day desc nulls first", "shop"], &["shop desc"], &["amount desc"]]
+    {
+        let sorting = || through(&sales, Sort::new(keys.to_vec())).batch_size(100);
+        let all: Vec<Sale> = rows(&sorting()).await;
+        for (skip, count) in [(0, 0), (0, 1), (5, 40), (0, 3000)] {
+            let first = sorting().step("first", Limit::new(count as u64).skip(skip as u64));
+            assert_eq!(rows::<Sale>(&first).await, all[skip..][..count], "{keys:?}");
+        }
+    }
 }

@@ -39,7 +39,7 @@ enum Input {
 impl Table for ArrowFile {
     const FORMAT: &'static str = "Arrow";
 
-    fn open(source: &Source) -> Result<Self> {
+    fn open(source: &Source, _: bool) -> Result<Self> {
         let (mut input, fingerprint) = if source.is_pipe() {
             (Input::Pipe(BufReader::new(source.bytes()?)), 0)
         } else {

@@ -3,7 +3,9 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use arrow::array::ArrayRef;
 use arrow::datatypes::{DataType, Field, FieldRef, Fields};
+use parquet::arrow::arrow_reader::statistics::StatisticsConverter;
 use parquet::arrow::parquet_to_arrow_schema;
 use parquet::basic::{ConvertedType, LogicalType, Type as Physical};
 use parquet::file::metadata::{
@@ -35,7 +37,7 @@ pub(super) struct Footer {
 
 impl Footer {
     /// Blocks.
-    pub fn read(file: &Ranges) -> Result<Self> {
+    pub fn read(file: &Ranges, wants_extremes: bool) -> Result<Self> {
         let tail = file.read(file.len().saturating_sub(FIRST_READ)..file.len())?;
         let len = match tail.split_last_chunk() {
             Some((_, b"PARE")) => return Err(Error::new("it is encrypted")),
@@ -63,7 +65,10 @@ impl Footer {
             return Err(Error::new(format!("its columns nest more than {MOST_DEPTH} levels deep")));
         }
         let options = ParquetMetaDataOptions::new()
-            .with_column_stats_policy(ParquetStatisticsPolicy::SkipAll)
+            .with_column_stats_policy(match wants_extremes {
+                true => ParquetStatisticsPolicy::KeepAll,
+                false => ParquetStatisticsPolicy::SkipAll,
+            })
             .with_encoding_stats_policy(ParquetStatisticsPolicy::SkipAll)
             .with_size_stats_policy(ParquetStatisticsPolicy::SkipAll);
         let metadata = ParquetMetaDataReader::decode_metadata_with_options(&bytes, Some(&options))?;
@@ -79,6 +84,24 @@ impl Footer {
         });
         let fields = fields.collect();
         Ok(Self { metadata, schema, fields, leaves, hash: XxHash3_64::oneshot(&bytes) })
+    }
+
+    /// The statistics of a field, where they can be trusted. Those of floats leave NaN out, and the
+    /// old kind was in an order that writers did not agree on.
+    pub fn extremes(&self, position: usize) -> Option<[ArrayRef; 2]> {
+        let (field, leaf) = (&self.fields[position], self.leaves[position].start);
+        let (kind, groups) = (field.data_type(), self.metadata.row_groups());
+        let is_ordered = kind.is_signed_integer()
+            || kind.is_decimal()
+            || matches!(kind, DataType::Date32 | DataType::Timestamp(..) | DataType::Utf8View);
+        let mut stated = groups.iter().filter_map(|it| it.columns().get(leaf)?.statistics());
+        if !is_ordered
+            || stated.any(|it| it.is_min_max_deprecated() && it.min_bytes_opt().is_some())
+        {
+            return None;
+        }
+        let statistics = StatisticsConverter::from_column_index(leaf, field, &self.schema).ok()?;
+        Some([statistics.row_group_mins(groups).ok()?, statistics.row_group_maxes(groups).ok()?])
     }
 }
 

@@ -39,9 +39,10 @@ pub(crate) struct ParquetFile {
 impl Table for ParquetFile {
     const FORMAT: &'static str = "Parquet";
 
-    fn open(source: &Source) -> Result<Self> {
+    fn open(source: &Source, wants_extremes: bool) -> Result<Self> {
         let file = source.ranges()?;
-        Ok(Self { footer: Footer::read(&file)?, file, strands: Vec::new(), next_group: 0 })
+        let footer = Footer::read(&file, wants_extremes)?;
+        Ok(Self { footer, file, strands: Vec::new(), next_group: 0 })
     }
 
     fn fields(&self) -> &Fields {
@@ -54,6 +55,10 @@ impl Table for ParquetFile {
 
     fn group_sizes(&self) -> Vec<u64> {
         self.footer.metadata.row_groups().iter().map(|it| it.num_rows().max(0) as u64).collect()
+    }
+
+    fn extremes(&self, column: usize) -> Option<[ArrayRef; 2]> {
+        self.footer.extremes(column)
     }
 
     fn select(&mut self, columns: Vec<usize>) -> Result<()> {

@@ -4,6 +4,8 @@ mod corrupt;
 mod many_files;
 mod resuming;
 mod round_trips;
+#[cfg(feature = "parquet")]
+mod skipping;
 mod types;
 
 use std::sync::Arc;
