@@ -55,9 +55,10 @@ def compare(args: argparse.Namespace, query: str, scratch: Path) -> float:
         runs.append(measure(checkpointed(command, scratch), is_peer=False))
         peer_runs.append(flink(query, data, parts))
     seconds, peer = statistics.median(it.seconds for it in runs), statistics.median(peer_runs)
-    figures = f"{seconds:.2f} ({max(it.peak_mib for it in runs):.0f}) | {peer:.1f}"
+    figures = f"{seconds:.2f} | {peer:.1f}"
     print(
-        f"| {query} | {same_rows(ours, parts):,} | {figures} | {peer / seconds:.1f}x |", flush=True
+        f"| `{query}` | {same_rows(ours, parts):,} | {figures} | {peer / seconds:.1f}x |",
+        flush=True,
     )
     return peer / seconds
 

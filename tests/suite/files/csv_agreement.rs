@@ -135,6 +135,21 @@ proptest! {
         prop_assert!(!format!("{result:?}").contains("panicked"), "{result:?}");
     }
 
+    /// A chunk's end is found from a late quote, without a scan of what comes before.
+    #[test]
+    fn both_paths_cut_chunks_alike(
+        pieces in vec(select(&["a", "a\"", ",", ",\"", "\"\"", "\n", "\r\n", "\r", ",\"x\",", "\n1,2,\"3\"\n"][..]), 1..30),
+    ) {
+        let (plain, odd) = (format!("1,2,{}\n", "3".repeat(95)), pieces.concat());
+        let (before, after) = (plain.repeat(FIRST_READ / 100 - 30), plain.repeat(40));
+        let text = format!("a,b,c\n{before}{odd}\n{after}{odd}\n");
+        let [fast, slow] = ["", "comment: '%'"].map(|comment| {
+            let options = format!("skip: 0, delimiter: ',', line_field: line, {comment}");
+            Runtime::new().unwrap().block_on(sorted(&text, &options))
+        });
+        prop_assert_eq!(fast, slow);
+    }
+
     /// A comment sign that the text lacks changes nothing, but takes the reader off its fast path.
     #[test]
     fn both_paths_read_and_reject_alike(
