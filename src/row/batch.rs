@@ -73,6 +73,13 @@ pub(crate) fn gather(
 
 /// The rows whose bit is set.
 pub(crate) fn filter(batch: &RecordBatch, keep: BooleanBuffer) -> Result<RecordBatch> {
+    // Where most rows stay, Arrow copies each stretch by itself, which is slow if they are short.
+    let kept = keep.count_set_bits();
+    if (80..96).contains(&(kept * 100 / keep.len().max(1))) {
+        let mut indices = Vec::with_capacity(kept);
+        indices.extend(keep.set_indices_u32());
+        return take(batch, &indices.into());
+    }
     Ok(compute::filter_record_batch(batch, &BooleanArray::new(keep, None))?)
 }
 

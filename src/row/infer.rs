@@ -31,7 +31,7 @@ impl Inference {
         let (bytes, exact) = (text.bytes(), Spelling::Exact);
         let [integer, number, boolean, date, timestamp] = &mut self.possible;
         *integer = *integer && parse::integer(text, exact).is_some();
-        *number = *number && parse::number(text, exact).is_some();
+        *number = *number && (*integer && text.len < 16 || parse::number(text, exact).is_some());
         *boolean = *boolean && parse::truth(bytes).is_some_and(|word| word < 2);
         *date = *date && parse::date(bytes, exact).is_some();
         *timestamp = *timestamp && parse::timestamp(bytes, exact).is_some();

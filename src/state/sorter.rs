@@ -56,8 +56,7 @@ impl Sorter {
             self.unsorted.push(batch::compact(&slice)?);
             if self.unsorted_size >= run_size {
                 self.start_run();
-                self.collect_runs(Handle::current().metrics().num_workers().min(MOST_SORTING))
-                    .await?;
+                self.collect_runs(cores()).await?;
             }
         }
         Ok(())
@@ -126,10 +125,18 @@ impl Sorter {
 
     async fn merge_to_run(&self, runs: Vec<Run>) -> Result<Run> {
         let mut merge = Merge::new(&self.order, runs);
-        let mut run = Run::new();
+        let (mut run, mut sorting) = (Run::new(), VecDeque::new());
         while let Some(piece) = merge.next().await? {
             let (size, store) = (piece.rows() * merge.row_size, self.store.clone());
-            run.extend(spawn_blocking(move || sort_to_run(&piece, size, &store)).await??);
+            sorting.push_back(spawn_blocking(move || sort_to_run(&piece, size, &store)));
+            if sorting.len() > cores()
+                && let Some(oldest) = sorting.pop_front()
+            {
+                run.extend(oldest.await??);
+            }
+        }
+        for blocks in sorting {
+            run.extend(blocks.await??);
         }
         Ok(run)
     }
@@ -145,6 +152,11 @@ impl Drop for Merge {
     fn drop(&mut self) {
         discard_runs(self.cursors.drain(..).map(|cursor| cursor.blocks).collect());
     }
+}
+
+/// How many runs or pieces may be left sorting.
+fn cores() -> usize {
+    Handle::current().metrics().num_workers().min(MOST_SORTING)
 }
 
 fn discard_runs(runs: Vec<Run>) {
