@@ -9,7 +9,7 @@ PANELS = [
     ("File jobs", "Times as fast as the fastest of three engines", 2),
     ("Nexmark", "Times as fast as Flink", 10),
 ]
-WIDTH, LABELS, BARS, ROW, TOP = 400, 100, 240, 22, 40
+WIDTH, LABELS, BARS, ROW, TOP = 410, 110, 240, 22, 40
 
 
 def speedups(page: str, heading: str) -> list[tuple[str, float]]:
