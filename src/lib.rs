@@ -81,7 +81,8 @@ pub use runtime::{
 };
 pub use state::keyed::{Clock, Key, State, StateBackend};
 pub use state::{CheckpointId, CheckpointMode, Storage, StoredCheckpoint, StoredStep};
-pub use step::{Context, ErrorHop, Flow, Input, LogLine, Outcome, Output, Record, Step};
+pub use step::exported::LogLine;
+pub use step::{Context, ErrorHop, Flow, Input, Outcome, Output, Record, Step};
 
 /// What reads a child's file if nothing else was given. It is here since it takes the top layer.
 fn default_reader() -> std::sync::Arc<dyn job::Reader> {
@@ -100,6 +101,6 @@ fn default_reader() -> std::sync::Arc<dyn job::Reader> {
 #[doc = include_str!("../docs/testing.md")]
 #[doc = include_str!("../docs/keyed-state.md")]
 #[doc = include_str!("../docs/checkpoints.md")]
-#[cfg_attr(feature = "database", doc = include_str!("../docs/databases.md"))]
+#[cfg_attr(feature = "sqlite", doc = include_str!("../docs/databases.md"))]
 #[cfg_attr(feature = "server", doc = include_str!("../docs/server.md"))]
 struct Manual;

@@ -6,7 +6,6 @@
 use std::time::Duration;
 
 use futures::TryStreamExt;
-use tokio::sync::Semaphore;
 use tokio::time::{Instant, timeout_at};
 
 use crate::error::{Error, Result};
@@ -97,6 +96,6 @@ impl<I: Record, O: Record> Harness<I, O> {
             return Err(Error::invalid("a harness needs tokio's clock to be paused")
                 .help("write `#[tokio::test(start_paused = true)]`"));
         }
-        Ok(channel(Semaphore::MAX_PERMITS))
+        Ok(channel(usize::MAX))
     }
 }

@@ -89,6 +89,16 @@ impl RunOptions {
         }))
     }
 
+    /// A job takes no savepoint, so the options for one would do nothing.
+    pub fn refuse_for_job(&self) -> Result<()> {
+        let given = [("--drain", self.drain), ("--savepoint-dir", self.savepoint_dir.is_some())];
+        let given = given.into_iter().filter(|(_, is_given)| *is_given);
+        Error::all(given.map(|(option, _)| {
+            Error::invalid(format!("a job has no savepoints, so it takes no `{option}`"))
+                .help("SIGTERM cancels it, and the same command resumes it")
+        }))
+    }
+
     pub fn savepoint_folder(&self) -> PathBuf {
         self.savepoint_dir.clone().or(self.checkpoint_dir.clone()).unwrap_or_default()
     }

@@ -6,7 +6,7 @@ use clap::Args;
 
 use super::file::Values;
 use super::print;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::kettle;
 
 #[derive(Args)]
@@ -18,6 +18,10 @@ pub(super) struct Options {
 }
 
 pub(super) async fn convert(options: Options) -> Result<()> {
+    if options.file.is_dir() {
+        let error = Error::invalid(format!("{} is a folder", options.file.display()));
+        return Err(error.help("convert its files one at a time"));
+    }
     let file = options.values.project().open(&options.file)?;
     let mut declared = file.clone().transformation();
     options.values.give(&mut declared.parameters);

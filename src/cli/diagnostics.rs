@@ -6,10 +6,11 @@ use std::path::Path;
 
 use annotate_snippets::{AnnotationKind, Group, Level, Origin, Renderer, Snippet};
 
-use super::secrets::{hidden, without_passwords};
+use super::secrets::{hidden, hidden_in_message};
 use super::table::printable;
 use crate::definition::read_text;
 use crate::error::Error;
+use crate::text::secrets::without_passwords;
 
 const MOST_SHOWN: usize = 100;
 
@@ -39,8 +40,7 @@ fn read_again(path: &Path) -> String {
 }
 
 fn render(problem: &Error, line: Option<&str>) -> String {
-    let title = hidden(&(problem.owners() + problem.message()));
-    let title = printable(&without_passwords(&title));
+    let title = printable(&hidden_in_message(&(problem.owners() + problem.message())));
     let mut group = Group::with_title(Level::ERROR.primary_title(title));
     match (problem.location(), line) {
         (Some(place), Some(line)) => {

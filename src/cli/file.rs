@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use clap::Args;
-use sysinfo::System;
 
+use super::memory::half_the_memory;
 use super::secrets;
 
 use crate::definition::{Parameters, files_under, parse_size};
@@ -52,7 +52,7 @@ const KETTLE: &str = "Kettle and Hop files";
 /// What `run` and `preview` share.
 #[derive(Args)]
 pub(super) struct RunFile {
-    /// A YAML, Kettle or Hop file
+    /// A YAML, Kettle or Hop file; for `preview`, also a file of data
     pub file: PathBuf,
     #[command(flatten)]
     values: Values,
@@ -122,6 +122,8 @@ impl Values {
 
     /// Sets the parameters and variables.
     pub fn give(&self, to: &mut Parameters) {
+        let given = self.params.iter().chain(&self.vars);
+        given.for_each(|(name, value)| secrets::SECRETS.add_variable(name, value));
         to.given_params.extend(self.params.iter().cloned());
         to.given_vars.extend(self.vars.iter().cloned());
     }
@@ -163,23 +165,6 @@ impl RunFile {
         settings.spill_folder = self.spill_folder.clone().or(settings.spill_folder.take());
         Ok(loaded)
     }
-}
-
-/// Of the machine, or of the container if that has less.
-pub(super) fn half_the_memory() -> Option<usize> {
-    let mut system = System::new();
-    system.refresh_memory();
-    let total = system.cgroup_limits().map_or(system.total_memory(), |limits| limits.total_memory);
-    usize::try_from(total / 2).ok().filter(|bytes| *bytes > 0)
-}
-
-/// A share of that by its cores, since other tasks have the others.
-pub(super) fn memory_of_a_task() -> Option<usize> {
-    let (own, all) = (
-        tokio::runtime::Handle::current().metrics().num_workers(),
-        std::thread::available_parallelism().ok()?,
-    );
-    Some(half_the_memory()? / all.get().max(own) * own)
 }
 
 /// A file itself, or the wanted ones under a folder, without those that are hidden.

@@ -133,8 +133,7 @@ impl Console {
     }
 
     pub fn summary(&self, report: &Report) {
-        let (status, seconds) =
-            (format!("{:?}", report.status).to_lowercase(), report.elapsed.as_secs_f64());
+        let (status, seconds) = (table::word(report.status), report.elapsed.as_secs_f64());
         tracing::info!(transformation = report.name, status, seconds, "The run has ended");
         if !self.is_json {
             self.say(table::counters(report));
@@ -142,8 +141,7 @@ impl Console {
     }
 
     pub fn job_summary(&self, report: &crate::job::Report) {
-        let (status, seconds) =
-            (format!("{:?}", report.status).to_lowercase(), report.elapsed.as_secs_f64());
+        let (status, seconds) = (table::word(report.status), report.elapsed.as_secs_f64());
         tracing::info!(job = report.name, status, seconds, "The run has ended");
         if !self.is_json {
             self.say(table::entries(report));
@@ -163,7 +161,7 @@ impl Console {
                 field,
                 help,
                 "{}",
-                table::printable(&secrets::hidden(problem.message()))
+                table::printable(&secrets::hidden_in_message(problem.message()))
             );
         }
         if !self.is_json {

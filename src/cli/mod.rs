@@ -8,6 +8,7 @@ mod difference;
 mod file;
 mod graph;
 mod logging;
+mod memory;
 mod pan;
 mod preview;
 mod run;
@@ -23,7 +24,8 @@ use std::ffi::OsString;
 use std::io::Write;
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
+use clap_complete::Shell;
 
 use self::logging::{Console, LogOptions};
 use crate::definition::Registry;
@@ -49,7 +51,7 @@ enum Command {
     Run(Box<run::Options>),
     /// Find every mistake in files, without running them
     Check(check::Options),
-    /// Show the rows that leave a step; runs only what feeds it, and writes nothing
+    /// Show the rows of a file of data, or those that leave a step; writes nothing
     Preview(preview::Options),
     /// Give rows to some steps, and compare what leaves others with the rows expected
     Test(test::Options),
@@ -80,6 +82,11 @@ enum Command {
         /// That of a job's file
         #[arg(long)]
         job: bool,
+    },
+    /// Print a script that has a shell complete commands and options
+    Completions {
+        /// The shell that will read it
+        shell: Shell,
     },
     /// Run a transformation with the flags of Kettle's `pan`
     Pan,
@@ -148,7 +155,8 @@ impl Command {
             Self::Serve(options) => serve::serve(*options, console).await,
             Self::Checkpoints(options) => checkpoints::list(options).await,
             Self::Steps { kettle: true, .. } => print(crate::kettle::reference()).map(drop),
-            Self::Worker => crate::spark::work(file::memory_of_a_task()).await,
+            Self::Completions { shell } => print(completions(shell)).map(drop),
+            Self::Worker => crate::spark::work(memory::memory_of_a_task()).await,
             Self::Pan | Self::Kitchen => {
                 Err(Error::invalid("`pan` or `kitchen` must be the first word"))
             }
@@ -179,6 +187,13 @@ fn steps(name: Option<String>, all: bool, of_jobs: bool) -> Result<String> {
         None if all => Ok(names.into_iter().map(reference).collect::<Result<Vec<_>>>()?.join("\n")),
         None => names.into_iter().map(summary).collect(),
     }
+}
+
+/// Made in memory, since the generator panics if its reader has gone.
+fn completions(shell: Shell) -> Vec<u8> {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Arguments::command(), "samovar", &mut script);
+    script
 }
 
 /// Writes to standard output. Returns false if its reader has had enough, as `head` does.

@@ -1,14 +1,19 @@
 //! `samovar preview`
 
+use std::path::Path;
+
 use arrow::array::RecordBatch;
 use clap::{Args, ValueEnum};
 use futures::TryStreamExt;
+use serde_json::json;
 
 use super::file::{Loaded, RunFile};
 use super::logging::Console;
 use super::{print, table};
+use crate::definition::Transformation;
 use crate::error::{Error, Result};
-use crate::formats::{csv, json};
+use crate::formats::{Compression, csv, json};
+use crate::step::verbatim;
 
 #[derive(Args)]
 pub(super) struct Options {
@@ -38,11 +43,23 @@ enum Format {
 /// A table is laid out in memory, so a long one is printed as several.
 const TABLE_ROWS: usize = 10_000;
 
-pub(super) async fn preview(options: Options, console: &Console) -> Result<()> {
-    let Loaded::Transformation(transformation) = options.file.load()? else {
-        return Err(
-            Error::invalid("a job has no rows to show").help("preview one of its transformations")
-        );
+/// The step that reads a file of data.
+const READER: &str = "file";
+
+pub(super) async fn preview(mut options: Options, console: &Console) -> Result<()> {
+    let reading = reading(&options.file.file);
+    let transformation = match &reading {
+        Some(yaml) => {
+            options.step.get_or_insert_with(|| READER.to_owned());
+            Transformation::parse(yaml)?
+        }
+        None => match options.file.load()? {
+            Loaded::Transformation(it) => it,
+            Loaded::Job(_) => {
+                let error = Error::invalid("a job has no rows to show");
+                return Err(error.help("preview one of its transformations"));
+            }
+        },
     };
     let transformation =
         transformation.cancelled_by(super::signals::Stops::listen(false)?.interrupted);
@@ -79,5 +96,30 @@ pub(super) async fn preview(options: Options, console: &Console) -> Result<()> {
             console.note(format_args!("the first {} rows; `--all` shows every one", options.limit));
         }
     }
+    if reading.is_some()
+        && options.step.as_deref() == Some(READER)
+        && run.report().counters(READER).rejected > 0
+    {
+        console.note(format_args!("some rows do not fit; `--step {READER}.errors` shows them"));
+    }
     Ok(())
+}
+
+/// If the name is that of a file of data, a definition that reads it and goes on past bad rows.
+fn reading(path: &Path) -> Option<String> {
+    let path = path.to_str()?;
+    let (_, extension) = Compression::split(path).0.rsplit_once('.')?;
+    let kind = match &*extension.to_lowercase() {
+        "csv" | "tsv" => "read_csv",
+        "json" | "jsonl" | "ndjson" => "read_json",
+        "xlsx" | "xlsm" | "xlsb" | "xls" | "ods" => "read_excel",
+        "parquet" => "read_parquet",
+        "arrow" | "arrows" => "read_arrow",
+        _ => return None,
+    };
+    let steps = json!([
+        { "name": READER, kind: verbatim(path) },
+        { "from": format!("{READER}.errors"), "select": {} },
+    ]);
+    Some(json!({ "steps": steps }).to_string())
 }

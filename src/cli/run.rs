@@ -110,7 +110,7 @@ pub(super) async fn run(mut options: Options, console: &Console) -> Result<()> {
     let name = options.file.file.file_stem().unwrap_or_default().to_string_lossy();
     let unstarted = || serde_json::to_value(Report::unstarted(&name, result.clone().err()));
     let mut json = report.unwrap_or_else(unstarted).map_err(Error::caused_by)?;
-    json["error"] = json["error"].as_str().map(secrets::hidden).into();
+    json["error"] = json["error"].as_str().map(secrets::hidden_in_message).into();
     result.and(destination.commit(format!("{json:#}\n").into_bytes()))
 }
 
@@ -118,6 +118,9 @@ impl Options {
     fn load(&self) -> Result<Loaded> {
         let checkpoints = self.checkpoints.checkpoints().map_err(Error::before_start)?;
         let mut loaded = self.shard.apply(self.file.load()?)?;
+        if matches!(loaded, Loaded::Job(_)) {
+            self.checkpoints.refuse_for_job()?;
+        }
         loaded.parts().1.checkpoints = checkpoints;
         Ok(loaded)
     }

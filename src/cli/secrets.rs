@@ -5,7 +5,6 @@ use std::sync::{Arc, LazyLock};
 use serde_json::Value;
 
 use crate::text::secrets::Secrets;
-pub(super) use crate::text::secrets::without_passwords;
 
 /// Like the log, they belong to the process.
 pub(super) static SECRETS: LazyLock<Arc<Secrets>> = LazyLock::new(Arc::default);
@@ -18,6 +17,11 @@ pub(super) fn add(names: &[String]) {
 /// The text with `${env.NAME}` in place of each value.
 pub(super) fn hidden(text: &str) -> String {
     SECRETS.hidden(text)
+}
+
+/// Like [`hidden`], for an error's message, which may quote a URL with a password.
+pub(super) fn hidden_in_message(text: &str) -> String {
+    SECRETS.hidden_in_message(text)
 }
 
 /// Like [`hidden`], for a line of JSON. Only strings change, so it stays valid.

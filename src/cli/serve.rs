@@ -7,8 +7,9 @@ use clap::Args;
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 
-use super::file::{Surroundings, half_the_memory};
+use super::file::Surroundings;
 use super::logging::Console;
+use super::memory::half_the_memory;
 use super::secrets::SECRETS;
 use super::signals::Stops;
 use crate::definition::parse_size;

@@ -40,6 +40,8 @@ struct Signals([tokio::signal::unix::Signal; 2]);
 impl Signals {
     fn listen() -> Result<Self> {
         use tokio::signal::unix::{SignalKind, signal};
+        // Once it is caught, a write past `ulimit -f` fails instead of ending the process.
+        drop(signal(SignalKind::from_raw(nix::sys::signal::SIGXFSZ as i32))?);
         Ok(Self([signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?]))
     }
 

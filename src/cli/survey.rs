@@ -6,7 +6,7 @@ use std::path::Path;
 
 use indexmap::IndexMap;
 
-use super::secrets::{hidden, without_passwords};
+use super::secrets::hidden_in_message;
 use super::table::{self, printable};
 use crate::error::{Error, Result};
 use crate::plan::Checked;
@@ -83,5 +83,5 @@ pub(super) fn line(problem: &Error, file: Option<&Path>) -> String {
 }
 
 fn shown(text: &str) -> String {
-    printable(&without_passwords(&hidden(text)))
+    printable(&hidden_in_message(text))
 }

@@ -61,7 +61,7 @@ pub(super) fn counters(report: &Report) -> String {
         let Counters { input, output, read, written, updated, rejected, errors } = step.counters;
         let counts =
             [input, output, read, written, updated, rejected + errors, step.queued_in].map(count);
-        [name, format!("{:?}", step.status).to_lowercase()]
+        [name, word(step.status)]
             .into_iter()
             .chain(counts)
             .chain([step.busy, step.back_pressured].map(time))
@@ -81,7 +81,7 @@ pub(super) fn counters(report: &Report) -> String {
         plain(header.into_iter().chain(has_watermarks.then_some("watermark")), lines, |column| {
             column >= 2
         });
-    let status = format!("{:?}", report.status).to_lowercase();
+    let status = word(report.status);
     let mut text =
         format!("{table}\n{}: {status}, {}", printable(&report.name), time(report.elapsed));
     if let Some(checkpoints) = &report.checkpoints {
@@ -99,18 +99,13 @@ pub(super) fn entries(report: &crate::job::Report) -> String {
     let lines = report.entries.iter().filter(|entry| entry.runs > 0).map(|entry| {
         let Counters { input, output, updated, rejected, .. } = entry.counters;
         let counts = [entry.runs, entry.failures, input, output, updated, rejected].map(count);
-        let start = [printable(&entry.name), format!("{:?}", entry.status).to_lowercase()];
+        let start = [printable(&entry.name), word(entry.status)];
         start.into_iter().chain(counts).chain([time(entry.elapsed)]).collect()
     });
     let header =
         ["entry", "status", "runs", "failed", "input", "output", "updated", "rejected", "time"];
-    let (table, status) = (plain(header, lines, |it| it >= 2), format!("{:?}", report.status));
-    format!(
-        "{table}\n{}: {}, {}",
-        printable(&report.name),
-        status.to_lowercase(),
-        time(report.elapsed)
-    )
+    let (table, status) = (plain(header, lines, |it| it >= 2), word(report.status));
+    format!("{table}\n{}: {status}, {}", printable(&report.name), time(report.elapsed))
 }
 
 /// A line for each, with the path that `--from` takes.
@@ -161,6 +156,11 @@ pub(super) fn plain<'a>(
     align_right(&mut table, is_numeric);
     table.column_iter_mut().for_each(|column| _ = column.set_padding((0, 2)));
     table.trim_fmt()
+}
+
+/// What a status is called.
+pub(super) fn word(status: impl std::fmt::Debug) -> String {
+    format!("{status:?}").to_lowercase()
 }
 
 fn size(bytes: u64) -> String {

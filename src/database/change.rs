@@ -21,6 +21,7 @@ const FEWEST_STAGED: usize = 64;
 /// What is done with each row.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum Action {
     /// It is added.
     #[default]

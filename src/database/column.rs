@@ -7,7 +7,6 @@ use arrow::array::{Array, ArrayRef, RecordBatch};
 use arrow::datatypes::{Field, Schema};
 use bytes::Bytes;
 
-use super::connection::widened;
 use super::lenient::convert_leniently;
 use crate::error::{Error, Result};
 use crate::row::convert::{convert, misfit};
@@ -37,13 +36,15 @@ pub(crate) enum Limit {
     Bits(u32),
     /// A 32-bit number.
     Single,
-    /// A timestamp with this many decimals.
+    /// A timestamp, or the text of a time, with this many decimals.
     Fraction(u32),
     Characters(usize),
     /// Like `Characters`, but spaces at the end mean nothing.
     Padded(usize),
     /// A decimal of more than 38 digits, with this many after the point.
     Wide(Option<u32>),
+    /// A whole decimal that ends with this many zeros.
+    Round(u32),
     /// SQLite stores what looks like a number as one, of 15 digits unless it is whole.
     Numeric,
     /// A decimal that is stored as its text.
@@ -93,12 +94,13 @@ impl Column {
 
     /// A decimal column. Without a size, or with a larger one than a field has, it is read as the
     /// nearest that there is.
-    pub(super) fn decimal(name: &str, size: Option<(u32, u32)>) -> Self {
+    pub(super) fn decimal(name: &str, size: Option<(u32, i32)>) -> Self {
         let (precision, scale, limit) = match size {
-            Some((precision @ 1..=38, scale)) if scale <= precision => {
+            Some((_, scale @ ..0)) => (38, 0, Limit::Round(scale.unsigned_abs())),
+            Some((precision @ 1..=38, scale)) if scale.unsigned_abs() <= precision => {
                 (precision, scale, Limit::None)
             }
-            Some((_, scale)) => (38, scale.min(18), Limit::Wide(Some(scale))),
+            Some((_, scale)) => (38, scale.min(18), Limit::Wide(Some(scale.unsigned_abs()))),
             None => (38, 10, Limit::Wide(None)),
         };
         Self::new(name, Type::Decimal { precision: precision as u8, scale: scale as u8 }, limit)
@@ -189,6 +191,13 @@ impl Limit {
             (Self::Fraction(digits), Cells::Timestamp(values)) => {
                 values[row] % 10_i64.pow(6 - digits.min(6)) == 0
             }
+            (Self::Fraction(digits), Cells::String(texts)) => {
+                let fraction = texts.value(row).split_once('.').map_or("", |it| it.1).bytes();
+                fraction.take_while(u8::is_ascii_digit).skip(digits as usize).all(|it| it == b'0')
+            }
+            (Self::Round(zeros), Cells::Decimal { values, .. }) => {
+                values[row] % 10_i128.pow(zeros.min(38)) == 0
+            }
             (Self::Characters(most), Cells::String(texts)) => is_within(texts.value(row), most),
             (Self::Padded(most), Cells::String(texts)) => {
                 is_within(texts.value(row).trim_end_matches(' '), most)
@@ -226,6 +235,7 @@ impl std::fmt::Display for Limit {
                 write!(f, "a column of {most} characters")
             }
             Self::Wide(Some(scale)) => write!(f, "a column that keeps {scale} decimals"),
+            Self::Round(zeros) => write!(f, "a column that rounds away the last {zeros} digits"),
             Self::Numeric => f.write_str("a column in which SQLite would make it another number"),
             _ => f.write_str("the column"),
         }
@@ -237,6 +247,11 @@ fn decimals(text: &str) -> i64 {
     let (digits, exponent) = text.trim().split_once(['e', 'E']).unwrap_or((text.trim(), "0"));
     let fraction = digits.split_once('.').map_or("", |it| it.1).trim_end_matches('0');
     fraction.len() as i64 - i64::from(exponent.parse::<i32>().unwrap_or(0))
+}
+
+/// The number that a 32-bit one is written as: 0.1, and not 0.10000000149011612.
+pub(super) fn widened(single: f32) -> f64 {
+    zmij::Buffer::new().format(single).parse().unwrap_or(single.into())
 }
 
 /// A decimal as an integer, or as a number that gives the same digits back.

@@ -4,7 +4,6 @@
 //! a numbered journal of its writes, and each commit also stores the checkpoint's id and the last
 //! write's number in the run's row of a table. A restore repeats the writes after that number.
 
-use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
 
 use arrow::datatypes::Schema;
@@ -83,7 +82,7 @@ impl Ledger {
     pub fn new() -> Self {
         let now = chrono::Utc::now().format("%Y-%m-%dT%H:%M:%S");
         Self {
-            run: format!("{now}-{:016x}", RandomState::new().hash_one(std::process::id())),
+            run: format!("{now}-{:016x}", rand::random::<u64>()),
             writers: IndexMap::new(),
             last_write: 0,
             last_snapshot: CheckpointId::default(),

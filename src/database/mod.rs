@@ -8,6 +8,7 @@
 #![cfg_attr(not(all(feature = "mysql", feature = "postgres", feature = "sqlite")), allow(unused))]
 
 mod change;
+mod collector;
 mod column;
 mod commits;
 mod connection;
@@ -26,7 +27,9 @@ mod session;
 #[cfg(feature = "sqlite")]
 mod sqlite;
 mod statement;
+mod stragglers;
 mod table;
+mod tokens;
 mod url;
 
 pub use change::Action;
@@ -38,6 +41,8 @@ pub(crate) use journal::{Journal, Plan};
 pub(crate) use pool::{Lease, Pool};
 pub(crate) use script::{run_alone, statements};
 pub(crate) use session::{Session, Turn};
-pub(crate) use statement::{Parameter, Statement, Token, tokens};
+pub(crate) use statement::{Parameter, Statement};
+pub(crate) use stragglers::Stragglers;
 pub(crate) use table::{NewTable, Table, TableName};
+pub(crate) use tokens::{Token, tokens};
 pub(crate) use url::{Access, Address, Url};

@@ -1,9 +1,11 @@
 //! Several statements in one text.
 
+use tokio_util::sync::CancellationToken;
+
 use super::dialect::{Place, Syntax};
-use super::statement::{Token, tokens};
+use super::tokens::{Token, tokens};
 use super::{Access, Address, Control, Dialect};
-use crate::error::Result;
+use crate::error::{Error, Result};
 
 /// The statements of a script, without the comments and semicolons between them.
 fn split(script: &str, syntax: Syntax) -> Vec<&str> {
@@ -36,13 +38,20 @@ impl Dialect {
 }
 
 /// Runs statements on a connection of their own and in no transaction, so that each commits.
-pub(crate) async fn run_alone(address: &Address, statements: &[String]) -> Result<()> {
-    let mut connection = address.connect(Access::Create).await?;
+///
+/// Stop it by `cancel`. If it is dropped, the server goes on with a statement and commits it.
+pub(crate) async fn run_alone(
+    address: Address,
+    statements: Vec<String>,
+    cancel: CancellationToken,
+) -> Result<()> {
+    let connection = cancel.run_until_cancelled(address.connect(Access::Create)).await;
+    let mut connection = connection.ok_or_else(Error::cancelled)??;
     let run = async {
         if address.dialect.syntax == Syntax::MySql {
             connection.run("SET autocommit = 1").await?;
         }
-        for statement in statements {
+        for statement in &statements {
             connection.run(statement).await?;
             if address.dialect.place == Place::Source {
                 connection.control(Control::Commit).await?;
@@ -50,7 +59,7 @@ pub(crate) async fn run_alone(address: &Address, statements: &[String]) -> Resul
         }
         Ok(())
     };
-    let result = run.await;
+    let result = cancel.run_until_cancelled(run).await;
     connection.close().await;
-    result
+    result.ok_or_else(Error::cancelled)?
 }

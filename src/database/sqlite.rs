@@ -12,14 +12,14 @@ use tokio::sync::mpsc;
 use tokio::task::spawn_blocking;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
+use super::collector::Collector;
 use super::column::as_number;
-use super::connection::{Collector, NO_TABLE};
 use super::dialect::{Place, Syntax, delete_all};
 use super::{
     Access, Address, Column, Connection, Control, Dialect, Fitted, Found, Limit, Parameter,
     Statement, Table, TableName, refusal,
 };
-use crate::error::{Error, Result};
+use crate::error::{Error, NO_TABLE, Result};
 use crate::row::format::{self, Cells};
 use crate::row::{Type, Value};
 use crate::sync::Lock;
@@ -160,8 +160,10 @@ impl Connection for Sqlite {
             (query.clone(), rows.clone(), Collector::new(query, schema)?);
         self.with(move |file| {
             // Otherwise the file would be locked and unlocked for each row.
-            let _lock = file.is_autocommit().then(|| file.unchecked_transaction()).transpose()?;
-            read(file, &query, &rows, collector, &to)
+            let lock = file.is_autocommit().then(|| file.unchecked_transaction()).transpose()?;
+            read(file, &query, &rows, collector, &to)?;
+            // A statement with `RETURNING` has written too.
+            Ok(lock.map_or(Ok(()), rusqlite::Transaction::commit)?)
         })
         .await
     }

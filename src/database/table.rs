@@ -5,10 +5,9 @@ use std::fmt;
 use arrow::array::RecordBatch;
 use arrow::datatypes::Schema;
 
-use super::connection::NO_TABLE;
 use super::dialect::{Place, Syntax};
 use super::{Column, Connection, Dialect, Fitted, Parameter, Statement, fit};
-use crate::error::{Error, Result};
+use crate::error::{Error, NO_TABLE, Result};
 use crate::row::{Type, types};
 
 /// A table's or a sequence's name, perhaps after that of its schema. It displays as SQL.

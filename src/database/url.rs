@@ -10,11 +10,10 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use tokio::time::timeout;
 
-use super::connection::NO_TABLE;
 use super::dialect::Place;
 use super::pool::PATIENCE;
 use super::{Connection, Dialect, Lease, Pool};
-use crate::error::{Error, Result};
+use crate::error::{Error, NO_TABLE, Result};
 
 const DIALECTS: &[&Dialect] = &[
     #[cfg(feature = "sqlite")]

@@ -1,5 +1,6 @@
 //! What a user declares, with the builder or in a YAML file. Nothing here runs.
 
+mod builtin;
 #[cfg(feature = "server")]
 mod folder;
 mod parameters;

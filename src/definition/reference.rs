@@ -93,8 +93,9 @@ fn schema(make: Describe) -> Value {
     let mut tidy = RecursiveTransform(|schema: &mut Schema| {
         if let Some(Value::String(description)) = schema.get_mut("description") {
             let prose = description.split("```").next().unwrap_or_default().trim();
-            let paragraphs: Vec<String> =
-                prose.split("\n\n").map(|it| it.replace('\n', " ")).collect();
+            let unwrapped =
+                |it: &str| it.replace('\n', if it.starts_with("- ") { "\n" } else { " " });
+            let paragraphs: Vec<String> = prose.split("\n\n").map(unwrapped).collect();
             *description = paragraphs.join("\n\n");
         }
     });

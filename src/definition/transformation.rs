@@ -1,5 +1,6 @@
 //! The builder.
 
+use std::any::Any;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -112,6 +113,8 @@ pub(crate) struct Declaration {
     pub errors: ErrorHop,
     pub locate: Locate,
     pub part_of: Option<Whole>,
+    /// Whether it makes even the fields that no step uses.
+    pub makes_all_fields: bool,
     /// What its file says of it, to be sent to another process.
     #[cfg_attr(not(feature = "cli"), allow(dead_code))]
     pub node: Option<Node>,
@@ -130,8 +133,14 @@ impl Declaration {
             errors: ErrorHop::default(),
             locate: Arc::new(|_| None),
             part_of: None,
+            makes_all_fields: false,
             node: None,
         }
+    }
+
+    /// Whether it is a step of this type.
+    pub fn is<C: StepConfig>(&self) -> bool {
+        self.config.as_deref().is_some_and(|config| (config as &dyn Any).is::<C>())
     }
 
     pub fn is_source(&self) -> bool {

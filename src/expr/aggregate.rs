@@ -34,7 +34,7 @@ pub(super) const WIDE_INTEGER: DataType = DataType::Decimal128(38, 0);
 /// The aggregate expressions of one step.
 pub(crate) struct Aggregates {
     calls: Vec<Call>,
-    /// The keys, then each call's result: what `results` read.
+    /// The keys, then each call's [totals](Call::totals): what `results` read.
     totals: SchemaRef,
     results: Vec<(String, Expr)>,
 }
@@ -81,9 +81,7 @@ impl Aggregates {
             Ok((name, sql, expr.map_err(|error| mistake_in(sql, error))?))
         }))?;
 
-        let call_fields = calls.iter().enumerate().map(|(number, call)| {
-            Arc::new(Field::new(call_name(number), call.function.field().data_type().clone(), true))
-        });
+        let call_fields = calls.iter().enumerate().flat_map(|(number, call)| call.totals(number));
         let totals =
             Arc::new(Schema::new(keys.iter().cloned().chain(call_fields).collect::<Vec<_>>()));
         let total_fields = DFSchema::try_from(Arc::clone(&totals))?;
@@ -129,9 +127,10 @@ impl Aggregates {
 
     /// The error for a sum that `expr` reads, if one is too large for its type.
     fn overflow(&self, expr: &Expr, totals: &RecordBatch) -> Option<Error> {
-        let keys = totals.num_columns() - self.calls.len();
-        let kind = expr.uses().into_iter().find_map(|position| {
-            let call = &self.calls[position.checked_sub(keys)?];
+        let uses = expr.uses();
+        let kind = self.calls.iter().enumerate().find_map(|(number, call)| {
+            let position = self.totals.index_of(&call_name(number)).ok();
+            let position = position.filter(|it| uses.contains(it))?;
             let total = convert::cast(totals.column(position), &call.result);
             let overflows =
                 call.logical.func.name() == "sum" && total.and_then(convert::normalize).is_err();
@@ -148,6 +147,10 @@ impl Aggregates {
 
 fn call_name(number: usize) -> String {
     format!("{INTERNAL}{number}")
+}
+
+fn count_name(number: usize) -> String {
+    format!("{INTERNAL}{number} count")
 }
 
 /// Moves the aggregate calls of `expr` to `calls`, and leaves fields that stand for their results.
@@ -167,7 +170,7 @@ fn split(
             if known.is_none() {
                 calls.push(Call::new(sql, logical, result.clone(), fields)?);
             }
-            Ok(Some(cast(ident(call_name(number)), result)))
+            Ok(Some(cast(calls[number].value(number), result)))
         }
         Logical::Column(column) if !keys.iter().any(|key| *key.name() == column.name) => {
             Err(Error::invalid(format!("`{}` has many values in a group", column.name))
@@ -254,6 +257,40 @@ impl Call {
         // Some functions only look at their arguments' types here.
         call.function.create_accumulator()?;
         Ok(call)
+    }
+
+    /// For an average of decimals, the type to divide its sum by. DataFusion would cut the quotient,
+    /// so the expression around the call divides instead.
+    fn divisor(&self) -> Option<DataType> {
+        match (self.logical.func.name(), &self.state[..]) {
+            ("avg", [_count, sum]) => match sum.data_type() {
+                DataType::Decimal128(..) => Some(DataType::Decimal128(20, 0)),
+                DataType::Decimal256(..) => Some(DataType::Decimal256(20, 0)),
+                _ => None,
+            },
+            _ => None,
+        }
+    }
+
+    /// What the call with this number gives for a group: its result, or with a divisor its state.
+    fn totals(&self, number: usize) -> Vec<FieldRef> {
+        let named = |name, like: &Field| Arc::new(Field::new(name, like.data_type().clone(), true));
+        match self.divisor() {
+            Some(_) => vec![
+                named(count_name(number), &self.state[0]),
+                named(call_name(number), &self.state[1]),
+            ],
+            None => vec![named(call_name(number), &self.function.field())],
+        }
+    }
+
+    /// Its result, from its [totals](Self::totals).
+    fn value(&self, number: usize) -> Logical {
+        let total = ident(call_name(number));
+        match self.divisor() {
+            Some(divisor) => total / cast(ident(count_name(number)), divisor),
+            None => total,
+        }
     }
 
     fn inputs(&self) -> impl Iterator<Item = &Arc<dyn PhysicalExpr>> {
@@ -367,8 +404,11 @@ impl Accumulators {
     /// The `keys` of all `count` groups, then the value of each expression.
     pub fn finish(mut self, keys: Vec<ArrayRef>, count: usize) -> Result<Vec<ArrayRef>> {
         let (mut totals, mut results) = (keys.clone(), keys);
-        for accumulator in &mut self.each {
-            totals.push(accumulator.evaluate(EmitTo::All)?);
+        for (accumulator, call) in self.each.iter_mut().zip(&self.aggregates.calls) {
+            match call.divisor() {
+                Some(_) => totals.extend(accumulator.state(EmitTo::All)?),
+                None => totals.push(accumulator.evaluate(EmitTo::All)?),
+            }
         }
         let totals = batch::new(Arc::clone(&self.aggregates.totals), totals, count)?;
         for (name, expr) in &self.aggregates.results {

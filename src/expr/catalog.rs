@@ -27,9 +27,13 @@ impl Catalog {
     /// The catalog never changes, so all runs share one.
     pub fn get() -> &'static Self {
         static CATALOG: LazyLock<Catalog> = LazyLock::new(|| Catalog {
-            scalars: by_name(datafusion_functions::all_default_functions(), |function| {
-                (function.name(), function.aliases())
-            }),
+            scalars: by_name(
+                datafusion_functions::all_default_functions()
+                    .into_iter()
+                    .map(super::growth::bounded)
+                    .collect(),
+                |function| (function.name(), function.aliases()),
+            ),
             aggregates: by_name(
                 [
                     datafusion_functions_aggregate::all_default_aggregate_functions(),
@@ -47,6 +51,10 @@ impl Catalog {
             options: ConfigOptions::default(),
         });
         &CATALOG
+    }
+
+    pub fn is_aggregate(&self, name: &str) -> bool {
+        self.aggregates.contains_key(&name.to_lowercase())
     }
 
     /// Fails if there is no function `name`.

@@ -15,8 +15,8 @@ use datafusion_sql::sqlparser::ast::{self, Ident, visit_expressions_mut};
 use super::catalog::Catalog;
 use super::functions::Function;
 
-use super::syntax::{Sql, Syntax};
-use super::{Memo, rules};
+use super::syntax::{Placed, Sql, Syntax};
+use super::{Memo, literals, rules};
 use crate::error::{Error, ErrorKind, Result};
 use crate::row::infer::Inference;
 use crate::row::parse::Text;
@@ -123,12 +123,17 @@ pub(super) fn mistake_in(sql: &Sql, error: Error) -> Error {
     }
 }
 
-fn with_values(expr: Logical, values: &[String]) -> Result<Logical> {
+fn with_values(expr: Logical, values: &[Placed]) -> Result<Logical> {
     let bound = expr.transform_up(|node| {
         let Logical::Placeholder(placeholder) = &node else { return Ok(Transformed::no(node)) };
         let number: usize = placeholder.id[1..].parse().unwrap_or(1);
         let beside = placeholder.field.as_ref().and_then(|field| Type::of(field.data_type()).ok());
-        let value = typed(&values[number - 1], beside);
+        let value = match &values[number - 1] {
+            Placed::Variable(text) => typed(text, beside),
+            Placed::Number(float, digits) => {
+                return Ok(Transformed::yes(literals::long(*float, digits)));
+            }
+        };
         Ok(Transformed::yes(Logical::Literal(ScalarValue::try_from_array(&value, 0)?, None)))
     })?;
     Ok(bound.data)

@@ -31,6 +31,9 @@ fn exclusive(sorted: &[f64], fraction: f64) -> f64 {
 
 fn function(name: &'static str, pick: Pick) -> Arc<AggregateUDF> {
     let accumulator = move |arguments: AccumulatorArgs| -> Result<Box<dyn Accumulator>> {
+        if arguments.is_distinct {
+            return plan_err!("DISTINCT is not supported in {name}()");
+        }
         match arguments.exprs[1].downcast_ref::<Literal>().map(Literal::value) {
             Some(&ScalarValue::Float64(Some(fraction @ 0.0..=1.0))) => {
                 Ok(Box::new(Percentile { values: Vec::new(), fraction, pick }))

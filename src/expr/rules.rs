@@ -6,6 +6,8 @@
 //! - Timestamps stay in microseconds; nanoseconds cannot hold the year 9999.
 //! - A literal like `1.1` beside a decimal is a decimal, and one like `'Y'` beside a boolean is a
 //!   boolean.
+//! - A quotient of decimals is rounded, not cut.
+//! - A date plus hours is a timestamp, and does not lose them.
 //!
 //! DataFusion's optimiser is not used, because its constant folding wraps.
 
@@ -17,7 +19,7 @@ use chrono::{DateTime, Utc};
 use datafusion_common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion_common::{DFSchema, DFSchemaRef, ScalarValue, plan_err};
 use datafusion_expr::execution_props::ExecutionProps;
-use datafusion_expr::expr::{Case, ScalarFunction};
+use datafusion_expr::expr::ScalarFunction;
 use datafusion_expr::physical_planning_context::PhysicalPlanningContext;
 use datafusion_expr::simplify::{ExprSimplifyResult, SimplifyContext};
 use datafusion_expr::{
@@ -28,10 +30,11 @@ use datafusion_physical_expr::expressions::{self as physical, Literal};
 use datafusion_physical_expr::{PhysicalExpr, create_physical_expr};
 
 use super::exact::{self, Cast};
+use super::{literals, quotients};
 use crate::error::Result;
-use crate::row::{Type, batch, parse};
+use crate::row::{Type, batch};
 
-type Rewritten<T> = datafusion_common::Result<Transformed<T>>;
+pub(super) type Rewritten<T> = datafusion_common::Result<Transformed<T>>;
 
 /// `coalesce` and its like name their arguments twice, which doubles the tree at each nesting.
 const MOST_NODES: usize = 100_000;
@@ -43,15 +46,19 @@ pub(super) fn prepare(
     now: &dyn Fn() -> DateTime<Utc>,
 ) -> Result<Logical> {
     let tells_time = expr.exists(|node| {
-Ok(matches!(node, Logical::ScalarFunction(call) if call.func.signature().volatility == Volatility::Stable))
-})?;
+        let Logical::ScalarFunction(call) = node else { return Ok(false) };
+        Ok(call.func.signature().volatility == Volatility::Stable)
+    })?;
     let context = SimplifyContext::builder()
         .with_schema(Arc::clone(fields))
         .with_query_execution_start_time(tells_time.then(now))
         .build();
-    let expr = expr.transform_up(|node| boolean_literals(node, fields))?.data;
-    let expr = expr.transform_up(|node| decimal_literals(node, fields))?.data;
+    let expr = expr.transform_up(|node| literals::booleans(node, fields))?.data;
+    let expr = expr.transform_up(|node| literals::decimals(node, fields))?.data;
+    let expr = expr.transform_up(literals::forget_digits)?.data;
+    let expr = expr.transform_up(|node| keep_time_of_day(node, fields))?.data;
     let expr = expr.transform_up(|node| as_written(node, fields))?.data;
+    let expr = expr.transform_up(|node| quotients::room_between(node, fields))?.data;
     let expr =
         coerce(expr, fields)?.data.transform_up(|node| expand_function(node, &context))?.data;
     let expr = expr.transform_up(|node| microseconds(node, fields))?.data;
@@ -61,7 +68,8 @@ Ok(matches!(node, Logical::ScalarFunction(call) if call.func.signature().volatil
 /// Something that runs, with checked arithmetic and its constants worked out.
 pub(super) fn physical(expr: &Logical, fields: &DFSchema) -> Result<Arc<dyn PhysicalExpr>> {
     let planning = PhysicalPlanningContext::default();
-    let expr = create_physical_expr(expr, fields, &ExecutionProps::new(), &planning)?;
+    let expr = quotients::round(expr.clone(), fields)?.data;
+    let expr = create_physical_expr(&expr, fields, &ExecutionProps::new(), &planning)?;
     let one_row = batch::new(Arc::new(Schema::empty()), Vec::new(), 1)?;
     // A constant that fails is a mistake, unless it may be in a branch that no row takes.
     let has_branches = expr.exists(|node| Ok(node.is::<physical::CaseExpr>()))?;
@@ -79,52 +87,28 @@ fn coerce(expr: Logical, fields: &DFSchemaRef) -> Rewritten<Logical> {
     expr.rewrite(&mut TypeCoercionRewriter::new(fields))
 }
 
-/// A file's `Y` and `N` are read as booleans, which people then compare with what they see in it.
-fn boolean_literals(mut node: Logical, fields: &DFSchema) -> Rewritten<Logical> {
-    use Operator::{Eq, IsDistinctFrom, IsNotDistinctFrom, NotEq};
-    let beside = |other: &Logical, literal: &mut Logical| {
-        if let Logical::Literal(value, _) = literal
-            && let Some(Some(text)) = value.try_as_str()
-            && let Some(truth) = parse::boolean(text.as_bytes(), parse::Spelling::Lenient)
-            && other.get_type(fields).is_ok_and(|kind| kind == DataType::Boolean)
-        {
-            *literal = lit(truth);
-        }
-    };
-    match &mut node {
-        Logical::BinaryExpr(BinaryExpr {
-            left,
-            op: Eq | NotEq | IsDistinctFrom | IsNotDistinctFrom,
-            right,
-        }) => {
-            beside(left, right);
-            beside(right, left);
-        }
-        Logical::InList(within) => within.list.iter_mut().for_each(|it| beside(&within.expr, it)),
-        Logical::Case(Case { expr: Some(value), when_then_expr, .. }) => {
-            when_then_expr.iter_mut().for_each(|(when, _)| beside(value, when));
-        }
-        _ => return Ok(Transformed::no(node)),
-    }
-    Ok(Transformed::yes(node))
-}
-
-fn decimal_literals(node: Logical, fields: &DFSchema) -> Rewritten<Logical> {
-    let Logical::BinaryExpr(BinaryExpr { left, op, right }) = node else {
+/// Arrow drops the hours of an interval that is added to a date.
+fn keep_time_of_day(mut node: Logical, fields: &DFSchema) -> Rewritten<Logical> {
+    let Logical::BinaryExpr(BinaryExpr { left, op: Operator::Plus | Operator::Minus, right }) =
+        &mut node
+    else {
         return Ok(Transformed::no(node));
     };
-    let beside = |literal: &Logical, other: &Logical| {
-        let Logical::Literal(ScalarValue::Float64(Some(value)), _) = literal else { return None };
-        other.get_type(fields).ok().filter(DataType::is_decimal)?;
-        let text = value.to_string();
-        let scale = text.split_once('.').map_or(0, |(_, fraction)| fraction.len());
-        let (precision, scale) = (u8::try_from(text.len()).ok()?, u8::try_from(scale).ok()?);
-        let units = parse::decimal(text.as_bytes(), precision, scale)?;
-        Some(Box::new(lit(ScalarValue::Decimal128(Some(units), precision, scale as i8))))
+    let has_hours = |node: &Logical| match node {
+        Logical::Literal(ScalarValue::IntervalMonthDayNano(Some(it)), _) => Ok(it.nanoseconds != 0),
+        _ => Ok(false),
     };
-    let (new_left, new_right) = (beside(&left, &right), beside(&right, &left));
-    let (left, right) = (new_left.unwrap_or(left), new_right.unwrap_or(right));
-    Ok(Transformed::yes(Logical::BinaryExpr(BinaryExpr { left, op, right })))
+    let beside = |other: &Logical, date: &mut Logical| {
+        if other.exists(has_hours).unwrap_or(false)
+            && matches!(other.get_type(fields), Ok(DataType::Interval(_)))
+            && matches!(date.get_type(fields), Ok(DataType::Date32))
+        {
+            *date = cast(std::mem::take(date), Type::Timestamp.data_type());
+        }
+    };
+    beside(left, right);
+    beside(right, left);
+    Ok(Transformed::yes(node))
 }
 
 /// Some functions, such as `now`, only run in the form that they rewrite themselves to.

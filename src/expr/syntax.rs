@@ -3,9 +3,12 @@
 use std::borrow::Cow;
 use std::fmt;
 use std::ops::ControlFlow;
+use std::thread;
 
-use datafusion_sql::sqlparser::ast::{self, Visit, Visitor};
+use bigdecimal::BigDecimal;
+use datafusion_sql::sqlparser::ast::{self, BinaryOperator, Visit, Visitor, visit_expressions_mut};
 use datafusion_sql::sqlparser::dialect::GenericDialect;
+use datafusion_sql::sqlparser::keywords::Keyword;
 use datafusion_sql::sqlparser::parser::{Parser, ParserError};
 use datafusion_sql::sqlparser::tokenizer::{Token, Tokenizer};
 
@@ -17,6 +20,10 @@ use crate::row::format::quoted;
 const DEEPEST: usize = 200;
 /// Refuses a chain far past [`DEEPEST`] before it is built. Lists of values do not count.
 const MOST_WORDS: usize = 10_000;
+/// The parser takes about 16 KiB of stack for each level, which is more than a task can spare. So an
+/// expression with more words than this is parsed on a thread of its own.
+const FEW_WORDS: usize = 16;
+const PARSER_STACK: usize = 64 << 20;
 
 /// The text of a SQL expression, such as `quantity * unit_price`.
 ///
@@ -28,7 +35,14 @@ pub struct Sql(String);
 pub(super) struct Syntax {
     pub tree: ast::Expr,
     /// The values of `$1`, `$2` and so on.
-    pub values: Vec<String>,
+    pub values: Vec<Placed>,
+}
+
+/// What a placeholder stands for.
+pub(super) enum Placed {
+    Variable(String),
+    /// A literal that has more digits than a float keeps: the nearest float, and those digits.
+    Number(f64, String),
 }
 
 impl Sql {
@@ -36,14 +50,27 @@ impl Sql {
     pub(super) fn parse(&self, expand: &dyn Fn(&str) -> Result<String>) -> Result<Syntax> {
         let tokens =
             Tokenizer::new(&GenericDialect, &self.0).tokenize().map_err(|e| self.bad(e))?;
-        if tokens.iter().filter(|token| !is_data(token)).count() > MOST_WORDS {
+        let words = tokens.iter().filter(|token| !is_data(token)).count();
+        if words > MOST_WORDS || nests_cases_too_deep(&tokens) {
             return Err(too_deep());
         }
         let mut values = Vec::new();
         let tokens = bind_variables(tokens, expand, &mut values)?;
+        if words <= FEW_WORDS {
+            return Ok(Syntax { tree: self.tree(tokens)?, values });
+        }
+        let tree = thread::scope(|scope| {
+            let builder = thread::Builder::new().stack_size(PARSER_STACK);
+            let parsed = builder.spawn_scoped(scope, || self.tree(tokens))?.join();
+            parsed.unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+        })?;
+        Ok(Syntax { tree, values })
+    }
+
+    fn tree(&self, tokens: Vec<Token>) -> Result<ast::Expr> {
         let mut parser =
             Parser::new(&GenericDialect).with_recursion_limit(DEEPEST).with_tokens(tokens);
-        let tree = parser.parse_expr().map_err(|error| match error {
+        let mut tree = parser.parse_expr().map_err(|error| match error {
             ParserError::RecursionLimitExceeded => too_deep(),
             ParserError::ParserError(why) | ParserError::TokenizerError(why) => self.bad(why),
         })?;
@@ -53,10 +80,23 @@ impl Sql {
             ));
         }
         parser.expect_token(&Token::EOF).map_err(|_| self.bad("something is left over"))?;
-        match tree.visit(&mut Inspector::default()) {
-            ControlFlow::Break(error) => Err(error),
-            ControlFlow::Continue(()) => Ok(Syntax { tree, values }),
+        if let ControlFlow::Break(error) = tree.visit(&mut Inspector::default()) {
+            return Err(error);
         }
+        _ = visit_expressions_mut(&mut tree, |node| {
+            if let ast::Expr::BinaryOp { op: op @ BinaryOperator::Custom(_), .. } = node {
+                *op = BinaryOperator::StringConcat;
+            }
+            ControlFlow::<()>::Continue(())
+        });
+        Ok(tree)
+    }
+
+    /// Whether a `FILTER` that is written after it holds for all of it.
+    pub(crate) fn takes_filter(&self) -> Result<bool> {
+        self.parse(&unexpanded)?;
+        let filtered = Self(format!("{self} filter (where true)")).parse(&unexpanded);
+        Ok(matches!(filtered.map(|it| it.tree), Ok(ast::Expr::Function(it)) if it.filter.is_some()))
     }
 
     fn bad(&self, why: impl fmt::Display) -> Error {
@@ -69,6 +109,10 @@ impl Sql {
     }
 }
 
+fn unexpanded(text: &str) -> Result<String> {
+    Ok(text.to_owned())
+}
+
 fn is_data(token: &Token) -> bool {
     matches!(
         token,
@@ -76,13 +120,33 @@ fn is_data(token: &Token) -> bool {
     )
 }
 
+/// The parser takes a `CASE` that is too deep for a name, and then blames the word after it.
+fn nests_cases_too_deep(tokens: &[Token]) -> bool {
+    let mut depth = 0usize;
+    tokens.iter().any(|token| {
+        match token {
+            Token::Word(word) if word.keyword == Keyword::CASE => depth += 1,
+            Token::Word(word) if word.keyword == Keyword::END => depth = depth.saturating_sub(1),
+            _ => {}
+        }
+        depth >= DEEPEST
+    })
+}
+
 fn too_deep() -> Error {
     Error::invalid(format!("the expression is nested more than {DEEPEST} deep, or is too long"))
         .help("compute its parts as fields of their own, or use IN for a list of values")
 }
 
+fn not_a_value(placeholder: &str) -> Error {
+    Error::invalid(format!("`{placeholder}` is not a value")).help("write a parameter as ${name}")
+}
+
 /// DataFusion would make such a literal unsigned, or round it to a float.
 fn too_large(number: &str) -> Option<Error> {
+    if number.contains(['.', 'e', 'E']) && number.parse().is_ok_and(f64::is_infinite) {
+        return Some(Error::invalid(format!("{number} is too large for a number")));
+    }
     let is_whole = number.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'-' | b'_'));
     (is_whole && number.replace('_', "").parse::<i64>().is_err()).then(|| {
         Error::invalid(format!("{number} does not fit an integer, which has 64 bits"))
@@ -90,11 +154,19 @@ fn too_large(number: &str) -> Option<Error> {
     })
 }
 
+/// The float for a literal with a point, if that is not the same number.
+fn rounded(number: &str) -> Option<f64> {
+    let float = number.parse().ok().filter(|it: &f64| it.is_finite())?;
+    let exact = |text: &str| text.parse::<BigDecimal>().ok();
+    let is_long = number.len() > 16 && number.contains('.') && !number.contains(['e', 'E']);
+    (is_long && exact(number) != exact(&float.to_string())).then_some(float)
+}
+
 /// Works on tokens, so that no value can change the shape of the expression.
 fn bind_variables(
     tokens: Vec<Token>,
     expand: &dyn Fn(&str) -> Result<String>,
-    values: &mut Vec<String>,
+    values: &mut Vec<Placed>,
 ) -> Result<Vec<Token>> {
     let mut bound = Vec::with_capacity(tokens.len());
     let mut tokens = tokens.into_iter().peekable();
@@ -109,17 +181,37 @@ fn bind_variables(
                         break;
                     }
                 }
-                values.push(expand(&reference)?);
+                values.push(Placed::Variable(expand(&reference)?));
                 Token::Placeholder(format!("${}", values.len()))
             }
-            Token::Placeholder(other) => {
-                return Err(Error::invalid(format!("`{other}` is not a value"))
-                    .help("write a parameter as ${name}"));
+            Token::Number(digits, _) if let Some(float) = rounded(&digits) => {
+                values.push(Placed::Number(float, digits));
+                Token::Placeholder(format!("${}", values.len()))
             }
+            // The parser binds its own `||` as tightly as `*`. An operator that it does not know
+            // comes between arithmetic and comparisons, where PostgreSQL has this one.
+            Token::StringConcat => Token::CustomBinaryOperator("||".into()),
+            Token::Placeholder(other) => return Err(not_a_value(&other)),
             other => other,
         });
     }
     Ok(bound)
+}
+
+fn check_call(call: &ast::Function) -> Result<()> {
+    if call.over.is_some() {
+        return Err(Error::invalid("window functions (OVER) are not supported"));
+    }
+    let (catalog, name) = (Catalog::get(), call.name.to_string());
+    catalog.check(&name)?;
+    // DataFusion would ignore it.
+    if call.filter.is_some() && !catalog.is_aggregate(&name) {
+        return Err(Error::invalid(format!("`{name}` is no aggregate, so it takes no FILTER"))
+            .help(
+                "put the FILTER right after the aggregate: `round(sum(x) filter (where …), 2)`",
+            ));
+    }
+    Ok(())
 }
 
 /// Finds what is wrong with a tree whatever the fields are.
@@ -139,9 +231,16 @@ impl Visitor for Inspector {
         let sign = if std::mem::replace(&mut self.is_negated, is_minus) { "-" } else { "" };
         let problem = match expr {
             _ if self.depth > DEEPEST => Some(too_deep()),
-            ast::Expr::Value(literal) if let ast::Value::Number(digits, _) = &literal.value => {
-                too_large(&format!("{sign}{digits}"))
-            }
+            ast::Expr::Value(literal) => match &literal.value {
+                ast::Value::Number(digits, _) => too_large(&format!("{sign}{digits}")),
+                // Unlike `?` and `$1`, `:name` becomes a placeholder only in the parser.
+                ast::Value::Placeholder(name) if !name.starts_with('$') => Some(not_a_value(name)),
+                _ => None,
+            },
+            ast::Expr::BinaryOp { op: BinaryOperator::BitwiseXor, .. } => Some(
+                Error::invalid("`^` is not supported, since databases differ on what it means")
+                    .help("write `power(x, y)` for a power, and `x xor y` for an exclusive or"),
+            ),
             ast::Expr::Array(_) => Some(
                 Error::invalid("lists are not supported")
                     .help("to test for one of several values, write `x in (1, 2)`"),
@@ -152,10 +251,7 @@ impl Visitor for Inspector {
                 let advice = "for a part of a text, use substr() or split_part()";
                 Some(Error::invalid("subscripts are not supported").help(advice))
             }
-            ast::Expr::Function(call) if call.over.is_some() => {
-                Some(Error::invalid("window functions (OVER) are not supported"))
-            }
-            ast::Expr::Function(call) => Catalog::get().check(&call.name.to_string()).err(),
+            ast::Expr::Function(call) => check_call(call).err(),
             _ => None,
         };
         problem.map_or(ControlFlow::Continue(()), ControlFlow::Break)
@@ -188,7 +284,7 @@ impl fmt::Display for Sql {
 impl<'de> serde::Deserialize<'de> for Sql {
     fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let sql = Self(String::deserialize(deserializer)?);
-        sql.parse(&|text| Ok(text.to_owned())).map_err(serde::de::Error::custom)?;
+        sql.parse(&unexpanded).map_err(serde::de::Error::custom)?;
         Ok(sql)
     }
 }

@@ -27,6 +27,8 @@ pub(super) type Pool = Mutex<Vec<Vec<u8>>>;
 pub(crate) trait Framing {
     /// What to tell the user of a record that does not end.
     const ADVICE: &str;
+    /// Whether a `\r` without a `\n` ends a line. If not, each line must be a record.
+    const HAS_LONE_RETURNS: bool = true;
 
     /// The length of the whole records in `text`, and their lines. Each call is given the text of
     /// the call before, and more.
@@ -80,6 +82,11 @@ impl Chunk {
         self.start += len;
         self.line += lines;
         self.lines -= lines;
+    }
+
+    /// Keeps the first `len` bytes, which are `lines` whole lines.
+    pub fn truncate(&mut self, len: usize, lines: u64) {
+        (self.end, self.lines) = (self.start + len, lines);
     }
 }
 
@@ -171,7 +178,7 @@ impl Chunker {
         encoding: Option<&'static Encoding>,
         visit: &Visit,
     ) -> Result<Self> {
-        Ok(Self::new(source.open(encoding)?, Trail::default(), &source.name, visit))
+        Ok(Self::new(source.open(encoding)?, Trail::new(visit.is_saved), &source.name, visit))
     }
 
     /// The text that it has read and that is in no chunk, and whether that is all.
@@ -218,17 +225,20 @@ impl Chunker {
             } else if self.filled == 0 || self.may_grow {
                 return Ok(None);
             } else {
-                return Ok(Some(self.cut_last()));
+                return Ok(Some(self.cut_last::<F>()));
             }
         }
     }
 
     /// All that is left, as if it had ended with a line end.
-    fn cut_last(&mut self) -> Chunk {
+    fn cut_last<F: Framing>(&mut self) -> Chunk {
         let text = &self.buffer[..self.filled];
         let text = text.strip_suffix(&[CTRL_Z]).unwrap_or(text);
         let (len, is_open) = (text.len(), !matches!(text, [] | [.., b'\n']));
-        let lines = lines::count(text) + u64::from(is_open && !text.ends_with(b"\r"));
+        let lines = match F::HAS_LONE_RETURNS {
+            true => lines::count(text) + u64::from(is_open && !text.ends_with(b"\r")),
+            false => u64::from(is_open),
+        };
         let mut last = self.cut(self.filled, lines);
         // The line end is added after the cut, since it is no part of the file.
         last.buffer.insert(len, b'\n');

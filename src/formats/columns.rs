@@ -24,7 +24,7 @@ pub(crate) struct ColumnPlan {
     /// A declared type is checked even if the column is not needed.
     pub is_declared: bool,
     pub is_needed: bool,
-    notation: Notation,
+    pub(super) notation: Notation,
     /// It takes the place of the notation.
     pub mask: Option<Arc<CompiledMask>>,
     /// Why it cannot be read without the user's word.

@@ -16,7 +16,7 @@ use super::compression::Sum;
 use super::draft::{Draft, Parcel};
 use super::encoder::{Conversion, Written};
 use super::outlet::{Closed, Outlet, Place};
-use super::staged::{Mark, Tidying, Unsynced, resolved};
+use super::staged::{Mark, Tidying, Unsynced, ignores_case, resolved, scratch_file};
 use super::target::{Age, IfEmpty, Layout, Target};
 use super::{Compression, STANDARD_STREAM, check_path};
 use crate::error::{Error, Result};
@@ -168,7 +168,8 @@ impl Destination {
     pub fn identity(path: &str) -> Option<PathBuf> {
         let path = if super::is_standard_stream(path) { STANDARD_STREAM } else { path };
         let is_device = path != STANDARD_STREAM && fs::metadata(path).is_ok_and(|it| !it.is_file());
-        resolved(Path::new(path)).ok().filter(|_| !is_device)
+        let path = resolved(Path::new(path)).ok().filter(|_| !is_device)?;
+        Some(if ignores_case(&path) { path.to_string_lossy().to_lowercase().into() } else { path })
     }
 
     /// Finds what earlier starts of this step staged and no copy has `saved`. No other copy may
@@ -222,6 +223,13 @@ impl Destination {
         std::mem::take(&mut self.closed)
     }
 
+    /// Removes its files though they have been saved, since no checkpoint needs them.
+    pub fn forget(self) {
+        let open = self.open.into_values().chain(self.surplus);
+        open.for_each(|mut open| open.draft.outlet.forget());
+        self.closed.into_iter().for_each(Closed::forget);
+    }
+
     /// The state of the open files and of those `closed`. It must be settled, and does not block.
     pub fn save<'a>(
         &mut self,
@@ -249,7 +257,6 @@ impl Destination {
             self.place(None)?.resume(saved.file, false, tidying)?,
             self.target.file_type.draft_compression(),
             self.target.plain_name(part.as_deref()),
-            &[],
         );
         (draft.written, draft.sum) = (saved.written, saved.compressed);
         let age = Age { since: now, earlier: Duration::from_millis(saved.age_millis) };
@@ -278,7 +285,7 @@ impl Destination {
             && self.target.manner.if_empty == IfEmpty::Blank
             && self.target.wants_header(open.part.as_deref())
         {
-            open.draft.write(&self.target.file_type.header)?;
+            open.draft.start(&self.target.file_type.header);
         }
         open.draft.add(parcel, self.target.file_type.encoder.separator())?;
         if layout != Layout::Named && self.place(None)?.is_full() {
@@ -346,9 +353,9 @@ impl Destination {
         let has_header = is_fresh
             && self.target.manner.if_empty != IfEmpty::Blank
             && self.target.wants_header(part.as_deref());
-        let header = if has_header { &file_type.header[..] } else { &[] };
         let name = self.target.plain_name(part.as_deref());
-        let draft = Draft::new(outlet, file_type.draft_compression(), name, header);
+        let mut draft = Draft::new(outlet, file_type.draft_compression(), name);
+        draft.start(if has_header { &file_type.header } else { &[] });
         Ok(Open { draft, part, age })
     }
 
@@ -385,13 +392,13 @@ impl Destination {
     ) -> Result<Box<dyn Outlet>> {
         let cancel = self.cancel.clone();
         let reader = |file| BufReader::with_capacity(256 << 10, Cancellable(file, &cancel));
-        let mut converted = tempfile::tempfile()?;
+        let mut converted = scratch_file()?;
         let path = part.as_deref().unwrap_or(&self.target.path);
         conversion.convert(&mut reader(staged), path, &mut converted)?;
         converted.rewind()?;
         let name = self.target.plain_name(part.as_deref());
         let outlet = self.outlet(part.as_deref(), false)?;
-        let mut draft = Draft::new(outlet, self.target.file_type.compression, name, &[]);
+        let mut draft = Draft::new(outlet, self.target.file_type.compression, name);
         let mut converted = reader(converted);
         while let length @ 1.. = converted.fill_buf()?.len() {
             draft.write(converted.buffer())?;

@@ -85,14 +85,17 @@ pub(super) struct Draft {
 
 impl Draft {
     /// It does not block.
-    pub fn new(
-        outlet: Box<dyn Outlet>,
-        compression: Option<Compression>,
-        name: String,
-        header: &[u8],
-    ) -> Self {
-        let written = Written { length: header.len() as u64, ..Written::default() };
-        Self { outlet, compression, name, written, sum: Sum::default(), held: header.to_vec() }
+    pub fn new(outlet: Box<dyn Outlet>, compression: Option<Compression>, name: String) -> Self {
+        let (written, sum, held) = Default::default();
+        Self { outlet, compression, name, written, sum, held }
+    }
+
+    /// Starts with `header`, which is empty unless the file has nothing yet. It does not block.
+    pub fn start(&mut self, header: &[u8]) {
+        if self.compression.is_none() {
+            self.outlet.set_header(header.len());
+        }
+        self.hold(header);
     }
 
     pub fn add(&mut self, parcel: Parcel, separator: &[u8]) -> io::Result<()> {

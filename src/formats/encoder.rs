@@ -7,6 +7,7 @@ use arrow::array::RecordBatch;
 use serde::{Deserialize, Serialize};
 
 use crate::error::Result;
+use crate::row::format::Column;
 
 /// Turns rows into the bytes of a file: a header, pieces with a separator between them, and a
 /// trailer. Pieces are made on all cores, without knowing their file or their place in it.
@@ -82,4 +83,10 @@ impl<F: Fn(&RecordBatch, &mut Vec<u8>) -> Result<()> + Send + Sync + 'static> En
     fn encode(&self, rows: &[RecordBatch], to: &mut Vec<u8>) -> Result<Vec<u8>> {
         rows.iter().try_for_each(|rows| self(rows, to)).map(|()| Vec::new())
     }
+}
+
+/// Each column of a batch, ready to be written as text.
+pub(super) fn columns_of(rows: &RecordBatch) -> Result<Vec<Column<'_>>> {
+    let columns = rows.schema_ref().fields().iter().zip(rows.columns());
+    columns.map(|(field, array)| Column::new(field, array)).collect()
 }

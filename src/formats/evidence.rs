@@ -2,7 +2,7 @@
 
 use arrow::datatypes::FieldRef;
 
-use super::ColumnPlan;
+use super::{ColumnPlan, Findings};
 use crate::error::{Location, Result};
 use crate::row::notation::{Clues, Habits, Notation};
 use crate::row::parse::Text;
@@ -93,7 +93,7 @@ impl Evidence {
     }
 
     /// The declared or stored type.
-    fn known(&self) -> Option<Type> {
+    pub(super) fn known(&self) -> Option<Type> {
         self.declared.as_ref().map(|declared| declared.kind).or(self.stored)
     }
 
@@ -141,7 +141,12 @@ pub(crate) fn plans(
     columns: Vec<Evidence>,
     given: Habits,
     is_all: bool,
+    earlier: Option<&Findings>,
 ) -> Result<Vec<ColumnPlan>> {
     let shown = Habits::shown_by(columns.iter().map(|column| (&column.clues, column.kind())));
-    columns.into_iter().map(|column| column.plan(given, shown, is_all)).collect()
+    let plan = |column: Evidence| {
+        let earlier = earlier.map_or(Ok(None), |it| it.plan(&column, given))?;
+        earlier.map_or_else(|| column.plan(given, shown, is_all), Ok)
+    };
+    columns.into_iter().map(plan).collect()
 }

@@ -8,8 +8,10 @@ use std::sync::Arc;
 use arrow::array::RecordBatch;
 
 use super::chunks::{CHUNK_SIZE, Pool};
+use super::following::{Presence, Sighting};
 use super::position::Position;
-use super::source::{Source, Stamp};
+use super::source::Source;
+use super::stamp::Stamp;
 use crate::error::{Error, Result};
 use crate::row::Value;
 
@@ -79,6 +81,8 @@ pub(crate) struct Visit {
     pub follows: bool,
     /// Whether to tell the user of what is passed over. It holds for one visit to each file.
     pub reports: bool,
+    /// Whether its positions go into checkpoints.
+    pub is_saved: bool,
     /// One of the format's [cuts](Format::cuts), at which to stop.
     pub until: Option<Position>,
     pub(super) pool: Arc<Pool>,
@@ -87,6 +91,8 @@ pub(crate) struct Visit {
 /// Progress in one file.
 pub(crate) struct Piece<F: Format> {
     pub name: Arc<str>,
+    /// How many files were added before it.
+    pub index: usize,
     /// With `None`, the file has no more whole records.
     pub chunk: Option<F::Chunk>,
     /// Where the chunk ends.
@@ -108,6 +114,8 @@ struct Entry {
     until: Option<Position>,
     /// How the file looked when it was last opened.
     stamp: Option<Stamp>,
+    /// For a file that is followed: what the last look showed, and its identity.
+    sighted: Option<(Presence, u64)>,
 }
 
 impl<F: Format> Files<F> {
@@ -116,13 +124,28 @@ impl<F: Format> Files<F> {
         Self { format, visit, entries: Vec::new(), current: 0, open: None }
     }
 
+    /// Says whether its positions go into checkpoints.
+    pub fn set_saved(&mut self, is_saved: bool) {
+        self.visit.is_saved = is_saved;
+    }
+
     /// Adds a file, to be read from `position` on.
     pub fn add(&mut self, source: Source, position: Position) {
         self.add_up_to(source, position, None);
     }
 
     pub fn add_up_to(&mut self, source: Source, position: Position, until: Option<Position>) {
-        self.entries.push(Entry { source, position, until, stamp: None });
+        self.entries.push(Entry { source, position, until, stamp: None, sighted: None });
+    }
+
+    /// Says what has become of the file that was added after `index` others. None may be open.
+    pub fn relocate(&mut self, index: usize, sighting: &Sighting) {
+        let entry = &mut self.entries[index];
+        if *entry.source.name != sighting.path {
+            entry.source = Source::file(&sighting.path);
+        }
+        entry.stamp.take_if(|stamp| stamp.identity != sighting.identity);
+        entry.sighted = Some((sighting.presence, sighting.identity));
     }
 
     pub fn has_more(&self) -> bool {
@@ -171,14 +194,22 @@ impl<F: Format> Files<F> {
             if self.visit.follows {
                 entry.source.check_followable()?;
             }
+            // Only the first visit compares stamps, or a growing file would be summed at each.
+            let mut from = entry.position;
+            from.stamp.take_if(|_| entry.stamp.is_some());
             if entry.may_have_more()? {
                 let reports = self.visit.reports && entry.position.is_start();
                 let visit = Visit { reports, until: entry.until, ..self.visit.clone() };
-                break self.format.open(&entry.source, entry.position, &visit)?;
+                let opened = self.format.open(&entry.source, from, &visit);
+                if !entry.has_moved()? {
+                    break opened?;
+                }
+                entry.stamp = None;
             }
             self.current += 1;
         };
-        let (chunk, entry) = (reader.next()?, &mut self.entries[self.current]);
+        let (chunk, index) = (reader.next()?, self.current);
+        let entry = &mut self.entries[index];
         if chunk.is_some() {
             entry.position = reader.position();
             self.open = Some(reader);
@@ -186,18 +217,34 @@ impl<F: Format> Files<F> {
             entry.position.is_end = !reader.has_rest();
             self.current += 1;
         }
-        Ok(Some(Piece { name: Arc::clone(&entry.source.name), chunk, position: entry.position }))
+        entry.position.stamp = entry.stamp;
+        let name = Arc::clone(&entry.source.name);
+        Ok(Some(Piece { name, index, chunk, position: entry.position }))
     }
 }
 
 impl Entry {
     /// A file that has been read to its end may be removed. Blocks.
     fn may_have_more(&mut self) -> Result<bool> {
-        match self.source.stamp()? {
+        let stamp = match self.sighted {
+            None => self.source.stamp()?,
+            Some((Presence::Gone | Presence::Displaced, _)) => None,
+            Some((Presence::There, identity)) => match self.source.stamp()? {
+                Some(stamp) if stamp.identity == identity => Some(stamp),
+                // The next look will show where it is.
+                _ => return Ok(false),
+            },
+        };
+        match stamp {
             None if self.position.is_end => Ok(false),
-            None if self.position.is_start() => Ok(true),
+            None if self.position.is_start() && self.sighted.is_none() => Ok(true),
             None => Err(self.position.mismatch(&self.source, "has gone")),
             Some(stamp) => Ok(self.stamp.replace(stamp) != Some(stamp)),
         }
+    }
+
+    /// Whether a file that is followed has left its path since the last look. Blocks.
+    fn has_moved(&self) -> Result<bool> {
+        self.sighted.map_or(Ok(false), |(_, identity)| Ok(!self.source.has_identity(identity)?))
     }
 }

@@ -7,6 +7,7 @@ use std::sync::{Arc, Mutex};
 use arrow::datatypes::Schema;
 
 use super::title;
+use super::units::{self, Verdict};
 use crate::error::{Error, Location, Result};
 use crate::row::{Type, format, types};
 use crate::sync::Lock;
@@ -25,8 +26,10 @@ pub(crate) struct TextRow {
 
 /// What the first rows of one file say.
 pub(crate) struct Header {
-    /// How many of those rows come before the data.
+    /// How many of those rows there are up to and with the header.
     pub rows: usize,
+    /// Whether the next row is one of units, and not of data.
+    pub has_units: bool,
     /// How many columns it has. A value in a cell after them belongs to none, and is an error.
     pub width: usize,
     /// Where its rows have each of [`Headers::names`].
@@ -40,11 +43,15 @@ pub(crate) struct Headers {
     /// How many lines the format drops before it gives any. If that is declared, the header is the
     /// next row that is not blank.
     pub skip: Option<u64>,
+    /// Whether a row of units is under the header, if that is declared.
+    pub has_units: Option<bool>,
+    /// Whether a last row of totals is a row like any other.
+    pub keeps_totals: bool,
     /// The names under `fields`.
     declared: Vec<String>,
     /// The first file that was not empty, and its columns. All others must match it.
     first: Option<(Arc<str>, Vec<String>)>,
-    reported: Arc<Mutex<HashSet<Arc<str>>>>,
+    warnings: Arc<Mutex<HashSet<String>>>,
 }
 
 impl TextRow {
@@ -80,7 +87,24 @@ impl TextRow {
 
 impl Headers {
     pub fn new(has_header: bool, skip: Option<u64>, declared: Vec<String>) -> Self {
-        Self { has_header, skip, declared, first: None, reported: Arc::default() }
+        let (has_units, keeps_totals, first, warnings) = Default::default();
+        Self { has_header, skip, has_units, keeps_totals, declared, first, warnings }
+    }
+
+    /// With what the options `units` and `keep_totals` say.
+    pub fn around(self, has_units: Option<bool>, keeps_totals: bool) -> Result<Self> {
+        if has_units == Some(true) && !self.has_header {
+            let error = Error::invalid("`units` needs a header").about("units");
+            return Err(error.help("leave the first lines out with `skip`"));
+        }
+        Ok(Self { has_units, keeps_totals, ..self })
+    }
+
+    /// A file is opened for the sample, for the run, and whenever it has grown.
+    pub(super) fn warn_once(&self, warning: String) {
+        if self.warnings.locked().insert(warning.clone()) {
+            tracing::warn!("{warning}");
+        }
     }
 
     /// The columns of the first file that was not empty, once that has been read.
@@ -124,7 +148,28 @@ impl Headers {
             self.first.get_or_insert_with(|| (Arc::clone(file), names.clone()));
         let cells = matching(first, first_file, &names).map_err(|it| it.at(row.location(file)))?;
         self.report(file, &rows[..at], row);
-        Ok(Some(Header { rows: if self.has_header { at + 1 } else { 0 }, width, cells }))
+        let has_units = self.has_header
+            && self.has_units.unwrap_or_else(|| self.finds_units(file, &rows[at + 1..]));
+        Ok(Some(Header { rows: if self.has_header { at + 1 } else { 0 }, has_units, width, cells }))
+    }
+
+    /// Whether the first of the rows under the header is one of units. It reports any that may be.
+    fn finds_units(&self, file: &Arc<str>, rows: &[TextRow]) -> bool {
+        let Some((row, below)) = rows.split_first() else { return false };
+        let (place, text) = (row.location(file), row.excerpt());
+        let verdict = units::verdict(row, below);
+        self.warn_once(match verdict {
+            Verdict::Data => return false,
+            Verdict::Units => format!(
+                "{place}: skipped the units under the header: {text}; `units: true` does so \
+                 without a warning, and `units: false` reads them as a row"
+            ),
+            Verdict::Either => format!(
+                "{place}: {text} may be units, but is read as data; set `units: true` to skip it, \
+                 or `units: false` if it is a row"
+            ),
+        });
+        matches!(verdict, Verdict::Units)
     }
 
     /// The cells of the first of `rows`, less those at its end that have no name and no values.
@@ -143,7 +188,7 @@ impl Headers {
     fn report(&self, file: &Arc<str>, above: &[TextRow], header: &TextRow) {
         const MOST_QUOTED: usize = 5;
         let texts = Vec::from_iter(above.iter().filter(|row| !row.is_blank()));
-        if texts.is_empty() || !self.reported.locked().insert(Arc::clone(file)) {
+        if texts.is_empty() {
             return;
         }
         let lines = match (texts[0].line, header.line - 1) {
@@ -152,11 +197,11 @@ impl Headers {
         };
         let more = if texts.len() > MOST_QUOTED { ", …" } else { "" };
         let texts = Vec::from_iter(texts.iter().take(MOST_QUOTED).map(|row| row.excerpt()));
-        tracing::warn!(
+        self.warn_once(format!(
             "{file}: skipped {lines} above the header: {}{more}; `skip: {}` does so without a warning",
             texts.join(", "),
             header.line - 1
-        );
+        ));
     }
 }
 

@@ -6,7 +6,7 @@ use std::fs::File;
 use std::io::{self, ErrorKind, Seek, Write};
 use std::path::PathBuf;
 
-use super::staged::{Mark, Tidying, Unsynced, sync_folder};
+use super::staged::{Mark, Tidying, Unsynced, scratch_file, sync_folder};
 use crate::error::{Error, Result};
 
 /// A folder, a bucket or a stream.
@@ -17,7 +17,7 @@ pub(super) trait Place: Send {
 
     /// Like [`create`](Self::create), for bytes that are only [read again](Outlet::reread).
     fn create_scratch(&mut self, _: String, _: Option<String>) -> io::Result<Box<dyn Outlet>> {
-        let file = tempfile::tempfile()?;
+        let file = scratch_file()?;
         Ok(Box::new(Unstaged { to: Box::new(file.try_clone()?), length: 0, scratch: Some(file) }))
     }
 
@@ -43,6 +43,9 @@ pub(super) trait Outlet: Send {
 
     /// It does not block.
     fn length(&self) -> u64;
+
+    /// Says that its first `length` bytes are to be left out if it is added to a file that has some.
+    fn set_header(&mut self, _length: usize) {}
 
     /// Gives back its file descriptor until the next write.
     fn release(&mut self) {}

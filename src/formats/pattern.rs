@@ -25,14 +25,11 @@ pub(crate) fn matching_files(pattern: &str) -> Result<Vec<PathBuf>> {
     let mut paths = vec![PathBuf::new()];
     for part in parts(pattern)? {
         let mut next = Vec::new();
-        while let Some(path) = paths.pop() {
+        for path in paths {
             match &part {
                 Part::Name(name) => next.push(path.join(name)),
                 Part::Wildcard(names) => next.extend(children(&path, |it| names.matches(it))?),
-                Part::Folders => {
-                    paths.extend(children(&path, |_| true)?.into_iter().filter(|it| it.is_dir()));
-                    next.push(path);
-                }
+                Part::Folders => next.extend(folders(path)?),
             }
         }
         paths = next;
@@ -59,6 +56,23 @@ fn parts(pattern: &str) -> Result<Vec<Part<'_>>> {
         _ => Ok(Part::Name(it)),
     });
     parts.collect::<Result<_, _>>().map_err(|why| invalid(pattern, &why))
+}
+
+/// `top` and the folders below it. A link that leads back up is passed over, since the same files
+/// would be found through it again.
+fn folders(top: PathBuf) -> Result<Vec<PathBuf>> {
+    let real = |path: &Path| fs::canonicalize(Path::new(".").join(path)).ok();
+    let leads_up = |link: &Path| {
+        let mut above = link.ancestors().skip(1).take_while(|it| it.starts_with(&top));
+        real(link).is_some_and(|to| above.any(|it| real(it).is_some_and(|it| it.starts_with(&to))))
+    };
+    let (mut found, mut pending) = (Vec::new(), vec![top.clone()]);
+    while let Some(folder) = pending.pop() {
+        let below = children(&folder, |_| true)?.into_iter().filter(|it| it.is_dir());
+        pending.extend(below.filter(|it| !(it.is_symlink() && leads_up(it))));
+        found.push(folder);
+    }
+    Ok(found)
 }
 
 /// What is wanted and not hidden in `folder`, if that is one.

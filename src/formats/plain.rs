@@ -6,6 +6,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::csv::append_if_plain;
+use super::encoder::columns_of;
 use crate::error::Result;
 use crate::row::format::{Cells, Column};
 
@@ -44,9 +45,7 @@ pub(crate) struct Style {
 
 impl Writer {
     pub fn rows(&self, batch: &RecordBatch, to: &mut Vec<u8>) -> Result<()> {
-        let columns = batch.schema_ref().fields().iter().zip(batch.columns());
-        let columns = columns.map(|(field, array)| Column::new(field, array));
-        let columns = columns.collect::<Result<Vec<_>>>()?;
+        let columns = columns_of(batch)?;
         columns.iter().for_each(Column::warm);
         // A value without these bytes needs no closer look.
         let starts = [&self.separator, &self.quote].map(|it| it.bytes().next().unwrap_or(b'\n'));

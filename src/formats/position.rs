@@ -1,12 +1,15 @@
 //! How far a file has been read, and whether it is still the same file.
 
-use std::io::{self, Read, Seek, SeekFrom};
+use std::io::{self, BufReader, Read, Seek, SeekFrom};
 
 use encoding_rs::Encoding;
+use flate2::CrcReader;
 use serde::{Deserialize, Serialize};
 use twox_hash::XxHash3_64;
 
 use super::Source;
+use super::chunks::CHUNK_SIZE;
+use super::stamp::Stamp;
 use crate::error::{Error, Result};
 
 /// How many bytes each hash covers. Checkpoints depend on it.
@@ -24,6 +27,13 @@ pub(crate) struct Position {
     head: u64,
     /// The hash of the bytes before `offset`.
     tail: u64,
+    /// The CRC-32 of all those bytes, in a run with checkpoints.
+    #[serde(default)]
+    sum: Option<u32>,
+    /// How the file looked when it was opened. If it no longer does, the hashes of its ends are not
+    /// enough to show that it is the same.
+    #[serde(default)]
+    pub(super) stamp: Option<Stamp>,
     /// Whether the file was seen to end here.
     pub is_end: bool,
 }
@@ -35,10 +45,21 @@ pub(super) struct Trail {
     lines: u64,
     head: Vec<u8>,
     tail: Vec<u8>,
+    sum: Option<u32>,
 }
 
 impl Trail {
+    /// At the start of a text. Only a position that is to be saved is worth a sum of all of it.
+    pub fn new(is_saved: bool) -> Self {
+        Self { sum: is_saved.then_some(0), ..Self::default() }
+    }
+
     pub fn pass(&mut self, text: &[u8], lines: u64) {
+        if let Some(sum) = &mut self.sum {
+            let mut hasher = crc32fast::Hasher::new_with_initial(*sum);
+            hasher.update(text);
+            *sum = hasher.finalize();
+        }
         self.offset += text.len() as u64;
         self.lines += lines;
         self.head.extend(&text[..text.len().min(HASHED - self.head.len())]);
@@ -53,7 +74,8 @@ impl Trail {
 
     pub fn position(&self) -> Position {
         let [head, tail] = [&self.head, &self.tail].map(|bytes| XxHash3_64::oneshot(bytes));
-        Position { offset: self.offset, lines: self.lines, head, tail, is_end: false }
+        let Self { offset, lines, sum, .. } = *self;
+        Position { offset, lines, head, tail, sum, stamp: None, is_end: false }
     }
 }
 
@@ -66,10 +88,19 @@ impl Position {
 
     /// How many records come before a [counted](Self::counted) position, if the file is the same.
     pub fn records(&self, source: &Source, fingerprint: u64) -> Result<u64> {
-        if self.is_start() || self.head == fingerprint {
-            return Ok(self.offset);
+        if self.is_start() {
+            return Ok(0);
         }
-        Err(self.mismatch(source, "has been changed or replaced"))
+        if self.head != fingerprint {
+            return Err(self.mismatch(source, "has been changed or replaced"));
+        }
+        // Such a file is seldom read whole, so it has no sum. A copy of it has another identity.
+        match self.stamp.zip(source.stamp()?) {
+            Some((old, new)) if old.identity == new.identity && old != new => {
+                Err(self.mismatch(source, "has been written to"))
+            }
+            _ => Ok(self.offset),
+        }
     }
 
     /// A hash of a file's length and both its ends, where formats keep their indexes. It leaves the
@@ -125,15 +156,29 @@ impl Position {
         let head = take(source, &mut source.open(encoding)?, len)?;
         let mut rest = source.open_at(self.offset - len, encoding)?;
         let tail = take(source, &mut rest, len)?;
-        let trail = Trail { offset: self.offset, lines: self.lines, head, tail };
+        let trail = Trail { offset: self.offset, lines: self.lines, head, tail, sum: self.sum };
         let how = if (trail.tail.len() as u64) < len {
             "has become shorter"
-        } else if trail.position() != (Self { is_end: false, ..*self }) {
+        } else if trail.position() != (Self { stamp: None, is_end: false, ..*self })
+            || self.is_edited(source, encoding)?
+        {
             "has been changed or replaced"
         } else {
             return Ok((rest, trail));
         };
         Err(self.mismatch(source, how))
+    }
+
+    /// Reads all that comes before it again, unless the file looks as it did.
+    fn is_edited(&self, source: &Source, encoding: Option<&'static Encoding>) -> Result<bool> {
+        let Some((sum, stamp)) = self.sum.zip(self.stamp) else { return Ok(false) };
+        if source.stamp()? == Some(stamp) {
+            return Ok(false);
+        }
+        let text = BufReader::with_capacity(CHUNK_SIZE, source.open(encoding)?.take(self.offset));
+        let mut text = CrcReader::new(text);
+        io::copy(&mut text, &mut io::sink()).map_err(|why| Error::io("read", &source.name, why))?;
+        Ok(text.crc().sum() != sum)
     }
 
     /// The error for a file that no longer has this position.

@@ -43,7 +43,7 @@ impl Ranges {
 
     /// Copies `bytes` to a file that has no name, and so vanishes however the process ends.
     pub(super) fn spool(bytes: &mut dyn Read) -> io::Result<Self> {
-        let mut file = io::BufWriter::with_capacity(256 << 10, tempfile::tempfile()?);
+        let mut file = io::BufWriter::with_capacity(256 << 10, super::staged::scratch_file()?);
         io::copy(bytes, &mut file)?;
         Self::of_file(file.into_inner()?)
     }

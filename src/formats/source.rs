@@ -4,7 +4,6 @@ use std::fs::File;
 use std::io::{self, ErrorKind, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
-use std::time::SystemTime;
 
 use encoding_rs::Encoding;
 use encoding_rs_io::DecodeReaderBytesBuilder;
@@ -14,6 +13,7 @@ use super::path::{check_packing, split_archive};
 use super::pattern::{WILDCARDS, matching_files};
 use super::s3::{Address, Buckets, Object};
 use super::sieve::{Sieve, Sieved};
+use super::stamp::Stamp;
 use super::{Compression, Ranges, Seekable, Streams, check_format, is_standard_stream};
 use crate::error::{Error, Result};
 use crate::sync::Lock;
@@ -40,9 +40,6 @@ enum Origin {
     Entry(Arc<Entry>),
 }
 
-/// A file's length and the time of its last change.
-pub(super) type Stamp = (u64, Option<SystemTime>);
-
 impl Source {
     fn new(origin: Origin, name: impl Into<Arc<str>>) -> Self {
         let name = name.into();
@@ -55,7 +52,7 @@ impl Source {
         }
     }
 
-    fn file(path: impl Into<PathBuf>) -> Self {
+    pub(super) fn file(path: impl Into<PathBuf>) -> Self {
         let path = path.into();
         let name = path.display().to_string();
         Self::new(Origin::File(path), name)
@@ -163,9 +160,14 @@ impl Source {
 
     /// `None` if there is no such file.
     pub(super) fn stamp(&self) -> Result<Option<Stamp>> {
-        let Origin::File(path) = &self.origin else { return Ok(Some((0, None))) };
-        match path.metadata() {
-            Ok(metadata) => Ok(Some((metadata.len(), metadata.modified().ok()))),
+        let metadata = match &self.origin {
+            Origin::File(path) => path.metadata(),
+            Origin::Object(object) => return Ok(Some(object.stamp())),
+            Origin::Entry(entry) => return Ok(Some(entry.stamp())),
+            Origin::StandardInput(_) => return Ok(Some(Stamp::default())),
+        };
+        match metadata {
+            Ok(metadata) => Ok(Some(Stamp::of_file(&metadata))),
             Err(why) if matches!(why.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
                 Ok(None)
             }
@@ -173,14 +175,15 @@ impl Source {
         }
     }
 
+    /// Whether its path leads to the file that has this [identity](Stamp::identity).
+    pub(super) fn has_identity(&self, identity: u64) -> Result<bool> {
+        Ok(self.stamp()?.is_some_and(|stamp| stamp.identity == identity))
+    }
+
     /// Its bytes; if it is packed, a guess at them.
     pub fn size(&self) -> Result<u64> {
         const PACKING: u64 = 5;
-        let stored = match &self.origin {
-            Origin::Object(object) => object.ranges().len(),
-            Origin::Entry(entry) => return Ok(entry.size()),
-            _ => self.stamp()?.map_or(0, |(len, _)| len),
-        };
+        let stored = self.stamp()?.map_or(0, |stamp| stamp.len);
         Ok(if self.compression.is_some() { stored * PACKING } else { stored })
     }
 

@@ -10,6 +10,7 @@ use twox_hash::XxHash3_64;
 
 use super::outlet::{Outlet, Place};
 use super::s3::SavedUpload;
+use super::stamp::Stamp;
 use crate::error::{Error, Result};
 use crate::sync::discard;
 
@@ -51,7 +52,8 @@ struct StagedFile {
     replaces: bool,
     /// Whether it is to be added to the end of its target.
     appends: bool,
-
+    /// Known if it is not compressed.
+    header_length: Option<usize>,
     is_published: bool,
 }
 
@@ -83,6 +85,7 @@ impl Folder {
             saved_length: None,
             replaces: self.permissions.is_some() && !self.appends,
             appends: self.appends,
+            header_length: None,
             is_published: false,
         }
     }
@@ -90,8 +93,8 @@ impl Folder {
 
 impl Place for Folder {
     fn create(&mut self, staged: String, part: Option<String>) -> io::Result<Box<dyn Outlet>> {
-        let handle =
-            File::options().append(true).create_new(true).open(self.folder.join(&staged))?;
+        let handle = File::options().append(true).create_new(true).open(self.folder.join(&staged));
+        let handle = handle.map_err(|why| unmade(&self.folder, why))?;
         let mut file = self.file(Mark::new(staged, part));
         let handle = file.handle.insert(handle);
         self.permissions.clone().map_or(Ok(()), |it| handle.set_permissions(it))?;
@@ -165,12 +168,18 @@ impl Outlet for StagedFile {
         self.mark.length
     }
 
+    fn set_header(&mut self, length: usize) {
+        self.header_length = Some(length);
+    }
+
     fn release(&mut self) {
         self.handle = None;
     }
 
     /// A file that will replace another is synced, so that a power cut cannot leave neither.
     fn close(&mut self) -> io::Result<()> {
+        // At the commit, other files would have appeared by the time that this was found.
+        fs::metadata(&self.path).map_err(|why| unopened(&self.path, why))?;
         if self.replaces {
             self.handle()?.sync_data()?;
         }
@@ -206,7 +215,7 @@ impl Outlet for StagedFile {
 
     fn reread(&mut self) -> io::Result<File> {
         self.release();
-        File::open(&self.path)
+        File::open(&self.path).map_err(|why| unopened(&self.path, why))
     }
 
     fn forget(&mut self) {
@@ -218,7 +227,7 @@ impl StagedFile {
     fn handle(&mut self) -> io::Result<&mut File> {
         let handle = match self.handle.take() {
             Some(handle) => handle,
-            None => File::options().append(true).open(&self.path)?,
+            None => reopen(&self.path)?,
         };
         Ok(self.handle.insert(handle))
     }
@@ -243,9 +252,10 @@ impl StagedFile {
 
     fn publish_copy(&self) -> io::Result<()> {
         let copy = self.path.with_extension("copy");
-        fs::copy(&self.path, &copy)?;
-        File::options().append(true).open(&copy)?.sync_data()?;
-        fs::rename(&copy, &self.target)?;
+        let published = fs::copy(&self.path, &copy)
+            .and_then(|_| reopen(&copy)?.sync_data())
+            .and_then(|()| fs::rename(&copy, &self.target));
+        published.inspect_err(|_| _ = fs::remove_file(&copy))?;
         sync_folder(&self.target.with_file_name(""))
     }
 
@@ -254,9 +264,27 @@ impl StagedFile {
         let mut target = File::options().append(true).create(true).open(&self.target)?;
         target.lock()?;
         let length = target.metadata()?.len();
-        let copied = io::copy(&mut File::open(&self.path)?, &mut target);
+        let mut staged = File::open(&self.path)?;
+        let mut line_end: &[u8] = &[];
+        if let Some(header) = self.header_length.filter(|_| length > 0) {
+            // Another writer may have come first since this one found the file empty.
+            staged.seek(SeekFrom::Start(header as u64))?;
+            if last_line_end(&self.target)?.is_none() {
+                line_end = last_line_end(&self.path)?.unwrap_or_default();
+            }
+        }
+        let copied = io::copy(&mut line_end.chain(staged), &mut target);
         copied.map(drop).inspect_err(|_| _ = target.set_len(length))
     }
+}
+
+/// What ends the last line of a file, whether or not it is UTF-16.
+fn last_line_end(path: &Path) -> io::Result<Option<&'static [u8]>> {
+    const ENDS: [&[u8]; 6] = [b"\r\0\n\0", b"\0\r\0\n", b"\n\0", b"\0\n", b"\r\n", b"\n"];
+    let (mut file, mut last) = (File::open(path)?, Vec::new());
+    file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(4)))?;
+    file.read_to_end(&mut last)?;
+    Ok(ENDS.into_iter().find(|end| last.ends_with(end)))
 }
 
 impl Drop for StagedFile {
@@ -348,6 +376,35 @@ impl Unsynced {
     }
 }
 
+/// A file without a name in the system's temporary folder.
+pub(super) fn scratch_file() -> io::Result<File> {
+    tempfile::tempfile().map_err(|why| unmade(&std::env::temp_dir(), why))
+}
+
+/// Names the folder if that is at fault, since the user has named only the output.
+fn unmade(folder: &Path, why: io::Error) -> io::Error {
+    use io::ErrorKind::{NotADirectory, NotFound, PermissionDenied, ReadOnlyFilesystem};
+    match why.kind() {
+        kind @ (NotADirectory | NotFound | PermissionDenied | ReadOnlyFilesystem) => {
+            io::Error::new(kind, format!("cannot make a file in {}: {why}", folder.display()))
+        }
+        _ => why,
+    }
+}
+
+fn reopen(staged: &Path) -> io::Result<File> {
+    File::options().append(true).open(staged).map_err(|why| unopened(staged, why))
+}
+
+fn unopened(staged: &Path, why: io::Error) -> io::Error {
+    match why.kind() {
+        kind @ io::ErrorKind::NotFound => {
+            io::Error::new(kind, format!("{}, which held its rows, is gone", staged.display()))
+        }
+        _ => why,
+    }
+}
+
 /// Makes a folder and those above it. With `is_durable`, a power cut cannot undo that.
 fn make_folder(folder: &Path, is_durable: bool) -> io::Result<()> {
     let missing = folder.ancestors().take_while(|it| is_durable && !it.exists()).count();
@@ -369,4 +426,17 @@ pub(crate) fn resolved(path: &Path) -> io::Result<PathBuf> {
         Some(known)
     });
     Ok(known.unwrap_or(path))
+}
+
+/// Whether letter case makes no difference at an absolute path. It writes nothing, and so asks for
+/// the nearest folder above in another spelling.
+pub(super) fn ignores_case(path: &Path) -> bool {
+    let identity = |path: &Path| Some(Stamp::of_file(&path.metadata().ok()?).identity);
+    let answer = path.ancestors().skip(1).find_map(|folder| {
+        let name = folder.file_name()?.to_str()?;
+        let spellings = [name.to_ascii_uppercase(), name.to_ascii_lowercase()];
+        let other = folder.with_file_name(spellings.into_iter().find(|it| it != name)?);
+        Some(Some(identity(folder)?) == identity(&other))
+    });
+    answer.unwrap_or(false)
 }

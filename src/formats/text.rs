@@ -27,6 +27,12 @@ pub(crate) trait TextFormat: Clone + Send + Sync + 'static {
     fn start(&mut self, chunker: &mut Chunker) -> Result<Option<(Self::File, Chunk)>>;
 
     fn framing(file: &Self::File) -> impl Framing;
+
+    /// Takes off a chunk what ends a file that does not grow, and is none of its records. Returns
+    /// whether a later chunk may have that. Blocks.
+    fn cut_footer(&self, _: &mut FileChunk<Self::File>, _: &Source) -> Result<bool> {
+        Ok(false)
+    }
 }
 
 pub(crate) struct TextReader<F: TextFormat> {
@@ -35,6 +41,8 @@ pub(crate) struct TextReader<F: TextFormat> {
     file: Option<Arc<F::File>>,
     /// What was read with the start.
     first: Option<Chunk>,
+    /// What it takes to find a footer, while one may come.
+    footer: Option<(F, Source)>,
 }
 
 impl<F: TextFormat> Format for F {
@@ -45,7 +53,9 @@ impl<F: TextFormat> Format for F {
         let source = &mut source.clone();
         source.sieve = self.sieve();
         let start = Chunker::open(source, self.encoding(), visit)?;
-        TextReader::new(self, start, source, from, visit)
+        let reader = TextReader::new(self, start, source, from, visit)?;
+        let footer = (!visit.follows).then(|| (self.clone(), source.clone()));
+        Ok(TextReader { footer, ..reader })
     }
 
     /// Only a pass from the start shows which line ends are inside quotes, and the lines' numbers.
@@ -78,8 +88,8 @@ impl<F: TextFormat> TextReader<F> {
         let (file, first) = format.start(&mut start)?.unzip();
         let file = file.map(Arc::new);
         Ok(match rest {
-            None => TextReader { chunker: start, file, first },
-            Some(rest) => TextReader { chunker: chunker(rest), file, first: None },
+            None => TextReader { chunker: start, file, first, footer: None },
+            Some(rest) => TextReader { chunker: chunker(rest), file, first: None, footer: None },
         })
     }
 }
@@ -93,7 +103,14 @@ impl<F: TextFormat> Reader for TextReader<F> {
             None => self.chunker.next(F::framing(file))?,
             first => first,
         };
-        Ok(chunk.map(|chunk| FileChunk { chunk, file: Arc::clone(file) }))
+        let Some(chunk) = chunk else { return Ok(None) };
+        let mut chunk = FileChunk { chunk, file: Arc::clone(file) };
+        if let Some((format, source)) = &self.footer
+            && !format.cut_footer(&mut chunk, source)?
+        {
+            self.footer = None;
+        }
+        Ok(Some(chunk))
     }
 
     fn position(&self) -> Position {

@@ -140,12 +140,6 @@ impl<'a> Shape<'a> {
     }
 }
 
-/// Whether a text labels a row of totals.
-pub(super) fn is_total(text: &str) -> bool {
-    const LABELS: [&str; 6] = ["total", "totals", "grand total", "sum", "summe", "gesamt"];
-    LABELS.iter().any(|label| text.trim().trim_end_matches(':').eq_ignore_ascii_case(label))
-}
-
 /// Whether a text looks like a number, a date or a boolean, in any spelling.
 pub(super) fn is_value(text: &str) -> bool {
     let text = text.trim();

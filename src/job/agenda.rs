@@ -94,7 +94,7 @@ impl Agenda {
     }
 
     /// Replaces the visit at `at` with those that follow it.
-    pub fn finish(&mut self, at: usize, results: Results, map: &Map) -> Result<()> {
+    pub async fn finish(&mut self, at: usize, results: Results, map: &Map<'_>) -> Result<()> {
         let visit = self.visits.remove(at);
         let followers = map.hops.after(visit.entry, results.has_succeeded);
         let is_last = !visit.is_parallel && self.visits.iter().all(|it| it.state == State::Failed);
@@ -106,10 +106,10 @@ impl Agenda {
         let mut awaited = Vec::new();
         for &entry in followers {
             let is_join = map.entries[entry].is_join;
-            let is_joined =
-                |it: &&mut Visit| is_join && it.entry == entry && it.state == State::Waiting;
-            if let Some(join) = self.visits.iter_mut().find(is_joined) {
-                merge(&mut join.given, &results);
+            let is_joined = |it: &Visit| is_join && it.entry == entry && it.state == State::Waiting;
+            let joined = self.visits.iter().position(is_joined);
+            if let Some(join) = joined {
+                merge(&mut self.visits[join].given, &results).await?;
                 continue;
             }
             self.visits.push(Visit {
@@ -130,7 +130,7 @@ impl Agenda {
             other.waits_for.extend(&awaited);
         }
         if followers.is_empty() {
-            self.end(&visit, results);
+            self.end(&visit, results).await?;
         }
         // Without checkpoints it only has to keep a join from running, so a loop need not add another.
         let is_known = |it: &Visit| it.entry == visit.entry && it.state == State::Failed;
@@ -150,23 +150,29 @@ impl Agenda {
     }
 
     /// An error on any branch counts. Otherwise the last branch decides, as in Kettle.
-    fn end(&mut self, visit: &Visit, results: Results) {
+    async fn end(&mut self, visit: &Visit, results: Results) -> Result<()> {
         let error = self.ended.error.take().or(results.error.clone());
         match visit.is_parallel {
-            true => merge(&mut self.ended, &results),
+            true => merge(&mut self.ended, &results).await?,
             false => self.ended = results,
         }
         self.ended.has_succeeded &= error.is_none();
         self.ended.error = error;
+        Ok(())
     }
 }
 
 /// Adds what another branch left, but for what both were given.
-fn merge(results: &mut Results, more: &Results) {
+async fn merge(results: &mut Results, more: &Results) -> Result<()> {
     let known = HashSet::<u64>::from_iter(results.rows.blocks.iter().map(|block| block.id()));
-    if !more.rows.blocks.iter().any(|block| known.contains(&block.id())) {
-        results.rows = ResultRows::and(std::mem::take(&mut results.rows), &more.rows);
-    }
+    let mut own = more.rows.blocks.to_vec();
+    own.retain(|block| !known.contains(&block.id()));
+    let added = match own.len() == more.rows.blocks.len() {
+        true => more.rows.clone(),
+        false => ResultRows::of(own, None).await?,
+    };
+    results.rows = std::mem::take(&mut results.rows).and(&added);
     results.files.extend(more.files.list());
     results.counters = results.counters.joined(more.counters, u64::max);
+    Ok(())
 }

@@ -144,7 +144,7 @@ impl Archive {
         let job = SavedJob { visits, ended, next_id: agenda.next_id, variables };
         encode(&job, stage.value.insert(Default::default()))?;
         stage.is_finished = is_final;
-        let step = StepState { shape: SHAPE.to_owned(), copies: vec![vec![stage]] };
+        let step = StepState { shape: SHAPE.to_owned(), findings: None, copies: vec![vec![stage]] };
         let checkpoint = Checkpoint {
             id: CheckpointId(self.files.latest().unwrap_or_default().0 + 1),
             transformation: execution.job.name.clone(),

@@ -1,30 +1,24 @@
 //! One run of a job.
 
 use std::sync::{Arc, Mutex};
-use std::time::Duration;
-
-use arrow::array::RecordBatch;
 
 use tokio::task::JoinSet;
-use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use tracing::Instrument;
 
-use super::agenda::{Agenda, Map, State, Visit};
+use super::agenda::{Agenda, Map, State};
 use super::archive::Archive;
 use super::hops::Hops;
 use super::library::Library;
 use super::run::{Ending, Progress};
-use super::{Context, EntryReport, Job, JobListener, JobRun, Report};
+use super::{Context, Job, JobListener, JobRun, Report};
 use crate::definition::Parameters;
-use crate::error::{Error, ErrorKind, Result, catch_panic};
-use crate::row::batch;
+use crate::error::{Error, Result, catch_panic};
 use crate::runtime::{Checkpoints, Engine};
 use crate::state::Store;
-use crate::step::{Call, Commons, Frame, Level, Log, Purpose, ResultRows, Results, Values};
+use crate::step::{Call, Commons, Frame, Log, Purpose, ResultRows, Results, Values};
 
-const BACKOFF: Duration = Duration::from_secs(1);
 /// The code of the error of a job whose last entry only answered no.
 pub(crate) const ANSWERED_NO: &str = "answered no";
 
@@ -37,12 +31,9 @@ pub(super) struct Execution {
     pub purpose: Purpose,
     /// That of its caller, inside which its entries' logs are.
     pub log: Log,
-    cancel: CancellationToken,
+    pub cancel: CancellationToken,
     pub progress: Arc<Progress>,
 }
-
-/// Where a visit is in its rows: a block's position and first row, and its rows.
-type Cursor = (usize, usize, RecordBatch);
 
 impl Job {
     /// Checks it and its children offline, and then runs it to its end. Dropping the future
@@ -230,7 +221,7 @@ impl Execution {
             let (id, results, place) = ended?;
             cursor = place.map(|place| (id, place));
             let noted = async {
-                self.note(&mut agenda, id, results, &map)?;
+                self.note(&mut agenda, id, results, &map).await?;
                 match &mut archive {
                     Some(archive) => archive.save(self, &agenda, false).await,
                     None => Ok(()),
@@ -258,7 +249,13 @@ impl Execution {
     }
 
     /// Takes in what a visit left. An error stops the whole job.
-    fn note(&self, agenda: &mut Agenda, id: u64, mut results: Results, map: &Map) -> Result<()> {
+    async fn note(
+        &self,
+        agenda: &mut Agenda,
+        id: u64,
+        mut results: Results,
+        map: &Map<'_>,
+    ) -> Result<()> {
         let Some(at) = agenda.visits.iter().position(|visit| visit.id == id) else { return Ok(()) };
         let has_others = agenda.visits.iter().any(|it| it.id != id && it.state != State::Failed);
         let visit = &mut agenda.visits[at];
@@ -281,127 +278,6 @@ impl Execution {
             (visit.rows_done, visit.so_far) = (visit.rows_done + 1, Some(results));
             return Ok(());
         }
-        agenda.finish(at, results, map)
-    }
-
-    /// Runs an entry, or its next row.
-    async fn visit(
-        self: Arc<Self>,
-        visit: Visit,
-        mut cursor: Option<Cursor>,
-        checkpoints: Option<Checkpoints>,
-    ) -> (u64, Results, Option<Cursor>) {
-        let entry = &self.job.entries[visit.entry];
-        let mut given = visit.so_far.unwrap_or_else(|| visit.given.clone());
-        let results = async {
-            if entry.is_for_each_row {
-                match row(&visit.given.rows, visit.rows_done, &mut cursor).await? {
-                    Some(row) => given.rows = row.into(),
-                    None => return Ok(Results { has_succeeded: true, error: None, ..given }),
-                }
-            }
-            let is_later_row = visit.rows_done > 0;
-            self.tries(Context { checkpoints, is_later_row, ..self.context(visit.entry, given) })
-                .await
-        };
-        let span = tracing::error_span!("entry", entry = entry.name);
-        let results = catch_panic(results).instrument(span).await;
-        (visit.id, results.unwrap_or_else(|error| visit.given.failed(entry.blame(error))), cursor)
-    }
-
-    async fn tries(self: &Arc<Self>, context: Context) -> Result<Results> {
-        let entry = &self.job.entries[context.position];
-        let retries = entry.retries.as_ref().map_or(Ok(0), |it| context.setting(it))?;
-        let backoff = entry.backoff.as_ref().map_or(Ok(BACKOFF), |it| context.duration(it))?;
-        let timeout = entry.timeout.as_ref().map(|it| context.duration(it)).transpose()?;
-        let mut tried = 0;
-        loop {
-            let fresh = self.context(context.position, context.results.clone());
-            let (checkpoints, is_later_row) = (context.checkpoints.clone(), context.is_later_row);
-            let context = Context { checkpoints, is_later_row, ..fresh };
-            let results = self.try_once(context, timeout.filter(|it| !it.is_zero())).await?;
-            if results.has_succeeded || tried == retries || self.cancel.is_cancelled() {
-                return Ok(results);
-            }
-            let wait = backoff.saturating_mul(1 << tried.min(6));
-            let why =
-                results.error.as_ref().map_or("it did not succeed".to_owned(), Error::to_string);
-            self.log.warn(
-                &entry.name,
-                format!("trying again in {}: {why}", humantime::format_duration(wait)),
-            );
-            self.cancel.run_until_cancelled(sleep(wait)).await.ok_or_else(Error::cancelled)?;
-            tried += 1;
-        }
-    }
-
-    async fn try_once(&self, mut context: Context, timeout: Option<Duration>) -> Result<Results> {
-        let (position, start) = (context.position, Instant::now());
-        let declared = &self.job.entries[position];
-        let entry =
-            declared.entry.as_ref().ok_or_else(|| Error::invalid("it could not be loaded"))?;
-        let report = self.progress.change(position, EntryReport::start);
-        for listener in &self.job.listeners {
-            listener.entry_started(&report).await?;
-        }
-        tracing::info!("Starting");
-        self.log.show(Level::Info, &declared.name, "Starting");
-        let earlier = context.results.error.clone().filter(|_| declared.keeps_errors);
-        let answer = tokio::select! {
-            biased;
-            answer = catch_panic(entry.run(&mut context)) => answer,
-            () = self.cancel.cancelled() => Err(Error::cancelled()),
-            () = sleep(timeout.unwrap_or_default()), if timeout.is_some() => {
-                Err(Error::timed_out(timeout.unwrap_or_default()))
-            }
-        };
-        context.cancel.cancel();
-        context.tasks.close();
-        context.tasks.wait().await;
-        let results = match answer {
-            Ok(has_succeeded) => Results { has_succeeded, error: earlier, ..context.results },
-            Err(error) => {
-                context.results.log.record(Level::Error, &declared.name, &error.to_string());
-                context.results.failed(declared.blame(error.map_problems(as_failure)))
-            }
-        };
-        tracing::info!(succeeded = results.has_succeeded, "Finished");
-        let answer = if results.has_succeeded { "Succeeded" } else { "Did not succeed" };
-        self.log.show(Level::Info, &declared.name, answer);
-        let report = self.progress.change(position, |it| it.finish(&results, start.elapsed()));
-        for listener in &self.job.listeners {
-            listener.entry_finished(&report, &results).await?;
-        }
-        Ok(results)
-    }
-}
-
-/// Whatever stopped an entry, the job had started by then.
-fn as_failure(error: Error) -> Error {
-    match error.kind() {
-        _ if error.code() == Some(ANSWERED_NO) => error.with_code("child"),
-        ErrorKind::Init | ErrorKind::Invalid if !error.is_endless() => {
-            error.with_kind(ErrorKind::Failed)
-        }
-        _ => error,
-    }
-}
-
-/// The row at `index`, if there is one. `cursor` is at it or before it.
-async fn row(
-    rows: &ResultRows,
-    index: usize,
-    cursor: &mut Option<Cursor>,
-) -> Result<Option<RecordBatch>> {
-    loop {
-        let (next, start) = match cursor {
-            Some((_, start, batch)) if index < *start + batch.num_rows() => {
-                return batch::compact(&batch.slice(index - *start, 1)).map(Some);
-            }
-            Some((block, start, batch)) => (*block + 1, *start + batch.num_rows()),
-            None => (0, 0),
-        };
-        let Some(block) = rows.blocks.get(next) else { return Ok(None) };
-        *cursor = Some((next, start, block.load().await?));
+        agenda.finish(at, results, map).await
     }
 }

@@ -43,6 +43,7 @@ mod registry;
 mod report;
 mod run;
 mod transformation;
+mod visit;
 mod yaml;
 
 pub use builder::Job;
@@ -61,6 +62,6 @@ pub use registry::Registry;
 pub use report::{EntryReport, JobListener, Report};
 pub use run::JobRun;
 
-pub use crate::step::{
+pub use crate::step::exported::{
     FileKind, Inherit, Level, Reach, ResultFile, ResultFiles, ResultRows, Results,
 };

@@ -1,6 +1,6 @@
 //! The native steps that a file has been lowered to so far.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::{Arc, LazyLock};
 
 use serde_json::{Value as Json, json};
@@ -28,6 +28,8 @@ pub(super) struct Assembly {
     pub problems: Vec<Error>,
     /// What a check found to be missing from the surroundings.
     pub needs: Vec<Error>,
+    /// The variables among that: those that are unset, or leave a path empty.
+    pub lacking: BTreeSet<String>,
     /// The steps whose fields are not known.
     pub unchecked: Vec<String>,
     /// As in a [`Reading`](super::xml::Reading) and its notes.
@@ -84,6 +86,7 @@ impl Assembly {
             ports: HashMap::new(),
             problems: Vec::new(),
             needs: Vec::new(),
+            lacking: BTreeSet::new(),
             unchecked: Vec::new(),
             kept: Arc::default(),
             passed: Values::new(),

@@ -5,14 +5,14 @@ use std::path::PathBuf;
 use super::document::Document;
 
 use super::xml::unsupported;
-use super::{Project, scope};
+use super::{Project, surroundings};
 use crate::error::{Error, Result};
 
 impl Project {
     /// A value in `kettle.properties`.
     pub(crate) fn property(&self, name: &str) -> Option<String> {
         let path = self.settings_folder()?.join("kettle.properties");
-        scope::properties(&path).ok()?.swap_remove(name)
+        surroundings::properties(&path).ok()?.swap_remove(name)
     }
 
     /// The folder of a file repository in `repositories.xml`.

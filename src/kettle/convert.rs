@@ -1,24 +1,30 @@
 //! Writes the native steps of a file as YAML.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use serde_json::{Map, Value as Json, json};
 
 use super::assembly::{Assembly, Part};
-use super::lowering::environment_name;
+use super::draft::{Draft, holds_secret};
 use super::origin::File;
-use super::scope::{Scope, Values, declared_parameters};
-use super::xml::verbatim;
+use super::scope::{Scope, Values};
 use crate::definition::Transformation;
 use crate::error::{Error, Result};
 use crate::step::Purpose;
-use crate::text::secrets::is_secret;
+
+/// The value of a variable that only a run will be given. It does for a name, a path and a number.
+const STAND_IN: &str = "48271";
 
 /// `declared` has the values of parameters and variables.
 pub(crate) async fn to_yaml(file: &File, declared: &Transformation) -> Result<String> {
-    let scope = file.scope(declared)?;
-    // Data and servers are asked only if the file does not say what its fields are.
+    let scope = file.scope(&declared.parameters)?;
     let mut assembly = lowered(&scope, declared, Purpose::OfflineCheck).await?;
+    let mut awaited = BTreeSet::new();
+    if let Some(found) = without_values(&scope, declared, assembly.lacking.clone()).await {
+        (assembly, awaited) = found;
+    }
+    // Data and servers are asked only if the file does not say what its fields are.
     if !assembly.unchecked.is_empty() {
         assembly = lowered(&scope, declared, Purpose::Check).await?;
     }
@@ -27,36 +33,32 @@ pub(crate) async fn to_yaml(file: &File, declared: &Transformation) -> Result<St
         return Error::all(assembly.needs).and(Err(unknown));
     }
 
-    let parameters = declared_parameters(&file.document);
-    let mut notes =
-        format!("# Converted from {:?}.\n", file.document.path.file_name().unwrap_or_default());
-    let (mut params, mut vars) = (Map::new(), Map::new());
+    let mut secrets = assembly.passed.clone();
+    secrets.retain(|name, _| name.starts_with("env."));
+    let (mut draft, mut params, mut vars) = (Draft::new(&scope, secrets), Map::new(), Map::new());
     let has_children = assembly.parts.iter().any(|part| part.kind == "run");
-    let shown =
-        |name: &str, value: &str, notes: &mut String| match is_secret(name) && !value.is_empty() {
-            true if has_children || assembly.passed.contains_key(name) => {
-                let name = environment_name(name, value, &assembly.passed);
-                *notes += &secret_note(&name);
-                json!(format!("${{{name}}}"))
-            }
-            true => json!(""),
-            false => json!(verbatim(value)),
-        };
-    for name in parameters.keys() {
-        match assembly.kept.get(name).filter(|_| !assembly.fixed.contains(name)) {
-            Some(value) => _ = params.insert(name.clone(), shown(name, value, &mut notes)),
+    for name in file.document.parameters().into_keys() {
+        let is_used = has_children || assembly.passed.contains_key(&name);
+        let default = match assembly.kept.get(&name).filter(|_| !assembly.fixed.contains(&name)) {
+            Some(_) if awaited.contains(&name) => Json::Null,
+            Some(value) if !is_used && holds_secret(&name, value) => json!(""),
+            Some(value) => draft.value(&name, value),
             None => {
-                notes += &format!("# The parameter {name:?} is fixed at the value that it had.\n")
+                draft.note_fixed(&name);
+                continue;
             }
+        };
+        params.insert(name, default);
+    }
+    let is_variable = |name: &str| !name.starts_with("env.") && !params.contains_key(name);
+    for (name, value) in assembly.passed.iter().filter(|(name, _)| is_variable(name)) {
+        if awaited.contains(name) {
+            draft.note(format!("The variable {name:?} must come from a job, or from --var."));
+        } else {
+            vars.insert(name.clone(), draft.value(name, value));
         }
     }
-    for (name, value) in &assembly.passed {
-        if name.starts_with("env.") {
-            notes += &secret_note(name);
-        } else if !params.contains_key(name) {
-            vars.insert(name.clone(), shown(name, value, &mut notes));
-        }
-    }
+
     let above = std::iter::once(None).chain(assembly.parts.iter().map(Some));
     let steps: Vec<Json> = assembly.parts.iter().zip(above).map(step).collect();
     let mut root =
@@ -67,13 +69,30 @@ pub(crate) async fn to_yaml(file: &File, declared: &Transformation) -> Result<St
     if !assembly.log_tables.is_null() {
         root["log_tables"] = assembly.log_tables.clone();
     }
-    root.as_object_mut().into_iter().for_each(|it| it.retain(|_, value| *value != json!({})));
-    Ok(notes + &serde_saphyr::to_string(&root).map_err(Error::caused_by)?)
+    draft.finish(root, "steps")
 }
 
-/// `name` is like `env.NAME`.
-fn secret_note(name: &str) -> String {
-    format!("# Set the environment variable {} to a password.\n", name.trim_start_matches("env."))
+/// Lowers a file that lacks some variables, as the child of a job often does, and names them all.
+/// `None` if it lacks none, or if its steps depend on what they are. It stays offline, since a
+/// stand-in names no real file or server.
+async fn without_values(
+    scope: &Scope,
+    declared: &Transformation,
+    mut lacking: BTreeSet<String>,
+) -> Option<(Assembly, BTreeSet<String>)> {
+    let mut awaited = BTreeSet::new();
+    while !lacking.is_subset(&awaited) {
+        awaited.append(&mut lacking);
+        let scope = scope.with(awaited.iter().map(|name| (name.clone(), STAND_IN.to_owned())));
+        let assembly = lowered(&scope, declared, Purpose::OfflineCheck).await.ok()?;
+        if assembly.unchecked.is_empty() {
+            let is_fixed = awaited.iter().any(|name| assembly.fixed.contains(name))
+                || assembly.parts.iter().any(|it| it.options.to_string().contains(STAND_IN));
+            return (!is_fixed).then_some((assembly, awaited));
+        }
+        lacking = assembly.lacking;
+    }
+    None
 }
 
 async fn lowered(scope: &Scope, declared: &Transformation, purpose: Purpose) -> Result<Assembly> {

@@ -8,9 +8,11 @@ use quick_xml::events::Event;
 
 use crate::error::{Error, ErrorKind, Location, Result};
 use crate::formats;
+use crate::step::Values;
 
 const LARGEST_FILE: u64 = 16 << 20;
 const DEEPEST: usize = 200;
+const PARAMETERS: &str = "info/parameters/parameter|parameters/parameter";
 
 pub(super) struct Document {
     /// Absolute.
@@ -57,6 +59,33 @@ impl Document {
         matches!(&*self.root.key, "pipeline" | "workflow")
     }
 
+    pub fn is_job(&self) -> bool {
+        matches!(&*self.root.key, "job" | "workflow")
+    }
+
+    /// What the names of the variables that change its engine start with.
+    pub fn prefix(&self) -> &'static str {
+        if self.is_hop() { "HOP" } else { "KETTLE" }
+    }
+
+    /// The transformation's or the job's.
+    pub fn name(&self) -> String {
+        let follows_file = self.root.flag("info/name_sync_with_filename|name_sync_with_filename");
+        match self.root.text("info/name|name") {
+            name if !name.is_empty() && follows_file != Some(true) => name.to_owned(),
+            _ => self.path.file_stem().unwrap_or_default().to_string_lossy().into_owned(),
+        }
+    }
+
+    /// Each with its default.
+    pub fn parameters(&self) -> Values {
+        let parameters = self.root.all(PARAMETERS);
+        parameters
+            .iter()
+            .map(|it| (it.text("name").into(), it.text("default_value").into()))
+            .collect()
+    }
+
     pub fn folder(&self) -> &Path {
         self.path.parent().unwrap_or(&self.path)
     }
@@ -101,6 +130,16 @@ impl Element {
         let is_yes = || ["y", "yes", "true"].iter().any(|it| text.eq_ignore_ascii_case(it));
         (!text.is_empty()).then(is_yes)
     }
+}
+
+/// The name, the default and the description of each parameter of a transformation or a job.
+#[cfg(feature = "server")]
+pub(crate) fn parameters(path: &Path) -> Result<Vec<[String; 3]>> {
+    let document = Document::read(path)?;
+    let parameters = document.root.all(PARAMETERS).into_iter();
+    Ok(parameters
+        .map(|it| ["name", "default_value", "description"].map(|tag| it.text(tag).into()))
+        .collect())
 }
 
 pub(super) fn key(tag: &str) -> String {

@@ -259,6 +259,18 @@ impl Fields {
         names.find(|name| self.position(name).is_none()).unwrap_or_default()
     }
 
+    /// Adds a field under a [free name](Self::free_name), and returns that.
+    pub fn append(&mut self, name: &str, value: Value) -> String {
+        let name = self.free_name(name);
+        self.list.push(Field::new(&name, value));
+        name
+    }
+
+    /// Takes a name for a field that is yet to be made.
+    pub fn claim(&mut self, name: &str) -> String {
+        self.append(name, Value::null(Kind::None))
+    }
+
     /// Replaces the field of that name, or else adds it.
     pub fn set(&mut self, field: Field) {
         match self.position(&field.name) {

@@ -8,18 +8,17 @@ use serde_json::{Value as Json, json};
 use super::assembly::{Assembly, Part, Stream};
 use super::field::{Field, Fields};
 use super::lazy::Copied;
+use super::native::tidied;
 use super::value::Value;
-use super::xml::Reading;
+use super::xml::{Reading, empty_path};
 use crate::definition::Whole;
 use crate::error::{Error, Location, Result};
+use crate::formats::check_path;
 use crate::plan::MOST_STEPS;
 use crate::row::types;
 use crate::step::withheld::environment_spelling;
 use crate::step::{Purpose, Values};
 use crate::sync::Lock;
-
-/// Stands for an option that must be null. No file can hold it, unlike `~`, which is a delimiter too.
-pub(super) const NULL: &str = "\0";
 
 /// What the names of [temporary](Lowering::temporary) fields start with.
 const TEMPORARY: &str = "#temporary ";
@@ -168,6 +167,13 @@ impl Lowering<'_> {
         Ok(())
     }
 
+    /// Keeps the fields with these names, in this order.
+    pub async fn keep(&mut self, names: Vec<String>) -> Result<()> {
+        let fields = names.into_iter().map(|name| Ok((self.field(&name)?, name)));
+        let fields = fields.collect::<Result<_>>()?;
+        self.select(fields).await
+    }
+
     /// Gives new names to those of the fields that there are.
     pub async fn rename(&mut self, renames: impl IntoIterator<Item = (&str, &str)>) -> Result<()> {
         let mut names = self.fields().names();
@@ -184,7 +190,7 @@ impl Lowering<'_> {
     }
 
     /// Adds a native step, with the options that it would have in a YAML file. An option that is
-    /// null or empty is left out; give [`NULL`] for one that must be null, and `"[]"` for an empty list.
+    /// null or empty is left out; see [`tidied`].
     ///
     /// A field that it passes on keeps its format. For new ones, see [`describe`](Self::describe).
     pub async fn add(&mut self, kind: &'static str, options: Json) -> Result<()> {
@@ -197,7 +203,20 @@ impl Lowering<'_> {
             let need = Error::not_known_yet(format!("there is no file {file}"));
             self.assembly.needs.push(need.in_step(&self.whole.name).at(self.location.clone()));
         }
-        self.add_part(kind, tidied(options)).await
+        let options = tidied(options);
+        let emptied_by = options["path"]
+            .as_str()
+            .and_then(|path| self.reading.notes.locked().empty_paths.get(path).cloned());
+        let Some(name) = emptied_by else { return self.add_part(kind, options).await };
+        // Some steps take an empty path. For the others, a caller may yet give the variable.
+        match self.add_part(kind, options.clone()).await {
+            Err(error) if error.problems().any(refuses_empty_path) => {
+                self.reading.notes.locked().problems.push(empty_path(&name, &self.reading.scope));
+                self.assembly.lacking.insert(name);
+                self.add_part(kind, options).await
+            }
+            result => result,
+        }
     }
 
     /// Says what Kettle knows of some fields of the current stream.
@@ -342,11 +361,7 @@ impl Lowering<'_> {
                     | "set_variables"
             )
             && (kind != "select" || options.get("convert").is_some());
-        if self.assembly.parts.len() > MOST_STEPS {
-            return Err(Error::invalid(format!(
-                "the transformation comes to more than {MOST_STEPS} native steps"
-            )));
-        }
+        check_size(self.assembly.parts.len())?;
         let mut part = Part {
             name: String::new(),
             kind,
@@ -384,6 +399,19 @@ impl Lowering<'_> {
     }
 }
 
+pub(super) fn check_size(native_steps: usize) -> Result<()> {
+    if native_steps > MOST_STEPS {
+        return Err(Error::invalid(format!(
+            "the transformation comes to more than {MOST_STEPS} native steps"
+        )));
+    }
+    Ok(())
+}
+
+fn refuses_empty_path(problem: &Error) -> bool {
+    check_path("").is_err_and(|refusal| refusal.message() == problem.message())
+}
+
 /// The variable that stands for a password. It is none of those `taken` for another.
 pub(super) fn environment_name(name: &str, value: &str, taken: &Values) -> String {
     let mut name = format!("env.{}", environment_spelling(name));
@@ -391,18 +419,4 @@ pub(super) fn environment_name(name: &str, value: &str, taken: &Values) -> Strin
         name.push('_');
     }
     name
-}
-
-pub(super) fn tidied(options: Json) -> Json {
-    let Json::Object(mut options) = options else { return options };
-    let is_empty = |it: &Json| it.is_null() || *it == json!([]) || *it == json!({});
-    options.retain(|_, value| !is_empty(value));
-    for value in options.values_mut() {
-        match value.as_str() {
-            Some(NULL) => *value = Json::Null,
-            Some("[]") => *value = json!([]),
-            _ => {}
-        }
-    }
-    options.into()
 }

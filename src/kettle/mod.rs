@@ -26,6 +26,8 @@ mod connections;
 mod convert;
 mod count;
 mod document;
+#[cfg(feature = "cli")]
+mod draft;
 mod entries;
 mod field;
 mod hops;
@@ -33,6 +35,7 @@ mod job;
 mod layouts;
 mod lazy;
 mod lowering;
+mod native;
 mod options;
 mod origin;
 mod paths;
@@ -41,13 +44,14 @@ mod project;
 mod reference;
 mod scope;
 mod steps;
+mod surroundings;
 mod types;
 mod value;
 mod walk;
 mod xml;
 
-pub use project::Project;
 #[cfg(feature = "server")]
-pub(crate) use scope::parameters;
+pub(crate) use document::parameters;
+pub use project::Project;
 #[cfg(feature = "cli")]
 pub(crate) use {convert::to_yaml, reference::reference, scope::argument};

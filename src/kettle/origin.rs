@@ -12,7 +12,7 @@ use super::scope::Scope;
 
 use super::walk::Walk;
 use super::xml::is_unsupported;
-use crate::definition::{Declaration, Expanded, Origin, Transformation};
+use crate::definition::{Declaration, Expanded, Origin, Parameters, Transformation};
 use crate::error::{Error, Result};
 use crate::runtime::Diagram;
 use crate::step::Purpose;
@@ -40,9 +40,8 @@ impl File {
         self.document.is_job()
     }
 
-    /// With the values that `declared` has been given.
-    pub(super) fn scope(&self, declared: &Transformation) -> Result<Scope> {
-        let given = &declared.parameters;
+    /// With the values that it has been given.
+    pub(super) fn scope(&self, given: &Parameters) -> Result<Scope> {
         Scope::root(&self.project, &self.document, &given.given_vars, &given.given_params)
     }
 }
@@ -83,7 +82,7 @@ impl Origin for File {
         purpose: Purpose,
         wanted: Option<&str>,
     ) -> Result<Expanded> {
-        let scope = self.scope(declared)?;
+        let scope = self.scope(&declared.parameters)?;
 
         let mut assembly = Assembly::new(declared, &scope, purpose);
         let mut last = assembly.lower(&scope, wanted).await?;

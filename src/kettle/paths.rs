@@ -1,9 +1,6 @@
 //! From the paths in Kettle's files to those of this machine.
 
-use std::path::Path;
-
 use super::Project;
-use super::scope::{self, Scope};
 use super::xml::unsupported;
 use crate::error::{Error, Result};
 
@@ -52,19 +49,4 @@ pub(super) fn plain(path: &str) -> String {
 
 fn has_drive(path: &str) -> bool {
     matches!(path.as_bytes(), [letter, b':'] | [letter, b':', b'/', ..] if letter.is_ascii_alphabetic())
-}
-
-impl Scope {
-    /// The object `name` in the folder `kind` of Hop's metadata, if there is one.
-    pub fn metadata(&self, kind: &str, name: &str) -> Result<Option<serde_json::Value>> {
-        let Some(folders) = self.get("HOP_METADATA_FOLDER") else { return Ok(None) };
-        for folder in self.substitute(folders)?.text.rsplit(',') {
-            let path = Path::new(&self.project.local_path(folder)?).join(kind);
-            let path = path.join(format!("{name}.json"));
-            if path.is_file() {
-                return scope::json(&path).map(Some);
-            }
-        }
-        Ok(None)
-    }
 }

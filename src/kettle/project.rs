@@ -14,14 +14,14 @@ use crate::job::Job;
 /// Loads Kettle's and Hop's files, and says how this machine differs from the one that they were
 /// made on.
 ///
-/// ```no_run
+/// ```
 /// use samovar::kettle::Project;
 ///
 /// let load = Project::new()
 ///     .connection("warehouse", "postgres://etl@db.example.com/warehouse")
 ///     .map_path(r"C:\etl", "/srv/etl")
-///     .load("load.ktr")?
-///     .set_param("day", "2026-01-31");
+///     .load("examples/warehouse/orders.ktr")?
+///     .set_param("file", r"C:\etl\orders.csv");
 /// # Ok::<(), samovar::Error>(())
 /// ```
 #[derive(Clone, Default)]

@@ -1,21 +1,19 @@
 //! The variables of one transformation or job, and Kettle's ways to use them.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::Project;
 use super::document::Document;
+use super::surroundings::{VERSION, surrounding};
 
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, Result};
 pub(super) use crate::step::Values;
 
 /// Values can name each other, so a short text could otherwise fill the memory.
 const LONGEST_TEXT: usize = 16 << 20;
 const MOST_EXPANSIONS: usize = 100_000;
 const DEEPEST: usize = 50;
-
-const VERSION: &str = "Internal.Kettle.Version";
-pub(super) const PARAMETERS: &str = "info/parameters/parameter|parameters/parameter";
 
 #[derive(Clone)]
 pub(super) struct Scope {
@@ -52,7 +50,7 @@ impl Scope {
         inherited.extend(variables.clone());
         let (project, document) = (Arc::clone(project), Arc::clone(document));
         let scope = Self { project, document, variables: Arc::default(), callers: Vec::new() };
-        let declared = declared_parameters(&scope.document);
+        let declared = scope.document.parameters();
         let unknown = parameters.keys().filter(|name| !declared.contains_key(*name));
         Error::all(unknown.map(|name| {
             Error::unknown("parameter", name, declared.keys().map(String::as_str))
@@ -70,7 +68,7 @@ impl Scope {
 
     fn entered(self, mut variables: Values, given: &Values) -> Self {
         variables.extend(internal(&self.document));
-        for (name, default) in declared_parameters(&self.document) {
+        for (name, default) in self.document.parameters() {
             let given = given.get(&name).filter(|value| !value.is_empty());
             // In Kettle a default hides a variable of the same name, and in Hop only an empty one does.
             let shows = self.document.is_hop() && !default.is_empty();
@@ -179,27 +177,6 @@ pub(crate) fn argument(number: usize) -> String {
     format!("Internal.Argument.{number}")
 }
 
-/// A file of properties, in the encoding that Java takes one to have.
-pub(super) fn properties(path: &Path) -> Result<Values> {
-    crate::definition::properties(path, encoding_rs::WINDOWS_1252)
-}
-
-/// Each with its default.
-pub(super) fn declared_parameters(document: &Document) -> Values {
-    let parameters = document.root.all(PARAMETERS);
-    parameters.iter().map(|it| (it.text("name").into(), it.text("default_value").into())).collect()
-}
-
-/// The name, the default and the description of each parameter of a transformation or a job.
-#[cfg(feature = "server")]
-pub(crate) fn parameters(path: &Path) -> Result<Vec<[String; 3]>> {
-    let document = Document::read(path)?;
-    let parameters = document.root.all(PARAMETERS).into_iter();
-    Ok(parameters
-        .map(|it| ["name", "default_value", "description"].map(|tag| it.text(tag).into()))
-        .collect())
-}
-
 /// The variables that say which file this is, under the names of both dialects.
 fn internal(document: &Document) -> Values {
     let folder = format!("file://{}", document.folder().display());
@@ -223,69 +200,4 @@ fn internal(document: &Document) -> Values {
         values.insert(format!("Internal.Entry.Current.{word}"), folder.clone());
     }
     values
-}
-
-impl Document {
-    /// The transformation's or the job's.
-    pub fn name(&self) -> String {
-        let follows_file = self.root.flag("info/name_sync_with_filename|name_sync_with_filename");
-        match self.root.text("info/name|name") {
-            name if !name.is_empty() && follows_file != Some(true) => name.to_owned(),
-            _ => self.path.file_stem().unwrap_or_default().to_string_lossy().into_owned(),
-        }
-    }
-}
-
-/// What is set before any file is read.
-pub(super) fn surrounding(
-    project: &Project,
-    document: &Document,
-    given: &Values,
-) -> Result<Values> {
-    let shown = |path: PathBuf| path.display().to_string();
-    let standard = [
-        ("java.io.tmpdir", shown(std::env::temp_dir())),
-        ("user.dir", std::env::current_dir().map(shown).unwrap_or_default()),
-        ("user.home", std::env::home_dir().map(shown).unwrap_or_default()),
-        ("user.name", whoami::username().unwrap_or_default()),
-        ("file.separator", std::path::MAIN_SEPARATOR.into()),
-        ("line.separator", "\n".into()),
-        (VERSION, concat!("samovar ", env!("CARGO_PKG_VERSION")).into()),
-    ];
-    let mut values: Values = standard.into_iter().map(|(name, it)| (name.into(), it)).collect();
-    if let Some(folder) = project.settings_folder().filter(|_| !document.is_hop()) {
-        values.extend(properties(&folder.join("kettle.properties"))?);
-    }
-    let mut above = document.path.ancestors().filter(|it| it.join("project-config.json").is_file());
-    let home = given.get("PROJECT_HOME").map(Path::new).or_else(|| above.next());
-    if let Some(home) = home.filter(|_| document.is_hop()) {
-        values.insert("PROJECT_HOME".into(), shown(home.into()));
-        let path = home.join("project-config.json");
-        let config = if path.is_file() { json(&path)? } else { serde_json::Value::Null };
-        for (name, key, default) in [
-            ("HOP_METADATA_FOLDER", "metadataBaseFolder", "${PROJECT_HOME}/metadata"),
-            ("HOP_DATASETS_FOLDER", "dataSetsCsvFolder", "${PROJECT_HOME}/datasets"),
-            ("HOP_UNIT_TESTS_FOLDER", "unitTestsBasePath", "${PROJECT_HOME}"),
-        ] {
-            values.insert(name.into(), config[key].as_str().unwrap_or(default).into());
-        }
-        values.extend(listed(&config["config"]));
-    }
-    for file in &project.environments {
-        values.extend(listed(&json(file)?));
-    }
-    Ok(values)
-}
-
-/// One of Hop's configuration or metadata files.
-pub(super) fn json(path: &Path) -> Result<serde_json::Value> {
-    let text = crate::definition::read_text(path)?;
-    let parsed = serde_json::from_str(&text).map_err(Error::caused_by);
-    parsed.map_err(|error| error.prefixed(path.display()).with_kind(ErrorKind::Invalid))
-}
-
-fn listed(config: &serde_json::Value) -> impl Iterator<Item = (String, String)> {
-    config["variables"].as_array().into_iter().flatten().filter_map(|it| {
-        Some((it["name"].as_str()?.into(), it["value"].as_str().unwrap_or_default().into()))
-    })
 }

@@ -12,6 +12,7 @@ pub(super) struct Type<T> {
     /// Its function, and how that is called.
     pub own: T,
     pub lacks: &'static [(&'static str, &'static str)],
+    #[cfg_attr(not(feature = "cli"), expect(dead_code, reason = "only the reference has them"))]
     pub notes: &'static [&'static str],
     harmless: &'static str,
 }

@@ -44,8 +44,7 @@ impl Value {
 
     /// An integer of the length that Kettle gives to counts and line numbers.
     pub fn count(sql: impl Into<String>) -> Self {
-        let format = Format { length: Some(10), precision: Some(0), ..Format::default() };
-        Self::new(sql, Kind::Integer).with_format(&format)
+        Self::new(sql, Kind::Integer).sized(10)
     }
 
     /// Exactly this string.
@@ -70,6 +69,12 @@ impl Value {
 
     pub fn with_format(self, format: &Format) -> Self {
         Self { format: format.clone(), ..self }
+    }
+
+    /// The same with a length, in place of its format.
+    pub fn sized(self, length: u32) -> Self {
+        let precision = (self.kind == Kind::Integer).then_some(0);
+        self.with_format(&Format { length: Some(length), precision, ..Format::default() })
     }
 
     /// The same with null for an empty string: what Kettle compares, groups and stores.

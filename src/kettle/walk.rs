@@ -14,7 +14,7 @@ use super::document::Element;
 use super::field::Fields;
 use super::hops::{Graph, Vertex};
 use super::lazy::Copied;
-use super::lowering::Lowering;
+use super::lowering::{Lowering, check_size};
 use super::options;
 use super::scope::Scope;
 use super::steps::{self, StepType};
@@ -74,9 +74,12 @@ impl<'a> Walk<'a> {
         let mut order = self.graph.order.clone();
         order.retain(|at| is_wanted.as_ref().is_none_or(|it| it[*at]));
         let copied = Copied::of_inputs(&self.graph, &order);
+        check_size(order.iter().map(|at| self.spreads[*at].copies).sum())?;
         for at in order {
             for copy in 0..self.spreads[at].copies {
                 Arc::clone(&rules).during(self.lower_copy(assembly, at, copy, &copied)).await;
+                // Every later copy would fail too, and tell each copy of its readers.
+                check_size(assembly.parts.len())?;
             }
         }
         Ok(())
@@ -233,6 +236,7 @@ impl Assembly {
     ) {
         let notes = std::mem::take(&mut *reading.notes.locked());
         let is_check = self.purpose.is_check();
+        self.lacking.extend(notes.unset.keys().cloned());
         let unset = notes.unset.into_iter().filter(|_| is_check);
         let unset = unset.map(|(name, location)| unset_variable(&name).at(location));
         for error in notes.problems.into_iter().chain(result.err()).chain(unset) {

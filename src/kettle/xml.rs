@@ -10,6 +10,7 @@ use indexmap::IndexMap;
 use super::count;
 use super::document::{self, Element};
 use super::scope::{Scope, Substituted, Values};
+use super::value::is_true;
 use crate::error::{Error, Location, Result};
 use crate::row::format::quoted;
 pub(super) use crate::step::verbatim;
@@ -47,6 +48,8 @@ pub(super) struct Notes {
     pub fixed: Vec<String>,
     /// The variables that the native steps use, with their values.
     pub passed: Values,
+    /// Each path that is empty because a variable is, as a template, and that variable.
+    pub empty_paths: Values,
 }
 
 /// An element of the step that is being read.
@@ -120,6 +123,17 @@ impl<'a> Xml<'a> {
         self.noted(self.scope().substitute(text)).text
     }
 
+    /// The value of a variable, if it has one.
+    pub fn variable(self, name: &str) -> Option<String> {
+        self.scope().get(name).map(|_| self.substitute(&format!("${{{name}}}")))
+    }
+
+    /// Whether the variable `KETTLE_name`, or Hop's counterpart, is on. `None` if it has no value.
+    pub fn switch(self, name: &str) -> Option<bool> {
+        let name = format!("{}_{name}", self.scope().document.prefix());
+        self.variable(&name).map(|it| is_true(&it))
+    }
+
     /// The text for a native option that takes variables. A conversion keeps Kettle's in it.
     pub fn template(self, path: &str) -> String {
         self.template_of(self.text(path))
@@ -138,6 +152,17 @@ impl<'a> Xml<'a> {
 
     /// Like [`path`](Self::path), for any text.
     pub fn path_of(self, text: &str) -> String {
+        let template = self.path_template(text);
+        if let Ok(mut value) = self.scope().substitute(text)
+            && value.text.trim().is_empty()
+            && let Some(name) = value.used.pop()
+        {
+            self.reading.notes.locked().empty_paths.insert(template.clone(), name);
+        }
+        template
+    }
+
+    fn path_template(self, text: &str) -> String {
         let (marked, kept) = self.marked(text);
         let local = |text: &str| self.scope().project.local_path(text).ok();
         let with_values = |text: &str| {
@@ -287,6 +312,13 @@ impl<'a> Xml<'a> {
 pub(super) fn unset_variable(name: &str) -> Error {
     Error::not_known_yet(format!("the variable `{name}` has no value"))
         .help(format!("give it with `--var {name}=…`, or `set_var`"))
+}
+
+pub(super) fn empty_path(name: &str, scope: &Scope) -> Error {
+    let is_parameter = scope.document.parameters().contains_key(name);
+    let (what, option) = if is_parameter { ("parameter", "param") } else { ("variable", "var") };
+    Error::not_known_yet(format!("the {what} `{name}` names no file"))
+        .help(format!("give it with `--{option} {name}=…`, or `set_{option}`"))
 }
 
 /// XML cannot hold this character.

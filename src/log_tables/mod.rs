@@ -182,7 +182,7 @@ impl LogTables {
                 .keep_days
                 .and_then(|days| TimeDelta::try_seconds((days * 86_400.0) as i64));
             if let Some(oldest) = age.and_then(|age| Utc::now().checked_sub_signed(age)) {
-                table.delete_before(to, log.time(oldest)).await?;
+                table.delete_before(to, log.time(oldest), &report.name).await?;
             }
         }
         to.control(Control::Commit).await?;

@@ -26,7 +26,7 @@ pub struct LogTable {
     /// The column for each of Kettle's fields that is to be filled, such as `id_batch: run`. By
     /// default, each that has a column of its own name.
     columns: Option<IndexMap<String, String>>,
-    /// Older rows are deleted when a run ends.
+    /// When a run ends, the rows of its transformation or job that are older are deleted.
     pub(super) keep_days: Option<f64>,
 }
 
@@ -94,10 +94,7 @@ impl Opened<'_> {
         equal: Entry,
     ) -> Result<Option<T>> {
         let Some(column) = self.column(field) else { return Ok(None) };
-        let equal = equal.into_iter().filter_map(|(field, value)| {
-            Some((format!(" AND {} = ?", self.column(field)?), value))
-        });
-        let (conditions, values): (String, Vec<_>) = equal.unzip();
+        let (conditions, values) = self.conditions(equal);
         let sql = format!("SELECT max({column}) FROM {} WHERE 1 = 1{conditions}", self.table.name);
         let query = Statement::with_values(&sql, self.table.name.dialect, values)?;
         let kind = if field == "id_batch" { Type::Integer } else { Type::Timestamp };
@@ -106,14 +103,30 @@ impl Opened<'_> {
         Row::all(&found).next().map_or(Ok(None), |row| row.get(field))
     }
 
-    pub async fn delete_before(&self, to: &mut dyn Connection, time: Value<'static>) -> Result<()> {
+    /// The end of a `WHERE` clause that asks for these values, and its parameters.
+    fn conditions(&self, equal: Entry) -> (String, Vec<Value<'static>>) {
+        let condition = |(field, value): (&'static str, Value<'static>)| {
+            Some((format!(" AND {} = ?", self.column(field)?), value))
+        };
+        equal.into_iter().filter_map(condition).unzip()
+    }
+
+    /// Others may share the table and keep their rows for longer, so only those of `name` go.
+    pub async fn delete_before(
+        &self,
+        to: &mut dyn Connection,
+        time: Value<'static>,
+        name: &str,
+    ) -> Result<()> {
         let column = self.column("logdate").or_else(|| self.column("log_date"));
         let column = column
             .ok_or_else(|| Error::invalid("`keep_days` needs a column for the log's date"))?;
-        let sql = format!("DELETE FROM {} WHERE {column} < ?", self.table.name);
+        let (conditions, mut values) = self.conditions(vec![("transname", name.to_owned().into())]);
+        values.insert(0, time);
+        let sql = format!("DELETE FROM {} WHERE {column} < ?{conditions}", self.table.name);
         let delete = Statement {
             is_lenient: true,
-            ..Statement::with_values(&sql, self.table.name.dialect, [time])?
+            ..Statement::with_values(&sql, self.table.name.dialect, values)?
         };
         to.execute(&[delete], &once()?).await.map(drop)
     }

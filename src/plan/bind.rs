@@ -1,10 +1,10 @@
-//! Binds every step to the fields of its input, then again without the fields that nothing uses.
+//! Binds every step to the fields of its input.
 
 use std::borrow::Cow;
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use arrow::datatypes::{Schema, SchemaRef};
+use arrow::datatypes::SchemaRef;
 use chrono::{DateTime, Utc};
 use tokio_util::sync::CancellationToken;
 
@@ -12,11 +12,9 @@ use super::graph::{Graph, Hop};
 use crate::definition::{Declaration, Expanded, Transformation};
 use crate::error::{Error, Result, catch_panic, every};
 use crate::row::{conform, types};
-use crate::state::Store;
 use crate::state::key_groups::KEY_GROUPS;
-use crate::step::{
-    Binder, Bound, Needs, Purpose, Reads, Scale, Share, Spread, Surroundings, Variables,
-};
+use crate::state::{Checkpoint, Store};
+use crate::step::{Binder, Bound, Purpose, Scale, Share, Spread, Surroundings, Variables};
 use crate::sync::Lock;
 
 /// The code of the error for a step that a run with checkpoints refuses.
@@ -84,7 +82,7 @@ impl Transformation {
     }
 
     async fn check_native(&self, purpose: Purpose) -> Result<Vec<String>> {
-        let binding = Binding::new(self, purpose, &self.settings.store(), Utc::now()).await?;
+        let binding = Binding::new(self, purpose, &self.settings.store(), Utc::now(), None).await?;
         let unchecked = binding.unchecked();
         if unchecked.is_empty() {
             binding.into_plan()?.prune().await?;
@@ -100,6 +98,7 @@ impl Transformation {
             purpose,
             store: self.settings.store(),
             checkpoints: None,
+            findings: HashMap::new(),
             shared: Arc::default(),
             standard_input: Default::default(),
             link: self.link(),
@@ -128,10 +127,11 @@ impl Transformation {
         purpose: Purpose,
         store: &Store,
         now: DateTime<Utc>,
+        restored: Option<&Checkpoint>,
         cancel: &CancellationToken,
     ) -> Result<Plan<'_>> {
         let binding = async {
-            let mut plan = Binding::new(self, purpose, store, now).await?.into_plan()?;
+            let mut plan = Binding::new(self, purpose, store, now, restored).await?.into_plan()?;
             plan.prune().await.map(|()| plan)
         };
         cancel.run_until_cancelled(binding).await.unwrap_or_else(|| Err(Error::cancelled()))
@@ -145,6 +145,7 @@ impl<'a> Binding<'a> {
         purpose: Purpose,
         store: &Store,
         now: DateTime<Utc>,
+        restored: Option<&Checkpoint>,
     ) -> Result<Self> {
         let Transformation { steps, parameters, settings, .. } = transformation;
         let mut problems: Vec<Error> =
@@ -158,6 +159,7 @@ impl<'a> Binding<'a> {
             now,
             store: store.clone(),
             checkpoints: settings.checkpoints.as_ref().map(|it| (it.storage.clone(), it.mode)),
+            findings: restored.map(Checkpoint::findings).unwrap_or_default(),
             ..transformation.surroundings(purpose, variables)
         });
         let Surroundings { link, variables, .. } = &*surroundings;
@@ -271,7 +273,7 @@ impl BoundStep {
         }
     }
 
-    async fn new(step: &Declaration, mut binder: Binder, has_error_hop: bool) -> Result<Self> {
+    pub async fn new(step: &Declaration, mut binder: Binder, has_error_hop: bool) -> Result<Self> {
         let config =
             step.config.as_ref().ok_or_else(|| Error::invalid("the step could not be loaded"))?;
         binder.has_error_hop = has_error_hop;
@@ -334,97 +336,14 @@ impl BoundStep {
         own.or_else(|| self.inputs().get(self.diverted_input(port)?)).unwrap_or(&self.bound.schema)
     }
 
-    fn diverted_input(&self, output: usize) -> Option<usize> {
+    /// The input port whose rows an output port passes on, if it does.
+    pub fn diverted_input(&self, output: usize) -> Option<usize> {
         self.bound.diverts.iter().find(|(port, _)| *port == output).map(|(_, input)| *input)
-    }
-
-    /// Whether it, or a step after it, would use an input field that none of them names.
-    fn takes_any_field(&self) -> bool {
-        let passes = self.bound.reads != Reads::Named || !self.bound.diverts.is_empty();
-        self.bound.reads == Reads::All || passes && self.binder.takes_any_field
-    }
-
-    /// The input fields that it depends on, if later steps use only `needs` of its output and
-    /// `diverted` of its input.
-    fn pruned_inputs(&self, needs: &Needs, diverted: &Needs) -> Vec<SchemaRef> {
-        // A rejected row is kept whole.
-        let keeps_all = self.bound.reads == Reads::All || self.errors.is_some();
-        let passes = self.bound.reads == Reads::NamedAndPassesTheRest;
-        let passed = self.bound.passes.iter().filter(|(_, output)| needs.has(output));
-        let passed: foldhash::HashSet<&String> = passed.map(|(input, _)| input).collect();
-        let pruned = self.inputs().iter().zip(&self.binder.uses).map(|(schema, uses)| {
-            let is_kept = |name: &String| {
-                keeps_all
-                    || uses.contains(name)
-                    || passed.contains(name)
-                    || diverted.has(name)
-                    || passes && needs.has(name)
-            };
-            let kept: Vec<_> =
-                schema.fields().iter().filter(|field| is_kept(field.name())).cloned().collect();
-            if kept.len() == schema.fields().len() {
-                Arc::clone(schema)
-            } else {
-                Arc::new(Schema::new(kept))
-            }
-        });
-        pruned.collect()
     }
 }
 
+#[cfg(feature = "cli")]
 impl Plan<'_> {
-    /// Goes upstream. A step's input port drops whatever else it is sent.
-    async fn prune(&mut self) -> Result<()> {
-        let mut steps: Vec<Option<BoundStep>> = self.steps.drain(..).map(Some).collect();
-        for &position in self.graph.order.iter().rev() {
-            let (declared, vertex) =
-                (&self.transformation.steps[position], &self.graph.steps[position]);
-            let Some(mut step) = steps[position].take() else { continue };
-            let [needs, diverted] = [false, true].map(|is_diverted| {
-                let readers = vertex.readers.iter().filter(|hop| {
-                    hop.output != vertex.errors_port()
-                        && step.diverted_input(hop.output).is_some() == is_diverted
-                });
-                let wanted = readers.filter_map(|hop| {
-                    let fields = steps[hop.to].as_ref()?.inputs()[hop.input].fields().iter();
-                    // The reader may spell a name otherwise.
-                    let output = step.output(hop.output);
-                    let position = types::positions(output);
-                    Some(fields.filter_map(move |it| Some(output.field(position(it.name()).ok()?))))
-                });
-                Needs::Only(wanted.flatten().map(|field| field.name().clone()).collect())
-            });
-            let inputs = step.pruned_inputs(&needs, &diverted);
-            step.binder.takes_any_field = vertex.readers.iter().any(|hop| {
-                hop.output != vertex.errors_port()
-                    && steps[hop.to].as_ref().is_some_and(BoundStep::takes_any_field)
-            });
-            if let [hop] = vertex.readers[..]
-                && hop.output == 0
-                && self.graph.steps[hop.to].readers.iter().all(|it| it.output == 0)
-                && let Some(reader) = steps[hop.to].as_ref().filter(|_| step.bound.heeds_wants)
-            {
-                step.binder.wanted = reader.bound.wants.clone();
-            }
-            if inputs != step.inputs()
-                || !step.binder.wanted.is_all()
-                || step.bound.meets_new_fields && !step.binder.takes_any_field
-                || !step.bound.schema.fields().iter().all(|it| needs.has(it.name()))
-            {
-                (step.binder.inputs, step.binder.needs) = (inputs, needs);
-                let rebound = BoundStep::new(declared, step.binder, vertex.has_error_hop()).await;
-                step = rebound.map_err(|error| declared.blame(error))?;
-            }
-            steps[position] = Some(step);
-        }
-        self.steps = steps.into_iter().flatten().collect();
-        let steps = self.transformation.steps.iter().zip(&self.steps);
-        Error::all(steps.filter_map(|(declared, step)| {
-            Some(declared.blame(step.bound.problem.clone()?.before_start()))
-        }))
-    }
-
-    #[cfg(feature = "cli")]
     pub fn writes_standard_output(&self) -> bool {
         let output = crate::formats::Destination::identity(crate::formats::STANDARD_STREAM);
         self.steps.iter().any(|step| step.bound.file.is_some() && step.bound.file == output)

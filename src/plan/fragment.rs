@@ -24,8 +24,8 @@ use crate::step::{
     Binder, Bound, Cargo, Flow, Inlet, Input, Output, Share, Spread, Stage, Step, Surroundings,
 };
 
-/// What the steps at a fragment's edges are called. No report shows them.
-const EDGE: &str = "(exchange)";
+/// The steps at a fragment's edges have no name, so no report, log or error shows them.
+const EDGE: &str = "";
 
 /// How one task's rows come and go.
 pub(crate) struct Edges {

@@ -47,6 +47,16 @@ impl Vertex {
         self.readers.iter().filter(move |hop| hop.output == output)
     }
 
+    /// The steps that it reads.
+    pub fn upstream(&self) -> impl Iterator<Item = usize> {
+        self.inputs.iter().flatten().map(|hop| hop.from)
+    }
+
+    /// The steps that read it.
+    pub fn downstream(&self) -> impl Iterator<Item = usize> {
+        self.readers.iter().map(|hop| hop.to)
+    }
+
     pub fn has_error_hop(&self) -> bool {
         self.readers_of(self.errors_port()).next().is_some()
     }
@@ -111,6 +121,22 @@ impl Graph {
         Names { steps, positions }.find(name, self)
     }
 
+    /// For each step, whether it is `start` or can be reached from there by way of `next`.
+    pub fn reached<I: IntoIterator<Item = usize>>(
+        &self,
+        start: usize,
+        next: impl Fn(usize) -> I,
+    ) -> Vec<bool> {
+        let mut is_reached = vec![false; self.steps.len()];
+        let mut unvisited = vec![start];
+        while let Some(step) = unvisited.pop() {
+            if !std::mem::replace(&mut is_reached[step], true) {
+                unvisited.extend(next(step));
+            }
+        }
+        is_reached
+    }
+
     fn add_hops(&mut self, to: usize, ports: &Ports, names: &Names) -> Result<()> {
         let find_all =
             |sources: &[String]| crate::error::every(sources.iter().map(|it| names.find(it, self)));
@@ -172,12 +198,13 @@ impl Graph {
         }
         // Going upstream from any step that is left must lead onto a loop.
         let Some(start) = unmet.iter().position(|count| *count > 0) else { return Ok(()) };
-        let upstream = |step: &usize| {
-            self.steps[*step].inputs.iter().flatten().map(|hop| hop.from).find(|it| unmet[*it] > 0)
-        };
+        let upstream = |step: &usize| self.steps[*step].upstream().find(|it| unmet[*it] > 0);
         let on_loop =
             std::iter::successors(Some(start), upstream).take(steps.len()).last().unwrap_or(start);
-        let error = Error::invalid("the step reads its own rows").about("from");
+        let others = std::iter::successors(upstream(&on_loop), upstream);
+        let others = others.take_while(|it| *it != on_loop).map(|it| steps[it].shown_name());
+        let way = String::from_iter(others.map(|name| format!(", from `{name}`")));
+        let error = Error::invalid(format!("the step reads its own rows{way}")).about("from");
         Err(steps[on_loop].blame(
             error.help("hops cannot form a loop; without `from`, a step reads the one above"),
         ))

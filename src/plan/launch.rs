@@ -77,7 +77,7 @@ impl Transformation {
             None => (None, None),
         };
         let now = checkpointer.as_ref().map_or_else(Utc::now, |it| it.started_at);
-        let plan = self.plan(purpose, &store, now, &cancel).await?;
+        let plan = self.plan(purpose, &store, now, restored.as_ref(), &cancel).await?;
         look(&plan);
         #[cfg_attr(not(feature = "database"), allow(unused_mut))]
         let (mut listeners, mut snapshot_every) =
@@ -123,8 +123,8 @@ impl Relaunch for Planner {
     async fn relaunch(&self, checkpointer: &mut Checkpointer) -> Result<Launch> {
         let Self { transformation, store, cancel, span } = self;
         let restored = checkpointer.read_latest(store).await?;
-        let plan =
-            transformation.plan(Purpose::Run, store, checkpointer.started_at, cancel).await?;
+        let now = checkpointer.started_at;
+        let plan = transformation.plan(Purpose::Run, store, now, restored.as_ref(), cancel).await?;
         let restoration = Restoration::new(&plan, restored.as_ref()).await?;
         wiring::launch(&plan, &restoration, cancel, span)
     }

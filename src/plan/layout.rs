@@ -38,12 +38,13 @@ impl Layout {
         for &position in &plan.graph.order {
             let step = &plan.steps[position];
             let hop = plan.chained_hop(position);
-            // The place of the stage that feeds the next one, and whether it feeds nothing else.
+            // The place of the stage that feeds the next one, and whether they may share a stretch.
             let mut feeder = hop.map(|hop| {
                 let is_alone =
-                    hop.output == 0 && plan.graph.steps[hop.from].readers_of(0).count() == 1
- // Rows from a checkpoint can enter a stretch only at its start.
- && !restoration.has_unread(position); (layout.places[hop.from][plan.stage_of(hop.from, hop.output)], is_alone)
+                    hop.output == 0 && plan.graph.steps[hop.from].readers_of(0).count() == 1;
+                // Rows from a checkpoint can enter a stretch only at its start.
+                let may_join = is_alone && !restoration.has_unread(position);
+                (layout.places[hop.from][plan.stage_of(hop.from, hop.output)], may_join)
             });
             feeder.take_if(|(place, _)| layout.chains[place.chain].nodes.len() >= LONGEST_CHAIN);
             for (number, stage) in step.bound.stages.iter().enumerate() {

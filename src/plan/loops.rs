@@ -13,7 +13,7 @@ impl Plan<'_> {
         for head in (0..count).filter(|it| self.steps[*it].bound.looping == Looping::Head) {
             let is_tail = |step: &usize| matches!(&self.steps[*step].bound.looping, Looping::Tail(name) if **name == *declared[head].name);
             let tails: Vec<usize> = (0..count).filter(is_tail).collect();
-            let after_head = self.reached(head, false);
+            let after_head = self.graph.reached(head, |it| self.graph.steps[it].downstream());
             let Some(&tail) = tails.first().filter(|tail| tails.len() == 1 && after_head[**tail])
             else {
                 let error = Error::invalid(
@@ -26,7 +26,7 @@ impl Plan<'_> {
                 );
                 continue;
             };
-            let before_tail = self.reached(tail, true);
+            let before_tail = self.graph.reached(tail, |it| self.graph.steps[it].upstream());
             for step in
                 (0..count).filter(|step| *step != head && after_head[*step] && before_tail[*step])
             {
@@ -51,21 +51,5 @@ impl Plan<'_> {
             }
         }
         Error::all(problems).map(|()| is_in_loop)
-    }
-
-    /// The steps downstream of `start`, or upstream, with itself.
-    fn reached(&self, start: usize, goes_upstream: bool) -> Vec<bool> {
-        let mut is_reached = vec![false; self.steps.len()];
-        let mut unvisited = vec![start];
-        while let Some(step) = unvisited.pop() {
-            if !std::mem::replace(&mut is_reached[step], true) {
-                let vertex = &self.graph.steps[step];
-                match goes_upstream {
-                    true => unvisited.extend(vertex.inputs.iter().flatten().map(|hop| hop.from)),
-                    false => unvisited.extend(vertex.readers.iter().map(|hop| hop.to)),
-                }
-            }
-        }
-        is_reached
     }
 }

@@ -1,6 +1,7 @@
-//! From a definition to a run: `graph` resolves the hops, `bind` finds each step's fields and
-//! prunes the unused ones, `layout` decides what shares a task, `restore` matches a checkpoint to
-//! the steps, and `wiring` makes the tasks. For a cluster, `cut` divides a plan, and `fragment` runs one part.
+//! From a definition to a run: `graph` resolves the hops, `bind` finds each step's fields, `prune`
+//! drops the unused ones, `layout` decides what shares a task, `restore` matches a checkpoint to the
+//! steps, and `wiring` makes the tasks. For a cluster, `cut` divides a plan, and `fragment` runs one
+//! part.
 
 mod bind;
 mod bridges;
@@ -17,6 +18,7 @@ mod monitoring;
 mod preview;
 #[cfg(feature = "kettle")]
 mod probe;
+mod prune;
 mod restore;
 mod set_up;
 mod shards;

@@ -11,11 +11,15 @@ use super::graph::{Graph, Hop};
 use crate::definition::{Declaration, Transformation};
 use crate::error::{Error, Result};
 use crate::step::{Purpose, Record};
-use crate::steps::Discard;
+use crate::steps::{Discard, Iterate, Repeat};
 
 impl Transformation {
     /// The rows that leave a step or port, such as `orders.errors`. Only what feeds it runs, and
     /// built-in steps write nothing.
+    ///
+    /// A step whose rejected rows are shown makes all its fields. So it rejects every row that it
+    /// would in a run, and also those whose only bad values are in fields that the run never uses.
+    /// The [limits](crate::ErrorHop) of a port that is previewed do not apply.
     ///
     /// ```
     /// # use samovar::{Transformation, steps::{Filter, Generate, WriteCsv}};
@@ -59,12 +63,10 @@ impl Transformation {
         let mut problems = self.problems.clone();
         let graph = Graph::new(&self.steps, &mut problems)?;
         Error::all(problems)?;
-        let mut is_kept = vec![false; self.steps.len()];
-        is_kept[graph.find(&self.steps, name)?.0] = true;
-        for &step in graph.order.iter().rev() {
-            let feeds_kept = graph.steps[step].readers.iter().any(|hop| is_kept[hop.to]);
-            is_kept[step] |= feeds_kept;
-        }
+        let (target, port) = graph.find(&self.steps, name)?;
+        let is_kept = graph.reached(target, |step| {
+            graph.steps[step].upstream().chain(self.repeats_of(step, &graph))
+        });
 
         let source = |hop: &Hop| match (&self.steps[hop.from].name, hop.output) {
             (step, 0) => step.to_string(),
@@ -77,12 +79,21 @@ impl Transformation {
                     || hop.output == graph.steps[hop.from].errors_port())
         };
         let mut steps = Vec::new();
-        for ((step, vertex), is_kept) in self.steps.iter().zip(&graph.steps).zip(&is_kept) {
-            if *is_kept {
-                let has_main_input =
-                    step.config.as_ref().is_some_and(|it| it.ports().has_main_input);
-                let from = has_main_input.then(|| vertex.inputs[0].iter().map(source).collect());
-                steps.push(Declaration { from, ..step.clone() });
+        for (position, (step, vertex)) in self.steps.iter().zip(&graph.steps).enumerate() {
+            if is_kept[position] {
+                let from =
+                    (!step.is_source()).then(|| vertex.inputs[0].iter().map(source).collect());
+                let mut kept = Declaration { from, ..step.clone() };
+                let shows_errors = (position, vertex.errors_port()) == (target, port);
+                if shows_errors {
+                    kept.errors = kept.errors.without_limits();
+                }
+                // A step that is left out may use the very field that has a bad value.
+                kept.makes_all_fields = shows_errors
+                    || vertex.readers_of(vertex.errors_port()).any(|hop| is_kept[hop.to]);
+                // The preview would be one more reader to deal rows to.
+                kept.distributes &= position != target;
+                steps.push(kept);
                 continue;
             }
             for hop in vertex.inputs.iter().flatten().filter(matters) {
@@ -93,14 +104,21 @@ impl Transformation {
                 steps.push(Declaration { from: Some(vec![source(hop)]), ..stand_in });
             }
         }
-        // The preview would be one more reader to deal rows to.
-        let target = graph.find(&self.steps, name)?.0;
-        steps
-            .iter_mut()
-            .filter(|it| it.name == self.steps[target].name)
-            .for_each(|it| it.distributes = false);
         let mut previewed = Self { steps, ..self.clone() };
         previewed.settings.checkpoints = None;
         Ok(previewed)
+    }
+
+    /// If `head` starts a loop, the steps that can send rows back to it. No hop shows that.
+    fn repeats_of(&self, head: usize, graph: &Graph) -> Vec<usize> {
+        let starts_loop = |step: usize| self.steps[step].is::<Iterate>();
+        if !starts_loop(head) {
+            return Vec::new();
+        }
+        let is_reached = graph
+            .reached(head, |step| graph.steps[step].downstream().filter(|it| !starts_loop(*it)));
+        (0..self.steps.len())
+            .filter(|it| is_reached[*it] && self.steps[*it].is::<Repeat>())
+            .collect()
     }
 }

@@ -152,9 +152,10 @@ async fn starts(
     store: &Store,
 ) -> Result<Vec<StageState>> {
     let have_all_finished = saved.iter().all(|old| old.is_finished);
-    // A copy that had finished may get rows now, so it has to run, and needs what all copies share.
-    let must_revive = is_rerouted && saved.iter().any(|old| old.is_finished);
-    if saved.len() == step.copies && !must_revive {
+    // A copy may now get rows that would have gone to another. So its own watermark says nothing of
+    // them, and if it had finished it has to run, and needs what all copies share.
+    let is_reshuffled = is_rerouted && (step.copies > 1 || have_all_finished);
+    if saved.len() == step.copies && !is_reshuffled {
         let start = |old: &StageState| StageState {
             is_finished: old.is_finished,
             inputs: old.inputs.clone(),

@@ -1,6 +1,6 @@
 //! Makes the operators, channels and tasks of a layout.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
 use tokio::sync::mpsc;
@@ -32,7 +32,7 @@ struct Wiring<'a> {
     restoration: &'a Restoration,
     environment: Arc<Environment>,
     /// By step and stage, each with the way to it.
-    coordinations: HashMap<(usize, usize), (Coordination, mpsc::UnboundedSender<Message>)>,
+    coordinations: BTreeMap<(usize, usize), (Coordination, mpsc::UnboundedSender<Message>)>,
     layout: Layout,
     idleness: Idleness,
     /// For each step, the outputs of each stage.
@@ -68,7 +68,7 @@ pub(super) fn launch(
             stop: Default::default(),
             is_checkpointed,
         }),
-        coordinations: HashMap::new(),
+        coordinations: BTreeMap::new(),
         layout: Layout::new(plan, restoration),
         idleness: Idleness::new(plan),
         outputs: steps.clone().map(|step| outputs(plan, step, fitting.as_ref())).collect(),
@@ -118,7 +118,8 @@ pub(super) fn launch(
     let blank = plan.transformation.steps.iter().zip(&plan.steps).filter(|_| is_checkpointed).map(
         |(declared, step)| {
             let copies = vec![vec![StageState::default(); step.bound.stages.len()]; step.copies];
-            (declared.name.to_string(), StepState { shape: step.bound.shape.clone(), copies })
+            let (shape, findings) = (step.bound.shape.clone(), step.binder.findings.clone());
+            (declared.name.to_string(), StepState { shape, findings, copies })
         },
     );
     Ok(Launch {

@@ -1,5 +1,15 @@
 //! Arithmetic on the units of decimals.
 
+/// The powers of ten that are exact as floats.
+pub(super) const FLOAT_POWERS: [f64; 23] = {
+    let (mut powers, mut at) = ([1.0; 23], 1);
+    while at < powers.len() {
+        powers[at] = powers[at - 1] * 10.0;
+        at += 1;
+    }
+    powers
+};
+
 /// Ten to the power of `exponent`, if that fits.
 #[inline(always)]
 pub(crate) fn power(exponent: i32) -> Option<i128> {

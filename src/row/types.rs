@@ -36,6 +36,7 @@ const LENGTH: &str = "length";
 /// # Ok::<(), samovar::Error>(())
 /// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum Type {
     /// UTF-8 text.
     String,

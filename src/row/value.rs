@@ -20,6 +20,7 @@ use super::format;
 /// assert_eq!(Value::Decimal { units: 1250, scale: 2 }.to_string(), "12.50");
 /// ```
 #[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
 pub enum Value<'a> {
     /// No value.
     Null,

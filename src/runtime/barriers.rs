@@ -20,15 +20,15 @@ use crate::step::Flow;
 impl Chain {
     pub(super) fn begin(&mut self, barrier: Barrier) {
         if barrier.id > self.latest {
-            self.abort(self.latest);
+            self.leave(self.latest);
             (self.latest, self.checkpoint) = (barrier.id, Some(barrier));
             self.gate.alignment.announce(barrier);
             self.nodes.iter_mut().for_each(|node| node.duty = Duty::Awaited);
         }
     }
 
-    /// Barriers that are in channels already are ignored when they arrive.
-    pub(super) fn abort(&mut self, id: CheckpointId) {
+    /// Does no more for this checkpoint. Barriers that are in channels already are ignored when they arrive.
+    fn leave(&mut self, id: CheckpointId) {
         self.gate.alignment.release(id);
         if id < self.latest {
             return;
@@ -44,7 +44,7 @@ impl Chain {
 
     /// Follows the checkpoint's commit, if it has one.
     pub(super) fn end_checkpoint(&mut self, id: CheckpointId) -> Result<()> {
-        self.abort(id);
+        self.leave(id);
         self.nodes.iter_mut().filter_map(Node::running).try_for_each(|it| it.checkpoint_ended(id))
     }
 
@@ -53,13 +53,7 @@ impl Chain {
         if let Some(barrier) = self.gate.alignment.current() {
             self.begin(barrier);
         }
-        let awaited =
-            self.checkpoint.filter(|_| matches!(self.nodes[0].duty, Duty::Awaited | Duty::Due));
-        if let Some(head) = self.nodes[0].running()
-            && matches!(head.flow(), Flow::Checkpoint(id) if id <= self.latest && awaited.is_none_or(|it| id < it.id))
-        {
-            head.wake();
-        }
+        self.pass_old_marker();
         let Some(barrier) = self.checkpoint else { return Ok(None) };
         let head = &self.nodes[0];
         if let Some(arrival) = self.gate.poll_barriers(|port| head.wants(port), cx)? {
@@ -94,7 +88,21 @@ impl Chain {
         Ok(None)
     }
 
-    /// The short, synchronous part. The coordinator does the writing.
+    /// A source that induces checkpoints waits at each marker. It goes on once that checkpoint needs
+    /// no snapshot of it any more.
+    fn pass_old_marker(&mut self) {
+        let owes_snapshot = matches!(self.nodes[0].duty, Duty::Awaited | Duty::Due);
+        let awaited = self.checkpoint.filter(|_| owes_snapshot);
+        if let Some(head) = self.nodes[0].running()
+            && let Flow::Checkpoint(marker) = head.flow()
+            && marker <= self.latest
+            && awaited.is_none_or(|it| marker < it.id)
+        {
+            head.wake();
+        }
+    }
+
+    /// The short, synchronous part. The checkpointer does the writing.
     pub(super) async fn snapshot(&mut self, position: usize, execution: &Execution) -> Result<()> {
         let Some(barrier) = self.checkpoint else { return Ok(()) };
         let node = &mut self.nodes[position];

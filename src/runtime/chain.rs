@@ -3,7 +3,7 @@
 //! The most downstream operator that can work goes first. So a batch passes through the whole
 //! chain while it is in cache, and no more is taken in than can be sent out.
 
-use std::task::{Context, Poll};
+use std::task::Context;
 
 use futures::future::{join_all, try_join_all};
 
@@ -65,22 +65,26 @@ impl Chain {
         join_all(operators.map(Operator::init)).await.into_iter().collect()
     }
 
-    /// The next thing to do; `None` once every operator has ended and its rows have gone.
-    pub(super) fn poll_action(&mut self, cx: &mut Context<'_>) -> Poll<Result<Option<Action>>> {
+    /// The next thing to do. If there is none, the task is woken when that may have changed.
+    pub(super) fn next_action(&mut self, cx: &mut Context<'_>) -> Result<Option<Action>> {
         if let Some(action) = self.checkpoint_action(cx)? {
-            return Poll::Ready(Ok(Some(action)));
+            return Ok(Some(action));
         }
         // Only a search of the whole chain shows that there is nothing to do.
         let last = self.nodes.len() - 1;
         let whole_chain = (self.cursor < last).then_some(last);
         for start in [self.cursor].into_iter().chain(whole_chain) {
             if let Some(action) = self.search(start, cx)? {
-                return Poll::Ready(Ok(Some(action)));
+                return Ok(Some(action));
             }
         }
         self.rewind();
-        let is_over = self.nodes.iter().all(|node| node.has_ended && !node.router.is_blocked());
-        if is_over { Poll::Ready(Ok(None)) } else { Poll::Pending }
+        Ok(None)
+    }
+
+    /// Whether every operator has ended and its rows have gone.
+    pub(super) fn has_ended(&self) -> bool {
+        self.nodes.iter().all(|node| node.has_ended && !node.router.is_blocked())
     }
 
     /// Has the next search start at the far end, where a step may have stopped waiting.

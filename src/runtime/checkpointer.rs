@@ -13,7 +13,7 @@ use tokio::time::{Instant, sleep, timeout};
 use super::alignment::Barrier;
 use super::mailbox::Mail;
 use super::{Checkpoints, Execution};
-use crate::error::{Error, Result, catch_panic};
+use crate::error::{Error, NO_CHECKPOINT, Result, catch_panic};
 use crate::state::{
     Archive, Checkpoint, CheckpointId, CheckpointMode, StageState, StepState, Storage, Store,
 };
@@ -36,9 +36,9 @@ pub(crate) struct Saved {
 /// A host's wish for a checkpoint.
 pub(super) struct Request {
     /// Where a copy goes, as a savepoint.
-    pub copy_to: Option<Storage>,
-    pub then: Then,
-    pub reply: oneshot::Sender<Result<CheckpointId>>,
+    copy_to: Option<Storage>,
+    then: Then,
+    reply: oneshot::Sender<Result<CheckpointId>>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -64,9 +64,14 @@ pub(crate) struct Checkpointer {
     pub started_at: DateTime<Utc>,
     origin: Option<DateTime<Utc>>,
     latest: CheckpointId,
-    failures: u32,
-    /// Also that of aborted checkpoints, since a step asks for each piece of work once.
-    finishing: Vec<BoxFuture<'static, Result<()>>>,
+}
+
+/// How a checkpoint has ended.
+enum Taken {
+    Stored(Checkpoint),
+    /// The run may survive this.
+    Aborted(Error),
+    Killed,
 }
 
 /// What the checkpointer knows of one attempt at a run.
@@ -77,6 +82,34 @@ pub(super) struct Watch<'a> {
     /// Every step, with empty states.
     pub blank: &'a BTreeMap<String, StepState>,
     pub running_tasks: usize,
+    /// Also that of aborted checkpoints, since a step asks for each piece of work once.
+    pub finishing: Vec<BoxFuture<'static, Result<()>>>,
+}
+
+impl Request {
+    /// Queues one at once, and gives its answer.
+    pub fn send(
+        requests: &mpsc::UnboundedSender<Self>,
+        copy_to: Option<Storage>,
+        then: Then,
+    ) -> impl Future<Output = Result<CheckpointId>> + use<> {
+        let (reply, answer) = oneshot::channel();
+        // If it is refused, the reply is dropped with it.
+        _ = requests.send(Self { copy_to, then, reply });
+        let unanswered = || Error::new("the run ended or failed before the checkpoint was taken");
+        async move { answer.await.unwrap_or_else(|_| Err(unanswered())) }
+    }
+
+    /// Writes the savepoint, if one is wanted, and replies. Returns whether the run is to stop.
+    async fn answer(self, taken: Result<&Checkpoint>) -> bool {
+        let result = match (taken, &self.copy_to) {
+            (Ok(checkpoint), Some(storage)) => save(checkpoint, storage).await,
+            (taken, _) => taken.map(|checkpoint| checkpoint.id),
+        };
+        let stops = self.then == Then::Stop && result.is_ok();
+        _ = self.reply.send(result);
+        stops
+    }
 }
 
 impl Checkpointer {
@@ -123,8 +156,6 @@ impl Checkpointer {
             started_at: restored.as_ref().map_or_else(Utc::now, |it| it.started_at),
             origin: restored.as_ref().and_then(|it| it.origin),
             latest: restored.as_ref().map(|it| it.id).unwrap_or_default(),
-            failures: 0,
-            finishing: Vec::new(),
         };
         Ok((checkpointer, restored))
     }
@@ -147,7 +178,6 @@ impl Checkpointer {
 
     /// What a restart goes on from.
     pub async fn read_latest(&mut self, store: &Store) -> Result<Option<Checkpoint>> {
-        (self.failures, self.finishing) = (0, Vec::new());
         self.archive.read_latest(store).await
     }
 
@@ -158,80 +188,81 @@ impl Checkpointer {
     /// Takes checkpoints until there is a last one: the final one, or one that the run stops at.
     /// Returns the id to commit then, or `None` if the run was killed.
     pub(super) async fn run(&mut self, mut watch: Watch<'_>) -> Result<Option<CheckpointId>> {
-        let kill = watch.execution.attempt().kill.clone();
-        let mut waiting: Vec<Request> = Vec::new();
+        let (execution, kill) = (watch.execution, watch.execution.attempt().kill.clone());
+        let (mut waiting, mut failures) = (Vec::new(), 0);
         loop {
-            let next = watch.next_trigger(self.options.interval, &mut waiting, &mut self.finishing);
-            if kill.run_until_cancelled(next).await.is_none() {
+            let trigger = watch.next_trigger(self.options.interval, &mut waiting);
+            if kill.run_until_cancelled(trigger).await.is_none() {
                 return Ok(None);
             }
             let is_final = watch.running_tasks == 0;
             let served: Vec<Request> =
                 waiting.extract_if(.., |it| is_final || it.then != Then::Finish).collect();
-            let is_savepoint =
-                served.iter().any(|it| it.copy_to.is_some() || it.then == Then::Stop);
-            let mode = match self.options.mode {
-                CheckpointMode::AtLeastOnce if is_savepoint => CheckpointMode::Aligned,
-                mode => mode,
-            };
-            self.latest.0 += 1;
-            let barrier = Barrier {
-                id: self.latest,
-                mode,
-                stops: served.iter().any(|it| it.then == Then::Stop),
-            };
-            let Some(taken) = self.take(barrier, &mut watch).await? else { return Ok(None) };
-
-            let mut stops = false;
-            for Request { copy_to, then, reply } in served {
-                let result = match (&taken, copy_to) {
-                    (Ok(checkpoint), Some(storage)) => save(checkpoint, &storage).await,
-                    (taken, _) => taken.as_ref().map(drop).map_err(Error::clone),
-                };
-                stops |= then == Then::Stop && result.is_ok();
-                _ = reply.send(result.map(|()| barrier.id));
-            }
-            match taken {
-                Ok(_) if is_final => return Ok(Some(CheckpointId::END)),
-                Ok(_) if stops => return Ok(Some(barrier.id)),
-                Ok(_) => watch.execution.tell_all(|| Mail::Commit(barrier.id)),
-                Err(error) => self.note_failure(error, watch.execution)?,
+            let barrier = self.next_barrier(&served);
+            match self.take(barrier, &mut watch).await? {
+                Taken::Killed => return Ok(None),
+                Taken::Stored(checkpoint) => {
+                    let mut stops = false;
+                    for request in served {
+                        stops |= request.answer(Ok(&checkpoint)).await;
+                    }
+                    if is_final || stops {
+                        return Ok(Some(if is_final { CheckpointId::END } else { barrier.id }));
+                    }
+                    failures = 0;
+                    execution.tell_all(|| Mail::Commit(barrier.id));
+                }
+                Taken::Aborted(error) => {
+                    for request in served {
+                        request.answer(Err(error.clone())).await;
+                    }
+                    execution.note_failed_checkpoint();
+                    failures += u32::from(!execution.is_paused());
+                    if failures > self.options.tolerated_failures {
+                        let error = error.prefixed("too many checkpoints in a row have failed");
+                        let is_first = self.archive.latest().is_none();
+                        return Err(if is_first { error.with_code(NO_CHECKPOINT) } else { error });
+                    }
+                    tracing::warn!("a checkpoint failed: {error}");
+                }
             }
             // This also lets a run go on that was to stop.
-            watch.execution.tell_all(|| Mail::Abort(barrier.id));
+            execution.tell_all(|| Mail::CheckpointEnded(barrier.id));
         }
     }
 
-    /// The inner error is one that the run may survive. A write is never interrupted, so that the
-    /// storage cannot change under a restart.
-    async fn take(
-        &mut self,
-        barrier: Barrier,
-        watch: &mut Watch<'_>,
-    ) -> Result<Option<Result<Checkpoint>>> {
+    /// A savepoint, or a checkpoint that the run stops at, counts each row once in any mode.
+    fn next_barrier(&mut self, served: &[Request]) -> Barrier {
+        let stops = served.iter().any(|it| it.then == Then::Stop);
+        let is_exact = stops || served.iter().any(|it| it.copy_to.is_some());
+        let mode = match self.options.mode {
+            CheckpointMode::AtLeastOnce if is_exact => CheckpointMode::Aligned,
+            mode => mode,
+        };
+        self.latest.0 += 1;
+        Barrier { id: self.latest, mode, stops }
+    }
+
+    /// A write is never interrupted, so that the storage cannot change under a restart.
+    async fn take(&mut self, barrier: Barrier, watch: &mut Watch<'_>) -> Result<Taken> {
         let (start, attempt, is_final) =
             (Instant::now(), watch.execution.attempt(), watch.running_tasks == 0);
         watch.execution.tell_all(|| Mail::Checkpoint(barrier));
         attempt.tell_coordinators(barrier.id);
-        let collect = timeout(self.options.timeout, watch.collect(barrier.id, &mut self.finishing));
-        let collected = attempt
-            .kill
-            .run_until_cancelled(collect)
-            .await
-            .filter(|_| !attempt.kill.is_cancelled());
-        let steps = match collected {
-            None => return Ok(None),
+        let collect = timeout(self.options.timeout, watch.collect(barrier.id));
+        let collected = attempt.kill.run_until_cancelled(collect).await;
+        let steps = match collected.filter(|_| !attempt.kill.is_cancelled()) {
+            None => return Ok(Taken::Killed),
             Some(Ok(steps)) => steps,
             Some(Err(_)) => {
                 let limit = humantime::format_duration(self.options.timeout);
                 let error =
                     Error::new(format!("checkpoint {} was not complete after {limit}", barrier.id));
-                return Ok(Some(Err(
-                    error.help("behind a slow step, use unaligned checkpoints or a longer timeout")
-                )));
+                let advice = "behind a slow step, use unaligned checkpoints or a longer timeout";
+                return Ok(Taken::Aborted(error.help(advice)));
             }
         };
-        try_join_all(self.finishing.drain(..).map(catch_panic)).await?;
+        try_join_all(watch.finishing.drain(..).map(catch_panic)).await?;
         let checkpoint = Checkpoint {
             id: barrier.id,
             transformation: watch.execution.name.clone(),
@@ -242,70 +273,46 @@ impl Checkpointer {
             origin: self.origin,
             steps,
         };
-        let bytes = match self.archive.write(&checkpoint).await {
-            Ok(bytes) => bytes,
-            Err(error) => return Ok(Some(Err(error))),
-        };
-        self.failures = 0;
-        watch.execution.note_checkpoint(barrier.id, start.elapsed(), bytes);
+        match self.archive.write(&checkpoint).await {
+            Ok(bytes) => watch.execution.note_checkpoint(barrier.id, start.elapsed(), bytes),
+            Err(error) => return Ok(Taken::Aborted(error)),
+        }
         if let Err(error) = self.archive.retain(self.options.kept).await {
             tracing::warn!("old checkpoints are left for now: {error}");
         }
-        Ok(Some(Ok(checkpoint)))
-    }
-
-    fn note_failure(&mut self, error: Error, execution: &Execution) -> Result<()> {
-        execution.note_failed_checkpoint();
-        self.failures += u32::from(!execution.is_paused());
-        if self.failures > self.options.tolerated_failures {
-            return Err(error.prefixed("too many checkpoints in a row have failed"));
-        }
-        tracing::warn!("a checkpoint failed: {error}");
-        Ok(())
+        Ok(Taken::Stored(checkpoint))
     }
 }
 
 impl Watch<'_> {
     /// Waits until a checkpoint is wanted.
-    async fn next_trigger(
-        &mut self,
-        interval: Duration,
-        requests: &mut Vec<Request>,
-        finishing: &mut Vec<BoxFuture<'static, Result<()>>>,
-    ) {
+    async fn next_trigger(&mut self, interval: Duration, requests: &mut Vec<Request>) {
         let mut tick = Box::pin(sleep(interval));
         while self.running_tasks > 0 && requests.iter().all(|request| request.then == Then::Finish)
         {
             tokio::select! {
+                biased;
+                Some(event) = self.events.recv() => drop(self.note(event)),
+                Some(request) = self.requests.recv() => requests.push(request),
                 () = &mut tick => {
                     if !self.execution.is_paused() {
                         return;
                     }
                     tick.set(sleep(interval.max(Duration::from_millis(10))));
                 }
-                Some(event) = self.events.recv() => drop(self.note(event, finishing)),
-                Some(request) = self.requests.recv() => requests.push(request),
             }
         }
         requests.extend(std::iter::from_fn(|| self.requests.try_recv().ok()));
     }
 
     /// Waits for every stage's snapshot.
-    async fn collect(
-        &mut self,
-        id: CheckpointId,
-        finishing: &mut Vec<BoxFuture<'static, Result<()>>>,
-    ) -> BTreeMap<String, StepState> {
+    async fn collect(&mut self, id: CheckpointId) -> BTreeMap<String, StepState> {
         let mut steps = self.blank.clone();
         let mut missing = steps.values().flat_map(StepState::stages).count();
         while missing > 0 {
             let Some(event) = self.events.recv().await else { return std::future::pending().await };
-            for (step, copy, stage, state) in self
-                .note(event, finishing)
-                .filter(|it| it.id == id)
-                .into_iter()
-                .flat_map(|it| it.stages)
-            {
+            let Some(saved) = self.note(event).filter(|it| it.id == id) else { continue };
+            for (step, copy, stage, state) in saved.stages {
                 if let Some(step) = steps.get_mut(&*step) {
                     step.copies[copy][stage] = state;
                     missing -= 1;
@@ -315,27 +322,23 @@ impl Watch<'_> {
         steps
     }
 
-    fn note(
-        &mut self,
-        event: Event,
-        finishing: &mut Vec<BoxFuture<'static, Result<()>>>,
-    ) -> Option<Saved> {
+    fn note(&mut self, event: Event) -> Option<Saved> {
         let Event::Saved(mut saved) = event else {
             self.running_tasks -= 1;
             return None;
         };
-        finishing.append(&mut saved.finishing);
+        self.finishing.append(&mut saved.finishing);
         Some(saved)
     }
 }
 
 /// Writes a copy of a checkpoint that depends on no other files.
-async fn save(checkpoint: &Checkpoint, storage: &Storage) -> Result<()> {
+async fn save(checkpoint: &Checkpoint, storage: &Storage) -> Result<CheckpointId> {
     let mut archive = Archive::open(storage).await?;
     if archive.latest().is_some() {
         return Err(
             Error::new(format!("{storage} holds a savepoint already")).help("name another folder")
         );
     }
-    archive.write(checkpoint).await.map(drop)
+    archive.write(checkpoint).await.map(|_| checkpoint.id)
 }

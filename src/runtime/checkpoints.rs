@@ -35,7 +35,7 @@ pub struct Checkpoints {
     pub(super) kept: usize,
     pub(super) tolerated_failures: u32,
     pub(crate) restarts: u32,
-    pub(super) backoff: Duration,
+    backoff: Duration,
     pub(crate) is_fresh: bool,
     /// Whether a run that has finished is restored all the same, for the results that its job lacks.
     pub(crate) reopens: bool,
@@ -104,6 +104,16 @@ impl Checkpoints {
         Self { savepoint: Some(savepoint.into()), ..self }
     }
 
+    /// Drops saved state that no step matches any more. By default that is an error.
+    pub fn discard_unmatched_state(self) -> Self {
+        Self { discards_unmatched_state: true, ..self }
+    }
+
+    /// How long to wait before the next restart, after so many; `None` if that is the limit.
+    pub(super) fn backoff_after(&self, restarts: u32) -> Option<Duration> {
+        (restarts < self.restarts).then(|| self.backoff.saturating_mul(1 << restarts.min(6)))
+    }
+
     /// Locks the storage. One whose run has finished is refused.
     pub(crate) async fn open(&self) -> Result<Archive> {
         let archive = Archive::open(&self.storage).await?;
@@ -112,10 +122,5 @@ impl Checkpoints {
                 .help("run it again with `--fresh`, or name another folder"));
         }
         Ok(archive)
-    }
-
-    /// Drops saved state that no step matches any more. By default that is an error.
-    pub fn discard_unmatched_state(self) -> Self {
-        Self { discards_unmatched_state: true, ..self }
     }
 }

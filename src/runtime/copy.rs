@@ -16,6 +16,7 @@ use crate::sync::Lock;
 pub(crate) type Locate = Arc<dyn Fn(&Error) -> Option<Location> + Send + Sync>;
 
 pub(crate) struct StepCopy {
+    /// Empty for a step that the planner has added.
     pub name: Arc<str>,
     pub index: usize,
     /// The same, unless an origin has made its copies as steps of their own.
@@ -89,6 +90,9 @@ impl StepCopy {
     /// Counts an error, and names this step in it.
     pub(super) fn failed(&self, error: Error) -> Error {
         self.state.locked().counters.errors = 1;
+        if self.name.is_empty() {
+            return error;
+        }
         error.map_problems(|problem| problem.in_step(&self.name).located(&*self.locate))
     }
 

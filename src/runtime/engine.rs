@@ -172,9 +172,9 @@ impl Ticket {
             std::future::pending().await
         };
         tokio::select! {
-        biased;
-        done = work => done,
-        never = watch => never,
+            biased;
+            done = work => done,
+            never = watch => never,
         }
     }
 }

@@ -23,6 +23,7 @@ pub enum RunEvent<R = Report> {
     /// The run's status when the reader first looked, and after each change but the last.
     Status(Status),
     /// A copy of a step, or an entry of a job, has started or ended.
+    #[non_exhaustive]
     Step {
         /// That of the step or the entry.
         name: String,

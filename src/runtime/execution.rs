@@ -290,6 +290,9 @@ impl Execution {
 
     /// Logs a copy's summary line and fires the step listeners.
     pub(super) async fn step_finished(&self, copy: &StepCopy) {
+        if copy.name.is_empty() {
+            return;
+        }
         let report = copy.report();
         tracing::info!(parent: &copy.span, "Finished processing ({})", report.counters);
         self.log.show(

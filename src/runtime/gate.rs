@@ -151,12 +151,15 @@ impl Gate {
         })
     }
 
-    /// A port's backlog. The watermarks of one channel among several say nothing of the port.
+    /// What a checkpoint saves of a port's backlog. The watermarks of one channel among several say
+    /// nothing of the port, and those from behind a barrier would make the rows that come again late.
     pub(super) fn backlog(&self, port: usize) -> impl Iterator<Item = &Queued> {
-        let backlogs = self.inlets.iter().filter(move |inlet| inlet.port == port);
-        let backlog = backlogs.flat_map(|inlet| &inlet.backlog);
-        backlog
-            .filter(move |queued| matches!(queued, Queued::Rows(_)) || self.ports[port].inlets == 1)
+        let inlets = self.inlets.iter().enumerate().filter(move |(_, inlet)| inlet.port == port);
+        inlets.flat_map(move |(index, inlet)| {
+            let has_watermarks =
+                self.ports[port].inlets == 1 && self.alignment.reading(index) != Reading::RowsOnly;
+            inlet.backlog.iter().filter(move |it| has_watermarks || matches!(it, Queued::Rows(_)))
+        })
     }
 
     /// The next thing that an inlet has for the step.

@@ -46,6 +46,20 @@ pub trait TransformationListener: Send + Sync + 'static {
 
 /// Is told when each copy of each step starts and ends. The rules are those of
 /// [`TransformationListener`].
+///
+/// ```
+/// use samovar::{Result, StepListener, StepReport, async_trait};
+///
+/// struct Summaries;
+///
+/// #[async_trait]
+/// impl StepListener for Summaries {
+///     async fn step_finished(&self, step: &StepReport) -> Result<()> {
+///         println!("{}.{}: {}", step.name, step.copy, step.counters);
+///         Ok(())
+///     }
+/// }
+/// ```
 #[async_trait]
 pub trait StepListener: Send + Sync + 'static {
     /// The copy is about to get its first turn.

@@ -28,8 +28,8 @@ pub(super) enum Mail {
     Checkpoint(Barrier),
     /// A checkpoint is stored.
     Commit(CheckpointId),
-    /// Nothing more is wanted for this checkpoint.
-    Abort(CheckpointId),
+    /// A checkpoint has been committed or aborted, and nothing more is wanted for it.
+    CheckpointEnded(CheckpointId),
     /// No more checkpoints will be taken.
     Close,
 }

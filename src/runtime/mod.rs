@@ -25,7 +25,6 @@ mod mailbox;
 mod monitor;
 mod node;
 mod operator;
-
 pub(crate) mod report;
 mod route;
 mod run;

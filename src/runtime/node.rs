@@ -156,7 +156,9 @@ impl Node {
         &self,
         state: StageState,
     ) -> impl Iterator<Item = (&NodeStage, StageState)> {
-        let inner = StageState { ended_ports: state.ended_ports.clone(), ..StageState::default() };
+        // The input of a later stage ends only when the stages before it have finished.
+        let ended_ports = state.ended_ports.iter().map(|it| *it && self.is_finished()).collect();
+        let inner = StageState { ended_ports, ..StageState::default() };
         let states = [state].into_iter().chain(std::iter::repeat(inner));
         self.stages.iter().zip(states).map(|(stage, state)| {
             let turns = self.router.turns(stage.ports.clone());

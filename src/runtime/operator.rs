@@ -7,10 +7,9 @@ use std::any::Any;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::Context as TaskContext;
-use std::time::Instant;
 
 use tokio::sync::mpsc;
-use tokio::time::{Sleep, sleep_until};
+use tokio::time::{Instant, Sleep, sleep_until};
 use tracing::{Instrument, Span};
 
 use super::StepCopy;

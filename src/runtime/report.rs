@@ -8,7 +8,7 @@ use serde::{Serialize, Serializer};
 
 use crate::error::Error;
 use crate::state::CheckpointId;
-pub use crate::step::Counters;
+pub use crate::step::exported::Counters;
 
 /// A run at one moment: while it runs, or when it has ended.
 ///

@@ -14,6 +14,17 @@ use crate::state::{CheckpointId, Storage};
 
 /// A run whose steps have all initialised, and in which no row has moved. Dropping it disposes
 /// them.
+///
+/// ```
+/// # use samovar::{Transformation, steps::Generate};
+/// # #[tokio::main] async fn main() -> samovar::Result<()> {
+/// let count = Transformation::new("count").step("numbers", Generate::new(3));
+/// let prepared = count.prepare_execution().await?;
+/// // Every file is open and every connection made.
+/// prepared.start().wait_until_finished().await?;
+/// # Ok(()) }
+/// ```
+#[derive(Debug)]
 #[must_use = "dropping it cancels the run"]
 pub struct Prepared {
     pub(super) run: Run,
@@ -133,17 +144,13 @@ impl Run {
         if then == Then::GoOn && self.execution.is_paused() {
             return Err(Error::new("the run is paused").help("resume it first"));
         }
-        let (reply, answer) = oneshot::channel();
-        // If it is refused, the reply is dropped with it.
-        _ = self.requests.send(Request { copy_to, then, reply });
+        let answer = Request::send(&self.requests, copy_to, then);
         match then {
             Then::GoOn => {}
             Then::Stop => self.resume(),
             Then::Finish => self.safe_stop(),
         }
-        answer.await.unwrap_or_else(|_| {
-            Err(Error::new("the run ended or failed before the checkpoint was taken"))
-        })
+        answer.await
     }
 
     /// The status and live counters.

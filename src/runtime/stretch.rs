@@ -22,7 +22,7 @@ use crate::error::{Error, Result};
 use crate::row::Time;
 use crate::step::{
     Context, Flow, Input, InputSpec, Outcome, Output, OutputSpec, Packet, PortSpec, Progress,
-    Staged, Step, TIME_SLICE,
+    Slice, Staged, Step, TIME_SLICE,
 };
 
 /// Below this, handing a packet to another core costs more than it gains.
@@ -310,20 +310,16 @@ impl Lane {
 
     async fn work(&mut self) -> Work {
         let (start, mut output) = (Instant::now(), Vec::new());
-        let has_more = self.advance(start, &mut output).await;
+        let has_more = self.advance(&mut output).await;
         Work { output, has_more, took: start.elapsed() }
     }
 
     /// Runs the stages, the most downstream first, until all need input or `output` is full.
-    async fn advance(
-        &mut self,
-        mut slice_start: Instant,
-        output: &mut Vec<(usize, Packet)>,
-    ) -> Result<bool> {
+    async fn advance(&mut self, output: &mut Vec<(usize, Packet)>) -> Result<bool> {
         if !self.is_initialised {
             self.init().await?;
         }
-        let mut size = 0;
+        let (mut size, mut slice) = (0, Slice::start());
         let last = self.stages.len() - 1;
         let mut position = last;
         while size < MOST_OUTPUT {
@@ -350,10 +346,7 @@ impl Lane {
                 next.waiting.extend(stage.operator.is_finished().then_some(Feed::End));
                 position += 1;
             }
-            if slice_start.elapsed() >= TIME_SLICE {
-                tokio::task::yield_now().await;
-                slice_start = Instant::now();
-            }
+            slice.end_turn().await;
         }
         Ok(true)
     }

@@ -1,6 +1,8 @@
 //! The one owner of a run's tasks. It takes them through their life and always cleans up.
 //!
-//! It is a task itself, so it outlives a handle that is dropped.
+//! An *attempt* initialises the steps, runs the tasks, commits and disposes. A run is one attempt,
+//! and one more for each restart. The supervisor is a task itself, so it outlives a handle that is
+//! dropped.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -74,9 +76,7 @@ pub(crate) async fn prepare(planned: Planned, ticket: Ticket) -> Result<Prepared
         if !is_checkpointed {
             return std::future::pending().await;
         }
-        let (reply, answer) = oneshot::channel();
-        _ = requester.send(Request { copy_to: None, then: Then::GoOn, reply });
-        _ = answer.await;
+        _ = Request::send(&requester, None, Then::GoOn).await;
     };
     let mut supervisor = Supervisor { execution, launch, recovery, requests, snapshot_every };
     let supervised = async move {
@@ -101,16 +101,7 @@ impl Supervisor {
         let is_started = self.init().await
             && initialised.send(()).is_ok()
             && kill.run_until_cancelled(started).await == Some(Ok(()));
-        let mut outcome = if is_started {
-            self.execution.started().await;
-            self.run_attempt().await
-        } else {
-            self.launch.attempt.kill_all_no_wait();
-            self.dispose(self.execution.outcome()).await
-        };
-        while is_started && self.wait_to_restart().await {
-            outcome = self.restart().await;
-        }
+        let outcome = if is_started { self.run_attempts().await } else { self.abandon().await };
         // Before anyone hears of the end, requests are refused and the storage is free.
         self.requests = mpsc::unbounded_channel().1;
         self.recovery = None;
@@ -120,33 +111,50 @@ impl Supervisor {
         self.execution.finished(&outcome).await;
     }
 
-    /// Whether all went well. Every step gets to finish initialising, even if another has failed.
+    /// The first attempt has been initialised.
+    async fn run_attempts(&mut self) -> Outcome {
+        self.execution.started().await;
+        let mut outcome = self.run_attempt().await;
+        // What fails after the last commit is not in the outcome, and so is not tried again.
+        while let Outcome::Failed(error) = &outcome
+            && self.wait_to_restart(error).await
+        {
+            outcome = self.restart().await;
+        }
+        outcome
+    }
+
+    /// Whether all went well.
     async fn init(&mut self) -> bool {
-        let (execution, Launch { attempt, tasks, coordinations, restored, .. }) =
-            (&*self.execution, &mut self.launch);
-        execution.begin_attempt(attempt, *restored);
-        let recovery = &mut self.recovery;
-        let init = async {
-            let mut results: Vec<_> = coordinations.iter_mut().map(Coordination::init).collect();
-            results.extend(join_all(tasks.iter_mut().map(|task| task.chain.init())).await);
-            if let Some(recovery) = recovery.as_mut().filter(|_| results.iter().all(Result::is_ok))
-            {
-                results.push(recovery.checkpointer.adopt().await);
-            }
-            // The crash may have come between the checkpoint and its commit.
-            if let Some(id) = restored.filter(|_| results.iter().all(Result::is_ok)) {
-                results = join_all(tasks.iter_mut().map(|task| task.chain.commit(id))).await;
-            }
-            // A step that watches the token gives up with an error, which is no fault of its own.
-            if attempt.kill.is_cancelled() {
-                return;
-            }
-            for error in results.into_iter().filter_map(Result::err) {
-                execution.fail(error.with_kind(ErrorKind::Init));
-            }
-        };
-        attempt.kill.run_until_cancelled(init).await;
-        !attempt.kill.is_cancelled()
+        let kill = self.launch.attempt.kill.clone();
+        self.execution.begin_attempt(&self.launch.attempt, self.launch.restored);
+        // A step that watches the token gives up with an error, which is no fault of its own.
+        if let Some(Err(errors)) = kill.run_until_cancelled(self.try_init()).await
+            && !kill.is_cancelled()
+        {
+            errors.into_iter().for_each(|it| self.execution.fail(it.with_kind(ErrorKind::Init)));
+        }
+        !kill.is_cancelled()
+    }
+
+    /// Every step gets to finish initialising, even if another has failed.
+    async fn try_init(&mut self) -> Result<(), Vec<Error>> {
+        let Launch { tasks, coordinations, restored, .. } = &mut self.launch;
+        let mut results: Vec<_> = coordinations.iter_mut().map(Coordination::init).collect();
+        results.extend(join_all(tasks.iter_mut().map(|task| task.chain.init())).await);
+        all_ok(results)?;
+        if let Some(recovery) = &mut self.recovery {
+            all_ok([recovery.checkpointer.adopt().await])?;
+        }
+        // The crash may have come between the checkpoint and its commit.
+        let Some(id) = *restored else { return Ok(()) };
+        all_ok(join_all(tasks.iter_mut().map(|task| task.chain.commit(id))).await)
+    }
+
+    /// Ends an attempt in which no row has moved.
+    async fn abandon(&mut self) -> Outcome {
+        self.launch.attempt.kill_all_no_wait();
+        self.dispose(self.execution.outcome()).await
     }
 
     /// Runs the tasks, commits if all went well, and disposes what is left.
@@ -193,6 +201,7 @@ impl Supervisor {
             requests: &mut self.requests,
             blank,
             running_tasks: running.len(),
+            finishing: Vec::new(),
         };
         let checkpoints = async {
             let Some(recovery) = &mut self.recovery else { return Some(CheckpointId::END) };
@@ -221,27 +230,18 @@ impl Supervisor {
     async fn dispose(&mut self, outcome: Outcome) -> Outcome {
         let mut tasks = std::mem::take(&mut self.launch.tasks);
         join_all(tasks.iter_mut().map(|task| task.chain.dispose(&outcome, &self.execution))).await;
-        // What fails after the last commit is not tried again.
-        if matches!(outcome, Outcome::Succeeded | Outcome::Suspended) {
-            self.recovery = None;
-        }
         outcome
     }
 
-    /// Whether the run has failed and is to be tried again now.
-    async fn wait_to_restart(&mut self) -> bool {
-        let (Some(recovery), Outcome::Failed(error)) = (&self.recovery, self.execution.outcome())
-        else {
-            return false;
-        };
-        let (options, restarts) = (&recovery.checkpointer.options, self.execution.restarts());
-        if restarts >= options.restarts || self.execution.stop.is_cancelled() {
-            return false;
-        }
-        let wait = options.backoff.saturating_mul(1 << restarts.min(6));
+    /// Whether a run that has failed is to be tried again now.
+    async fn wait_to_restart(&mut self, error: &Error) -> bool {
+        let execution = &self.execution;
+        let options = self.recovery.as_ref().map(|it| &it.checkpointer.options);
+        let wait = options.and_then(|it| it.backoff_after(execution.restarts()));
+        let Some(wait) = wait.filter(|_| !execution.stop.is_cancelled()) else { return false };
         let warning = format!("restarting in {}: {error}", humantime::format_duration(wait));
-        self.execution.log.warn(&self.execution.name, warning);
-        self.execution.stop.run_until_cancelled(sleep(wait)).await.is_some()
+        execution.log.warn(&execution.name, warning);
+        execution.stop.run_until_cancelled(sleep(wait)).await.is_some()
     }
 
     async fn restart(&mut self) -> Outcome {
@@ -251,17 +251,19 @@ impl Supervisor {
         self.execution.note_restart();
         match planner.relaunch(checkpointer).await {
             Ok(launch) => self.launch = launch,
+            Err(_) if self.execution.cancel.is_cancelled() => return Outcome::Cancelled,
             Err(error) => {
                 self.execution.fail(error);
                 return self.execution.outcome();
             }
         }
-        if self.init().await {
-            self.run_attempt().await
-        } else {
-            self.dispose(self.execution.outcome()).await
-        }
+        if self.init().await { self.run_attempt().await } else { self.abandon().await }
     }
+}
+
+fn all_ok(results: impl IntoIterator<Item = Result<()>>) -> Result<(), Vec<Error>> {
+    let errors = Vec::from_iter(results.into_iter().filter_map(Result::err));
+    if errors.is_empty() { Ok(()) } else { Err(errors) }
 }
 
 /// Waits for the tasks, and meanwhile takes performance snapshots and notices a stop.
@@ -279,6 +281,7 @@ async fn take_back(
     let mut is_stopping = false;
     loop {
         tokio::select! {
+            biased;
             ended = running.join_next() => match ended {
                 Some(Ok(task)) => tasks.push(task),
                 Some(Err(error)) => execution.fail(error.into()),

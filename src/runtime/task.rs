@@ -2,15 +2,15 @@
 
 use std::future::poll_fn;
 use std::task::{Context, Poll};
-use std::time::Instant;
+
+use tokio_util::sync::CancellationToken;
 
 use super::chain::Action;
 use super::checkpointer::Event;
 use super::mailbox::Mail;
 use super::{Chain, Execution, Mailbox};
 use crate::error::{ErrorKind, Result, catch_panic};
-use crate::step::TIME_SLICE;
-use tokio_util::sync::CancellationToken;
+use crate::step::Slice;
 
 pub(crate) struct Task {
     pub(super) chain: Chain,
@@ -22,18 +22,30 @@ pub(crate) struct Task {
     is_paused: bool,
     /// Whether every step has ended, and only checkpoints are left to answer.
     has_ended: bool,
-    /// When the task last gave up its thread.
-    slice_start: Option<Instant>,
+    /// Whether nothing is left to answer either.
+    is_closed: bool,
+    /// `None` while it waits.
+    slice: Option<Slice>,
 }
 
 enum Work {
     Mail(Mail),
     Action(Action),
+    /// Every step has ended, and its rows have gone. This comes once.
+    Ended,
 }
 
 impl Task {
     pub fn new(chain: Chain, mailbox: Mailbox) -> Self {
-        Self { chain, mailbox, mail_due: 0, is_paused: false, has_ended: false, slice_start: None }
+        Self {
+            chain,
+            mailbox,
+            mail_due: 0,
+            is_paused: false,
+            has_ended: false,
+            is_closed: false,
+            slice: None,
+        }
     }
 
     /// Runs until every step has ended, or with checkpoints until it is closed. Steps that write
@@ -59,7 +71,7 @@ impl Task {
     ) -> Result<()> {
         let mut killed = std::pin::pin!(kill.cancelled());
         self.mail_due = self.mailbox.len();
-        while !kill.is_cancelled() {
+        while !self.is_closed && !kill.is_cancelled() {
             let work = tokio::select! {
                 biased;
                 work = poll_fn(|cx| self.poll_work(cx)) => work,
@@ -72,52 +84,55 @@ impl Task {
                 _ if kill.is_cancelled() => return Ok(()),
                 work => work.map_err(|error| error.with_kind(ErrorKind::Failed))?,
             };
-            let slice_start = *self.slice_start.get_or_insert_with(Instant::now);
+            let mut slice = self.slice.take().unwrap_or_else(Slice::start);
             match work {
-                None if execution.is_checkpointed() => {
-                    self.has_ended = true;
-                    execution.tell_checkpointer(Event::Ended);
-                }
-                None | Some(Work::Mail(Mail::Close)) => return Ok(()),
-                Some(Work::Mail(mail)) => self.read(mail).await?,
+                Work::Mail(mail) => self.read(mail).await?,
                 // Disposing must not be interrupted.
-                Some(Work::Action(end @ Action::End(_))) => {
-                    self.chain.perform(end, execution).await?
-                }
-                Some(Work::Action(action)) => tokio::select! {
+                Work::Action(end @ Action::End(_)) => self.chain.perform(end, execution).await?,
+                Work::Action(action) => tokio::select! {
                     biased;
                     result = self.chain.perform(action, execution) => result?,
                     () = &mut killed => return Ok(()),
                 },
+                Work::Ended => {
+                    (self.has_ended, self.is_closed) = (true, !execution.is_checkpointed());
+                    execution.tell_checkpointer(Event::Ended);
+                }
             }
-            // tokio's own budget counts operations, and one batch can be a lot of work.
-            if slice_start.elapsed() >= TIME_SLICE {
-                tokio::task::yield_now().await;
-                self.slice_start = Some(Instant::now());
+            if slice.end_turn().await {
                 self.chain.rewind();
             }
+            self.slice = Some(slice);
         }
         Ok(())
     }
 
-    fn poll_work(&mut self, cx: &mut Context<'_>) -> Poll<Result<Option<Work>>> {
+    /// The mail that was there at the last action, then an action, and failing that any mail.
+    fn poll_work(&mut self, cx: &mut Context<'_>) -> Poll<Result<Work>> {
         if let Some(mail) = self.take_due_mail() {
-            return Poll::Ready(Ok(Some(Work::Mail(mail))));
+            return Poll::Ready(Ok(Work::Mail(mail)));
         }
-        if !self.is_paused
-            && let Poll::Ready(action) = self.chain.poll_action(cx)?
-            && (action.is_some() || !self.has_ended)
-        {
+        if let Some(work) = self.default_action(cx)? {
             self.mail_due = self.mailbox.len();
-            return Poll::Ready(Ok(action.map(Work::Action)));
+            return Poll::Ready(Ok(work));
         }
         self.mailbox.wake_on_mail(cx);
         self.mail_due = self.mailbox.len();
         if let Some(mail) = self.take_due_mail() {
-            return Poll::Ready(Ok(Some(Work::Mail(mail))));
+            return Poll::Ready(Ok(Work::Mail(mail)));
         }
-        self.slice_start = None;
+        self.slice = None;
         Poll::Pending
+    }
+
+    fn default_action(&mut self, cx: &mut Context<'_>) -> Result<Option<Work>> {
+        if self.is_paused {
+            return Ok(None);
+        }
+        Ok(match self.chain.next_action(cx)? {
+            Some(action) => Some(Work::Action(action)),
+            None => (!self.has_ended && self.chain.has_ended()).then_some(Work::Ended),
+        })
     }
 
     fn take_due_mail(&mut self) -> Option<Mail> {
@@ -138,8 +153,8 @@ impl Task {
             Mail::Stop => self.chain.stop_source()?,
             Mail::Checkpoint(barrier) => self.chain.begin(barrier),
             Mail::Commit(id) => self.chain.commit(id).await?,
-            Mail::Abort(id) => self.chain.end_checkpoint(id)?,
-            Mail::Close => {}
+            Mail::CheckpointEnded(id) => self.chain.end_checkpoint(id)?,
+            Mail::Close => self.is_closed = true,
         }
         Ok(())
     }

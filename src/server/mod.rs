@@ -29,6 +29,7 @@ mod openapi;
 mod page;
 mod record;
 mod refusal;
+mod request;
 mod runner;
 mod runs;
 mod schedules;

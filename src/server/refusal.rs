@@ -1,14 +1,10 @@
-//! Answers that say no, and reading requests so that every such answer is JSON.
+//! Answers that say no.
 
 use axum::Json;
-use axum::body::Bytes;
-use axum::extract::{FromRequest, FromRequestParts, Path, Query, Request};
-use axum::http::request::Parts;
 use axum::http::{HeaderValue, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use schemars::JsonSchema;
-use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
 use crate::error::Error;
 
@@ -74,52 +70,5 @@ impl IntoResponse for Refusal {
             .headers_mut()
             .extend(advice.map(|(name, it)| (name, HeaderValue::from_static(it))));
         response
-    }
-}
-
-/// A JSON body, whatever its type is said to be. None counts as `{}`.
-pub(super) struct Body<T>(pub T);
-
-impl<S: Send + Sync, T: DeserializeOwned> FromRequest<S> for Body<T> {
-    type Rejection = Refusal;
-
-    async fn from_request(request: Request, state: &S) -> Answer<Self> {
-        let bytes =
-            Bytes::from_request(request, state).await.map_err(|why| match why.status() {
-                StatusCode::PAYLOAD_TOO_LARGE => Refusal::too_large(),
-                _ => Refusal::bad(why),
-            })?;
-        let read = serde_json::from_slice(if bytes.is_empty() { b"{}" } else { &bytes[..] });
-        read.map(Self).map_err(|why| Refusal::bad(format!("the body is not right: {why}")))
-    }
-}
-
-/// The `{id}` of a path, whose prefix may have parameters of the host's.
-#[derive(Deserialize)]
-pub(super) struct Id {
-    pub id: u64,
-}
-
-impl<S: Send + Sync> FromRequestParts<S> for Id {
-    type Rejection = Refusal;
-
-    async fn from_request_parts(parts: &mut Parts, state: &S) -> Answer<Self> {
-        let path = Path::from_request_parts(parts, state).await;
-        path.map(|Path(id)| id).map_err(|_| Refusal::missing("id"))
-    }
-}
-
-/// `?details=true`
-#[derive(Deserialize)]
-pub(super) struct Depth {
-    #[serde(default)]
-    pub details: bool,
-}
-
-impl<S: Send + Sync> FromRequestParts<S> for Depth {
-    type Rejection = Refusal;
-
-    async fn from_request_parts(parts: &mut Parts, _: &S) -> Answer<Self> {
-        Query::try_from_uri(&parts.uri).map(|Query(depth)| depth).map_err(Refusal::bad)
     }
 }

@@ -18,6 +18,7 @@ use super::{ServerBuilder, unblocked};
 use crate::error::{Error, Result, catch_panic};
 use crate::job::Loaded;
 use crate::runtime::{Checkpoints, Engine, Status};
+use crate::state::Storage;
 use crate::sync::Lock;
 use crate::text::secrets::Secrets;
 
@@ -104,7 +105,7 @@ impl Runner {
     pub async fn load(&self, order: &Order) -> Answer<Loaded> {
         order.interval()?;
         if let Some(name) = &order.from_savepoint
-            && !history::names_in(self.history.savepoints()).await?.contains(name)
+            && !self.has_savepoint(name).await?
         {
             return Err(Refusal::missing("savepoint"));
         }
@@ -112,8 +113,27 @@ impl Runner {
         unblocked(move || Ok(catalog.load(&order))).await?
     }
 
+    async fn has_savepoint(&self, name: &str) -> Result<bool> {
+        Ok(history::names_in(self.history.savepoints()).await?.iter().any(|it| it == name))
+    }
+
+    /// What is left of an order. The savepoint that a run came from may have been deleted, which
+    /// does not matter once it has a checkpoint of its own.
+    async fn remaining(&self, mut order: Order, cause: &Cause) -> Result<Order> {
+        if let (Cause::Resumption(old), Some(name)) = (cause, &order.from_savepoint)
+            && !self.has_savepoint(name).await?
+        {
+            let own = Storage::from(self.history.checkpoints(old.id));
+            if own.list().await.is_ok_and(|listed| !listed.is_empty()) {
+                order.from_savepoint = None;
+            }
+        }
+        Ok(order)
+    }
+
     pub async fn start(self: &Arc<Self>, order: Order, cause: Cause) -> Answer<Arc<Live>> {
-        let (mut loaded, interval) = (self.load(&order).await?, order.interval()?);
+        let remaining = self.remaining(order.clone(), &cause).await?;
+        let (mut loaded, interval) = (self.load(&remaining).await?, order.interval()?);
         // Counted before the look, so that a shutdown cannot miss it.
         let _counted = self.tasks.token();
         if self.closing.is_cancelled() {
@@ -135,7 +155,8 @@ impl Runner {
                 table.last_id
             }
         };
-        loaded.parts().1.checkpoints = interval.map(|every| self.checkpoints(id, &order, every));
+        loaded.parts().1.checkpoints =
+            interval.map(|every| self.checkpoints(id, &remaining, every));
         let record = |secrets: &Secrets| {
             let mut record = Record::new(id, loaded.name(), Kind::of(&loaded), order, secrets);
             match cause {

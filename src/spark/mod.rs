@@ -44,7 +44,7 @@ async fn with_cut<T>(
         return Err(error.help("remove them; `--report` has the counters"));
     }
     let native = native.after_set_up(purpose, cancel).await?;
-    let plan = native.plan(purpose, &native.settings.store(), Utc::now(), cancel).await?;
+    let plan = native.plan(purpose, &native.settings.store(), Utc::now(), None, cancel).await?;
     let measures = tokio::task::block_in_place(|| Measures::of(&plan, rand::random(), task_size))?;
     let cut = Cut::new(&plan, &measures, 0)?;
     then(&plan, measures, cut).await

@@ -196,8 +196,7 @@ impl Problem {
         let error = self.field.into_iter().fold(Error::new(self.message), Error::in_field);
         let error = self.subject.into_iter().fold(error, Error::about);
         let error = self.advice.into_iter().fold(error, Error::help);
-        let error =
-            error.located(|_| self.place.map(|(file, line)| Location { file, line, column: None }));
+        let error = error.located(|_| self.place.map(|(file, line)| Location::new(file, line)));
         let step = steps.iter().find(|it| Some(&**it.shown_name()) == self.step.as_deref());
         step.into_iter().fold(error, |error, step| step.blame(error))
     }

@@ -58,7 +58,8 @@ impl Worker {
         _ = std::env::set_current_dir(&definition.folder);
         let transformation = definition.transformation(memory_limit)?;
         let store = transformation.settings.store();
-        let plan = transformation.plan(Purpose::Run, &store, definition.now, &self.cancel).await;
+        let plan =
+            transformation.plan(Purpose::Run, &store, definition.now, None, &self.cancel).await;
         let plan = plan.map_err(|error| error.map_problems(|it| it.prefixed("on an executor")))?;
         check_fields(&plan, &definition.fields)?;
         match work {

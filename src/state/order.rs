@@ -1,7 +1,7 @@
 //! Sorting rows in memory.
 //!
-//! A *keyed* batch has one extra last column: each row's sort key as bytes that compare in the
-//! wanted order.
+//! A row's *key* is bytes that compare in the wanted order. Keys are made again when they are needed,
+//! and never kept: they can be as large as the rows, and their encoding is Arrow's and may change.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -9,20 +9,18 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayRef, AsArray, BinaryArray, RecordBatch, UInt32Array};
 use arrow::buffer::BooleanBuffer;
 use arrow::compute::SortOptions;
-use arrow::datatypes::{DataType, Field, Float64Type, Schema, SchemaRef};
+use arrow::datatypes::{Float64Type, SchemaRef};
 use arrow::row::{RowConverter, SortField};
 
+use super::ranking::{Key, stable_order};
 use crate::error::Result;
 use crate::row::batch;
-
-const KEY: &str = "\0key";
 
 /// An order of the rows of one schema.
 pub(crate) struct Order {
     positions: Vec<usize>,
     converter: RowConverter,
-    plain: SchemaRef,
-    keyed: SchemaRef,
+    schema: SchemaRef,
 }
 
 impl Order {
@@ -33,14 +31,11 @@ impl Order {
         let fields = keys.iter().map(|&(position, options)| {
             SortField::new_with_options(schema.field(position).data_type().clone(), options)
         });
-        let key = Arc::new(Field::new(KEY, DataType::Binary, false));
+
         Ok(Arc::new(Self {
             positions: keys.iter().map(|(position, _)| *position).collect(),
             converter: RowConverter::new(fields.collect())?,
-            plain: Arc::clone(schema),
-            keyed: Arc::new(Schema::new(
-                schema.fields().iter().cloned().chain([key]).collect::<Vec<_>>(),
-            )),
+            schema: Arc::clone(schema),
         }))
     }
 
@@ -66,8 +61,8 @@ impl Order {
     /// Sorts a batch on this thread, so it should be small. Equal keys keep their order.
     pub fn sort(&self, rows: &RecordBatch) -> Result<RecordBatch> {
         let keys = self.keys(rows)?;
-        let keys: Vec<&[u8]> = (0..keys.len()).map(|row| keys.value(row)).collect();
-        batch::take(rows, &UInt32Array::from_iter_values(stable_order(&keys).map(|it| it as u32)))
+        let order = stable_order(keys.len(), |row| Key::at(&keys, row));
+        batch::take(rows, &UInt32Array::from_iter_values(order.map(|it| it as u32)))
     }
 
     /// Which rows of a sorted batch have another key than the row before. `last` carries the last
@@ -93,22 +88,10 @@ impl Order {
         before.zip(keys.iter().flatten()).position(|(before, key)| key < before)
     }
 
-    /// Saved keys are never used again, since their encoding is Arrow's and may change.
-    pub fn without_keys(&self, saved: RecordBatch) -> Result<RecordBatch> {
-        let count = saved.schema_ref().index_of(KEY).unwrap_or(saved.num_columns());
-        batch::restored(&self.plain, &saved.project(&Vec::from_iter(0..count))?)
+    /// Rows from a checkpoint, which must have the fields that it orders.
+    pub fn restored(&self, saved: &RecordBatch) -> Result<RecordBatch> {
+        batch::restored(&self.schema, saved)
     }
-
-    pub(super) fn with_keys(&self, batch: &RecordBatch) -> Result<RecordBatch> {
-        let mut columns = batch.columns().to_vec();
-        columns.push(Arc::new(self.keys(batch)?));
-        batch::new(Arc::clone(&self.keyed), columns, batch.num_rows())
-    }
-}
-
-/// The keys of a keyed batch.
-pub(super) fn keys_of(keyed: &RecordBatch) -> &BinaryArray {
-    keyed.column(keyed.num_columns() - 1).as_binary()
 }
 
 /// One bit pattern for numbers that are equal as keys: `-0.0` is `0.0`, and all NaNs are one.
@@ -123,10 +106,12 @@ fn canonical(column: &ArrayRef) -> ArrayRef {
     }
 }
 
-/// Ranges of keyed batches that are still to be sorted together. Any core can do that.
+/// Ranges of batches that are still to be sorted together. Any core can do that.
 pub(crate) struct Piece {
     order: Arc<Order>,
     batches: Vec<RecordBatch>,
+    /// Those of each batch.
+    keys: Vec<BinaryArray>,
     /// Each range with the position of its batch. Equal keys keep this order.
     ranges: Vec<(usize, Range<usize>)>,
     rows: usize,
@@ -134,22 +119,24 @@ pub(crate) struct Piece {
 
 impl Piece {
     pub(super) fn new(order: &Arc<Order>) -> Self {
-        Self { order: Arc::clone(order), batches: Vec::new(), ranges: Vec::new(), rows: 0 }
+        let (batches, keys, ranges) = Default::default();
+        Self { order: Arc::clone(order), batches, keys, ranges, rows: 0 }
     }
 
-    /// All the rows of batches that have no keys yet.
-    pub(super) fn of(order: &Arc<Order>, batches: Vec<RecordBatch>) -> Result<Self> {
+    /// All the rows of the batches.
+    pub(super) fn of(order: &Arc<Order>, batches: &[RecordBatch]) -> Result<Self> {
         let mut piece = Self::new(order);
         for batch in batches {
-            let position = piece.add_batch(order.with_keys(&batch)?);
+            let position = piece.add_batch(batch, &order.keys(batch)?);
             piece.add_range(position, 0..batch.num_rows());
         }
         Ok(piece)
     }
 
     /// Returns the position by which [`Self::add_range`] refers to the batch.
-    pub(super) fn add_batch(&mut self, keyed: RecordBatch) -> usize {
-        self.batches.push(keyed);
+    pub(super) fn add_batch(&mut self, batch: &RecordBatch, keys: &BinaryArray) -> usize {
+        self.batches.push(batch.clone());
+        self.keys.push(keys.clone());
         self.batches.len() - 1
     }
 
@@ -162,87 +149,33 @@ impl Piece {
         self.rows
     }
 
-    /// The rows in order, without their keys.
-    pub fn sort(&self) -> Result<RecordBatch> {
-        batch::gather(&self.order.plain, &self.batches, &self.sorted_rows())
+    /// Its rows, such that a stable sort puts them in order.
+    pub(super) fn slices(&self) -> impl Iterator<Item = RecordBatch> {
+        self.ranges.iter().map(|(batch, rows)| self.batches[*batch].slice(rows.start, rows.len()))
     }
 
-    /// The rows in order, as keyed batches of at most `rows` rows.
-    pub(super) fn sort_keyed(&self, rows: usize) -> impl Iterator<Item = Result<RecordBatch>> {
+    /// The rows in order.
+    pub fn sort(&self) -> Result<RecordBatch> {
+        batch::gather(&self.order.schema, &self.batches, &self.sorted_rows())
+    }
+
+    /// The rows in order, as batches of at most `rows` rows.
+    pub(super) fn sort_into(&self, rows: usize) -> impl Iterator<Item = Result<RecordBatch>> {
         let sorted = self.sorted_rows();
         (0..sorted.len()).step_by(rows).map(move |start| {
-            batch::gather(
-                &self.order.keyed,
-                &self.batches,
-                &sorted[start..sorted.len().min(start + rows)],
-            )
+            let some = &sorted[start..sorted.len().min(start + rows)];
+            batch::gather(&self.order.schema, &self.batches, some)
         })
     }
 
     /// Each row as its batch and its position there.
     fn sorted_rows(&self) -> Vec<(usize, usize)> {
         let mut rows = Vec::with_capacity(self.rows);
-        let mut keys = Vec::with_capacity(self.rows);
         for (batch, range) in &self.ranges {
-            let batch_keys = keys_of(&self.batches[*batch]);
-            rows.extend(range.clone().map(|row| (*batch, row)));
-            keys.extend(range.clone().map(|row| batch_keys.value(row)));
+            rows.extend(range.clone().map(|row| (*batch as u32, row as u32)));
         }
-        stable_order(&keys).map(|index| rows[index]).collect()
+        let row = |index: usize| (rows[index].0 as usize, rows[index].1 as usize);
+        let key = |index| Key::at(&self.keys[row(index).0], row(index).1);
+        stable_order(self.rows, key).map(row).collect()
     }
-}
-
-/// The positions of `keys` in order; equal keys keep theirs.
-///
-/// Twelve bytes of a key and its position make one integer, which sorts without a branch or a
-/// pointer to follow. Keys that tie are sorted again by their next twelve bytes.
-fn stable_order(keys: &[&[u8]]) -> impl Iterator<Item = usize> + use<> {
-    const STEP: usize = 12;
-    let position = |entry: u128| entry as u32 as usize;
-    let mut entries: Vec<u128> = (0..keys.len() as u128).collect();
-    let mut ties = vec![(0..keys.len(), 0)];
-    while let Some((range, depth)) = ties.pop() {
-        let tied = &mut entries[range.clone()];
-        let Some(depth) = first_difference(tied.iter().map(|&it| keys[position(it)]), depth) else {
-            continue;
-        };
-        for entry in tied.iter_mut() {
-            *entry = (leading_bytes(&keys[position(*entry)][depth..]) >> 32 << 32)
-                | position(*entry) as u128;
-        }
-        tied.sort_unstable();
-        let mut start = range.start;
-        for same in tied.chunk_by(|a, b| a >> 32 == b >> 32) {
-            // No key is the start of another, so keys that tie to the end of one are equal.
-            if same.len() > 1 && keys[position(same[0])].len() > depth + STEP {
-                ties.push((start..start + same.len(), depth + STEP));
-            }
-            start += same.len();
-        }
-    }
-    entries.into_iter().map(position)
-}
-
-/// The first offset from `depth` on at which the keys are not all alike.
-fn first_difference<'a>(mut keys: impl Iterator<Item = &'a [u8]>, depth: usize) -> Option<usize> {
-    let first = &keys.next()?[depth..];
-    let mut common = first.len();
-    for key in keys {
-        if common == 0 {
-            break;
-        }
-        // Mostly it stays the same, which one comparison shows.
-        if !key[depth..].starts_with(&first[..common]) {
-            common = first.iter().zip(&key[depth..]).take_while(|(a, b)| a == b).count();
-        }
-    }
-    (common < first.len()).then_some(depth + common)
-}
-
-fn leading_bytes(key: &[u8]) -> u128 {
-    u128::from_be_bytes(key.first_chunk().copied().unwrap_or_else(|| {
-        let mut padded = [0; 16];
-        padded[..key.len()].copy_from_slice(key);
-        padded
-    }))
 }

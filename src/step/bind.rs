@@ -10,13 +10,16 @@ use arrow::datatypes::{FieldRef, SchemaRef};
 use async_trait::async_trait;
 use chrono::{DateTime, Utc};
 use indexmap::IndexMap;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_bytes::ByteBuf;
 
 use super::{Bound, Commons, Link, Scale, Setting, Variables, Wants};
 use crate::error::{Error, Result, every};
 use crate::expr::{Expr, Memo, Scope, Sql};
 use crate::formats::Streams;
 use crate::row::types;
-use crate::state::{CheckpointMode, Storage, Store};
+use crate::state::{CheckpointMode, Storage, Store, decode, encode};
 use crate::sync::Lock;
 
 /// The declared half of a step.
@@ -52,7 +55,7 @@ use crate::sync::Lock;
 /// }
 /// ```
 #[async_trait]
-pub trait StepConfig: Send + Sync + 'static {
+pub trait StepConfig: Any + Send + Sync {
     /// Its inputs and outputs. By default it has one of each.
     fn ports(&self) -> Ports {
         Ports::default()
@@ -78,6 +81,13 @@ pub trait StepConfig: Send + Sync + 'static {
 }
 
 /// The inputs and outputs of a step. Every step has a main output and `errors` besides.
+///
+/// ```
+/// use samovar::step::Ports;
+///
+/// // Input 1 reads the step `rates`, and other steps can read output 1 as `name.unknown`.
+/// let ports = Ports::default().input("rates").output("unknown");
+/// ```
 #[derive(Clone, Debug)]
 pub struct Ports {
     pub(crate) has_main_input: bool,
@@ -120,6 +130,8 @@ pub(crate) struct Surroundings {
     pub purpose: Purpose,
     pub store: Store,
     pub checkpoints: Option<(Storage, CheckpointMode)>,
+    /// What each step had [found out](Binder::keep_findings), in the checkpoint that is restored.
+    pub findings: HashMap<String, ByteBuf>,
     /// What steps share with each other, by the name of one of them.
     pub shared: Arc<Mutex<HashMap<String, Arc<dyn Any + Send + Sync>>>>,
     /// The one step that reads standard input.
@@ -183,6 +195,7 @@ pub struct Binder {
     pub(crate) uses: Vec<HashSet<String>>,
     /// Each input port's fields before pruning.
     pub(crate) full_inputs: Vec<SchemaRef>,
+    pub(crate) findings: Option<ByteBuf>,
     /// How the step first spelled each field that it named, by port and position.
     spellings: HashMap<(usize, usize), String>,
     memory: Option<Arc<dyn Any + Send + Sync>>,
@@ -206,6 +219,7 @@ impl Binder {
             takes_any_field: true,
             spellings: HashMap::new(),
             has_error_hop: false,
+            findings: None,
             memory: None,
         }
     }
@@ -303,6 +317,17 @@ impl Binder {
         let found = Arc::new(look.await?);
         self.memory = Some(Arc::clone(&found) as _);
         Ok(found)
+    }
+
+    /// Has checkpoints keep what the step found out by looking at the world, which may have changed
+    /// by the time that the run resumes.
+    pub(crate) fn keep_findings(&mut self, findings: &impl Serialize) -> Result<()> {
+        encode(findings, self.findings.insert(ByteBuf::new()))
+    }
+
+    /// What the step had [kept](Self::keep_findings), if the run resumes.
+    pub(crate) fn earlier_findings<T: DeserializeOwned>(&self) -> Result<Option<T>> {
+        self.surroundings.findings.get(&*self.name).map(|bytes| decode(bytes)).transpose()
     }
 
     pub(crate) fn compile<T>(

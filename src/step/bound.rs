@@ -64,6 +64,7 @@ pub(crate) struct Stage {
 
 /// Which input fields a step depends on. Those that no step depends on are never parsed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Reads {
     /// All of them.
     All,

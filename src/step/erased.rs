@@ -3,16 +3,16 @@
 
 use std::any::Any;
 use std::task::Poll;
-use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
+use tokio::time::Instant;
 
-use super::{Context, Flow, Input, Outcome, Output, Snapshot, Step};
+use super::{Context, Flow, Input, Outcome, Output, Snapshot, Step, TIME_SLICE};
 use crate::error::Result;
 use crate::state::CheckpointId;
 
-/// How long a task works before it lets other tasks of the runtime have the thread.
-pub(crate) const TIME_SLICE: Duration = Duration::from_millis(1);
+/// Ends a burst on a paused clock, where its time slice never would.
+const MOST_TURNS: usize = 1 << 14;
 
 #[async_trait]
 pub(crate) trait DynStep: Any + Send {
@@ -58,7 +58,7 @@ impl<S: Step> DynStep for S {
             let reads_clock = turns.is_power_of_two() || turns.is_multiple_of(64);
             if flow != Flow::Continue
                 || output.has_staged()
-                || reads_clock && start.elapsed() >= TIME_SLICE
+                || reads_clock && (turns == MOST_TURNS || start.elapsed() >= TIME_SLICE)
             {
                 return Ok(flow);
             }

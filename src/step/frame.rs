@@ -15,6 +15,7 @@ pub(crate) type Values = IndexMap<String, String>;
 /// Where a variable is set. What is started from there afterwards sees it too.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum Reach {
     /// In the job.
     #[default]

@@ -16,6 +16,26 @@ use crate::row::{Row, Time};
 ///
 /// Its methods read the first port. A step with several inputs reaches the others through
 /// [`port`](Self::port).
+///
+/// ```
+/// use samovar::{Flow, Input, Output, Result, Step};
+///
+/// /// Holds its first input back until the second has ended.
+/// struct After;
+///
+/// impl Step for After {
+///     async fn process_row(&mut self, input: &mut Input, output: &mut Output) -> Result<Flow> {
+///         input.port(1).get_batch();
+///         if !input.port(1).is_ended() {
+///             return Ok(Flow::NeedPort(1));
+///         }
+///         if let Some(rows) = input.get_batch() {
+///             output.put_batch(rows)?;
+///         }
+///         Ok(Flow::NeedInput)
+///     }
+/// }
+/// ```
 pub struct Input {
     ports: Vec<InputPort>,
     watermarks: Watermarks,

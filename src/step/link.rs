@@ -79,6 +79,7 @@ pub(crate) struct Commons {
 /// What a child's parameter is set to if it is given no value.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum Inherit {
     /// The caller's variable or parameter of that name, if there is one.
     #[default]

@@ -23,6 +23,7 @@ const MOST_BYTES: usize = 1 << 20;
     Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
 )]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum Level {
     /// Something has failed.
     Error,

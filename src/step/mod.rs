@@ -23,6 +23,7 @@ mod rejects;
 mod results;
 mod setting;
 mod share;
+mod slice;
 mod snapshot;
 mod spread;
 mod tap;
@@ -43,17 +44,13 @@ pub use context::Context;
 pub(crate) use context::Environment;
 pub use coordinator::{Coordinator, Copies, Events};
 pub(crate) use coordinator::{DynCoordinator, Message};
-pub use counters::Counters;
-pub(crate) use erased::{DynStep, TIME_SLICE};
-pub use frame::Reach;
+pub(crate) use erased::DynStep;
+pub(crate) use exported::*;
 pub(crate) use frame::{Change, Frame, LogEntry, Values};
 pub(crate) use input::InputSpec;
 pub use input::{Input, InputPort};
 pub(crate) use journal::Journal;
-pub use journal::LogLine;
-pub use link::Inherit;
 pub(crate) use link::{Call, Commons, Launch, Launcher, Link};
-pub use log::Level;
 pub(crate) use log::Log;
 pub use mail::MailboxExecutor;
 pub(crate) use mail::{Errands, Letter, Post};
@@ -62,10 +59,11 @@ pub(crate) use output::{Counts, OutputSpec, PortSpec, Staged};
 pub(crate) use packet::Packet;
 pub use packet::Record;
 pub use rejects::ErrorHop;
-pub use results::{FileKind, ResultFile, ResultFiles, ResultRows, Results};
 pub(crate) use results::{TEXT_OF, without_texts};
 pub use setting::Setting;
-pub use share::{KeyHasher, Share};
+pub(crate) use share::KeyHasher;
+pub use share::Share;
+pub(crate) use slice::{Slice, TIME_SLICE};
 pub use snapshot::{Restored, Snapshot};
 pub(crate) use spread::*;
 pub(crate) use tap::Tap;
@@ -76,6 +74,16 @@ pub(crate) use watermarks::{Progress, Watermarks};
 use crate::error::{Error, Result};
 pub use crate::expr::{Expr, Sql};
 use crate::state::CheckpointId;
+
+/// What steps share with jobs and reports. Users find these in `job` and at the crate's root.
+pub(crate) mod exported {
+    pub use super::counters::Counters;
+    pub use super::frame::Reach;
+    pub use super::journal::LogLine;
+    pub use super::link::Inherit;
+    pub use super::log::Level;
+    pub use super::results::{FileKind, ResultFile, ResultFiles, ResultRows, Results};
+}
 
 /// The running half of a step. Only [`process_row`](Self::process_row) is required.
 ///
@@ -103,8 +111,8 @@ use crate::state::CheckpointId;
 ///
 /// # Cancellation
 ///
-/// When a run is cancelled or another step fails, a call to `init` or `process_row` that is
-/// waiting is dropped there. `dispose` is called all the same, and is never interrupted.
+/// When a run is cancelled or another step fails, a call to `init`, `process_row` or `snapshot`
+/// that is waiting is dropped there. `dispose` is called all the same, and is never interrupted.
 pub trait Step: Send + 'static {
     /// Gets ready. All steps of a run do this at the same time, and no row moves unless all
     /// succeed.
@@ -167,9 +175,8 @@ pub trait Step: Send + 'static {
         let _ = id;
     }
 
-    /// Cleans up, and rolls back what was not committed and is in no snapshot.
-    /// Called exactly once, also after an error
-    /// or a panic in any other method, `init` included.
+    /// Cleans up, and rolls back what was not committed and is in no snapshot. Called exactly once,
+    /// also after an error or a panic in any other method, `init` included.
     fn dispose(&mut self, outcome: &Outcome) -> impl Future<Output = Result<()>> + Send {
         let _ = outcome;
         async { Ok(()) }

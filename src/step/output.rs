@@ -15,6 +15,23 @@ use crate::row::{BatchBuilder, Row, Time, Value, batch};
 
 /// Where a step puts its rows. Nothing here waits: the engine sends them on after the turn, and
 /// gives the step no other turn until they have gone. So put about a batch a turn, not everything.
+///
+/// ```
+/// use samovar::{Error, Flow, Input, Output, Result, Step};
+///
+/// struct RejectRefunds;
+///
+/// impl Step for RejectRefunds {
+///     async fn process_row(&mut self, input: &mut Input, output: &mut Output) -> Result<Flow> {
+///         let Some(row) = input.get_row() else { return Ok(Flow::NeedInput) };
+///         match row.get::<i64>("quantity")? {
+///             ..0 => output.put_error(row, Error::new("it is negative").in_field("quantity"))?,
+///             _ => output.put_row(row)?,
+///         }
+///         Ok(Flow::Continue)
+///     }
+/// }
+/// ```
 pub struct Output {
     spec: Arc<OutputSpec>,
     /// For each port, the rows that were put one by one.

@@ -76,7 +76,6 @@ impl ErrorHop {
         self.max.is_some() || self.max_percent.is_some()
     }
 
-    #[cfg(feature = "cli")]
     pub(crate) fn without_limits(self) -> Self {
         Self { max: None, max_percent: None, ..self }
     }

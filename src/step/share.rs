@@ -17,6 +17,7 @@ pub enum Share {
     /// All rows that are equal in these fields, when converted to these fields' types.
     Keys(Vec<FieldRef>),
     /// All rows for which a closure gives the same key, as in [`process`](crate::steps::process).
+    #[doc(hidden)]
     Hashed(KeyHasher),
     /// All of them.
     All,

@@ -32,8 +32,7 @@ pub use execute::Execute;
 pub use fields::JavaScript;
 #[cfg(feature = "xml")]
 pub use fields::ParseXml;
-pub use fields::Unpivot;
-pub use fields::{Compute, ParseJson, Select, Sequence};
+pub use fields::{Compute, ParseJson, Select, Sequence, Unpivot};
 pub use files::{ArrowCompression, ReadArrow, WriteArrow};
 #[cfg(feature = "excel")]
 pub use files::{CellColumn, ReadExcel, WriteCells, WriteExcel};
@@ -68,11 +67,25 @@ pub use rust::{
 pub(crate) use rust::{Delivery, batch_sink, record_sink};
 pub use rust::{Keyed, Process, Timer, process};
 pub use text::{Extract, FuzzyMatch, Likeness, SplitRows};
-pub use time::{IntervalJoin, WindowJoin};
-pub use time::{TimeSpan, TimeUnit, Top, Watermark, Window};
+pub use time::{IntervalJoin, TimeSpan, TimeUnit, Top, Watermark, Window, WindowJoin};
 pub use watch::{Abort, Log};
+
+use crate::error::{Error, Result};
+use crate::row::Type;
+use crate::step::Binder;
 
 /// Collects the names that a builder method is given.
 pub(crate) fn strings(names: impl IntoIterator<Item = impl Into<String>>) -> Vec<String> {
     names.into_iter().map(Into::into).collect()
+}
+
+/// The position of a field of an input port that must be a string.
+fn string_field(binder: &mut Binder, port: usize, name: &str) -> Result<usize> {
+    let position = binder.field_on(port, name)?;
+    match Type::of(binder.inputs()[port].field(position).data_type())? {
+        Type::String => Ok(position),
+        other => Err(Error::invalid(format!("`{name}` is {}, not a string", other.with_article()))
+            .about(name)
+            .help("convert it with a `select` step first")),
+    }
 }

@@ -1,12 +1,12 @@
 //! Work on single texts that expressions and steps share.
 
 pub(crate) mod entities;
-pub mod java;
+pub(crate) mod java;
 mod likeness;
 mod pattern;
 pub(crate) mod phonetic;
 pub(crate) mod secrets;
-pub mod xml;
+pub(crate) mod xml;
 
 pub use likeness::Likeness;
 pub(crate) use likeness::Scorer;

@@ -12,14 +12,14 @@ use mysql_async::prelude::Queryable;
 use mysql_async::{ClientIdentity, Conn, DriverError, OptsBuilder, SslOpts, Value as Wire};
 use tokio::sync::mpsc;
 
-use super::connection::{Collector, NO_TABLE};
+use super::collector::Collector;
 use super::dialect::{Place, Staging, Syntax, delete_all};
 use super::url::Tls;
 use super::{
     Access, Address, Column, Connection, Dialect, Fitted, Found, Statement, Table, TableName,
     refusal,
 };
-use crate::error::{Error, Result};
+use crate::error::{Error, NO_TABLE, Result};
 use crate::row::Row;
 use values::{column, declare, decode, encode};
 

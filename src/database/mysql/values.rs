@@ -4,7 +4,8 @@ use chrono::{Datelike, NaiveDate, NaiveDateTime, Timelike};
 use mysql_async::Value as Wire;
 use mysql_async::consts::{ColumnFlags, ColumnType};
 
-use crate::database::connection::{Collector, widened};
+use crate::database::collector::Collector;
+use crate::database::column::widened;
 use crate::database::{Column, Limit, refusal};
 use crate::error::Result;
 use crate::row::{Type, Value};
@@ -102,7 +103,8 @@ pub(super) fn column(column: &mysql_async::Column) -> Column {
         MYSQL_TYPE_DATETIME | MYSQL_TYPE_TIMESTAMP => {
             of(Type::Timestamp, Limit::Fraction(decimals.into()))
         }
-        MYSQL_TYPE_TIME | MYSQL_TYPE_JSON | MYSQL_TYPE_NULL => of(Type::String, Limit::None),
+        MYSQL_TYPE_TIME => of(Type::String, Limit::Fraction(decimals.into())),
+        MYSQL_TYPE_JSON | MYSQL_TYPE_NULL => of(Type::String, Limit::None),
         _ if column.character_set() == BYTES => of(Type::Binary, Limit::None),
         _ if has(ColumnFlags::ENUM_FLAG | ColumnFlags::SET_FLAG) => of(Type::String, Limit::None),
         MYSQL_TYPE_STRING => of(Type::String, Limit::Padded(characters)),

@@ -20,14 +20,14 @@ use tokio_postgres::{Client, Config};
 use tokio_postgres_rustls::MakeRustlsConnect;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::connection::{Collector, NO_TABLE};
+use super::collector::Collector;
 use super::dialect::{Place, Staging, Syntax};
 use super::url::Tls;
 use super::{
     Access, Address, Column, Connection, Control, Dialect, Fitted, Found, Statement, Table,
     TableName, refusal,
 };
-use crate::error::{Error, Result};
+use crate::error::{Error, NO_TABLE, Result};
 use values::{Parameter, Raw};
 
 pub(super) const DIALECT: Dialect = Dialect {
@@ -151,7 +151,7 @@ impl Postgres {
         let (mut names, mut values) = (Vec::new(), Vec::new());
         for (at, column) in prepared.columns().iter().enumerate() {
             names.push(format!("c{at}"));
-            values.push(format!("c{at}{}", if is_native(column) { "" } else { "::text" }));
+            values.push(values::as_native(&names[at], column.type_().oid()));
         }
         let (names, values, query) = (names.join(", "), values.join(", "), &query.text);
         let sql = format!("WITH samovar ({names}) AS ({query}) SELECT {values} FROM samovar");

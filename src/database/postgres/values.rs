@@ -6,7 +6,8 @@ use bytes::BytesMut;
 use chrono::{DateTime, NaiveDate, NaiveTime};
 use tokio_postgres::types::{self, Format, FromSql, IsNull, ToSql, to_sql_checked};
 
-use crate::database::connection::{Collector, widened};
+use crate::database::collector::Collector;
+use crate::database::column::widened;
 use crate::database::{Column, Limit};
 use crate::row::convert::misfit;
 use crate::row::parse::MICROS_PER_DAY;
@@ -28,6 +29,11 @@ const TIMESTAMP: u32 = 1114;
 const TIMESTAMPTZ: u32 = 1184;
 pub(super) const NUMERIC: u32 = 1700;
 
+// Those of some that are sent as text.
+const INET: u32 = 869;
+const TIME: u32 = 1083;
+const TIMETZ: u32 = 1266;
+
 /// The server counts from 2000-01-01.
 pub(super) const EPOCH_DAYS: i32 = 10_957;
 pub(super) const EPOCH_MICROS: i64 = EPOCH_DAYS as i64 * MICROS_PER_DAY;
@@ -42,6 +48,16 @@ pub(super) fn is_native(oid: u32) -> bool {
         || matches!(oid, TEXT | BPCHAR | VARCHAR | DATE | TIMESTAMP | TIMESTAMPTZ)
 }
 
+/// The SQL that gives a column in a type that is native.
+pub(super) fn as_native(name: &str, oid: u32) -> String {
+    match oid {
+        _ if is_native(oid) => name.to_owned(),
+        // A cast would add `/32` to the address of a host.
+        INET => format!("abbrev({name})"),
+        _ => format!("{name}::text"),
+    }
+}
+
 /// `modifier` is negative for a type without a size.
 pub(super) fn column(name: &str, kind: &types::Type, modifier: i32) -> Column {
     let size = u32::try_from(modifier - 4).ok();
@@ -54,7 +70,9 @@ pub(super) fn column(name: &str, kind: &types::Type, modifier: i32) -> Column {
         INT8 => of(Type::Integer, Limit::None),
         FLOAT4 => of(Type::Number, Limit::Single),
         FLOAT8 => of(Type::Number, Limit::None),
-        NUMERIC => Column::decimal(name, size.map(|it| (it >> 16, it & 0xffff))),
+        // The scale has 11 bits, with a sign.
+        NUMERIC => Column::decimal(name, size.map(|it| (it >> 16, (it as i32) << 21 >> 21))),
+        TIME | TIMETZ => of(Type::String, Limit::Fraction(u32::try_from(modifier).unwrap_or(6))),
         DATE => of(Type::Date, Limit::None),
         TIMESTAMP | TIMESTAMPTZ => {
             of(Type::Timestamp, u32::try_from(modifier).map_or(Limit::None, Limit::Fraction))

@@ -96,7 +96,7 @@ pub(crate) fn read_leniently<T: DeserializeOwned>(
     })
 }
 
-/// `counts` has how many each type have had no name.
+/// `counts` has how many items of each type have had no name.
 pub(crate) fn item<T: ?Sized, O: ItemOptions>(
     node: &Node,
     kinds: &Kinds<T>,

@@ -26,7 +26,7 @@ pub(crate) struct Node {
 }
 
 fn nowhere() -> Location {
-    Location { file: "".into(), line: 0, column: None }
+    Location::new("", 0)
 }
 
 #[derive(Clone, Serialize, Deserialize)]

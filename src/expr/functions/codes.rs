@@ -1,4 +1,4 @@
-//! Text as it is spelled in URLs and in hexadecimal, and Java's count of its characters.
+//! Text as it is spelled in URLs and in hexadecimal.
 
 use std::fmt::Write;
 
@@ -45,11 +45,6 @@ pub(super) const FUNCTIONS: &[Function] = &[
             let characters = char::decode_utf16(text.as_bytes().rchunks(digits).rev().map(unit));
             out.extend(characters.map(|it| it.unwrap_or(char::REPLACEMENT_CHARACTER)));
             Ok(true)
-        })
-    }),
-    Function::new("java_length", &["text"], |call| {
-        call.map(Text("text"), |text| {
-            Ok(Some(if text.is_ascii() { text.len() } else { text.encode_utf16().count() } as i64))
         })
     }),
 ];

@@ -2,6 +2,7 @@
 
 use chrono::DateTime;
 
+use super::dates::valid;
 use super::{Bytes, Function, Integer, Text, Timestamp};
 use crate::error::Error;
 use crate::formats::{Charset, encoding};
@@ -18,8 +19,7 @@ pub(super) const FUNCTIONS: &[Function] = &[
     }),
     Function::new("from_unix_millis", &["count"], |call| {
         call.map(Integer("count"), |count| {
-            let time = DateTime::from_timestamp_millis(count).map(|it| Some(it.naive_utc()));
-            time.ok_or_else(|| Error::new("the date is outside the years 1 to 9999"))
+            valid(DateTime::from_timestamp_millis(count).map(|it| it.naive_utc()))
         })
     }),
     Function::new("from_unix_nanos", &["count"], |call| {

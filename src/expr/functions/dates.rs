@@ -30,11 +30,10 @@ pub(super) const FUNCTIONS: &[Function] = &[
         let (_, seconds, months) =
             found.ok_or_else(|| Error::unknown("unit", unit, UNITS.map(|it| it.0)))?;
         call.map((Timestamp("time"), Integer("count")), move |(time, count)| {
-            let sum = match months {
+            valid(match months {
                 0 => add_seconds(time, count.saturating_mul(seconds)),
                 _ => add_months(time, count.saturating_mul(months)),
-            };
-            sum.map(Some).ok_or_else(|| Error::new("the date is outside the years 1 to 9999"))
+            })
         })
     }),
     Function::new("kettle_working_days", &["from", "to"], |call| {
@@ -48,6 +47,12 @@ pub(super) const FUNCTIONS: &[Function] = &[
     }),
     Function::new("kettle_add_time", &["time", "text", "format"], add_text),
 ];
+
+/// A result for a time, which is `None` if it has overflowed.
+pub(super) fn valid(time: Option<NaiveDateTime>) -> Result<Option<NaiveDateTime>> {
+    let time = time.filter(|it| (1..=9999).contains(&it.year()));
+    time.map(Some).ok_or_else(|| Error::new("the date is outside the years 1 to 9999"))
+}
 
 fn add_seconds(time: NaiveDateTime, seconds: i64) -> Option<NaiveDateTime> {
     time.checked_add_signed(TimeDelta::try_seconds(seconds)?)

@@ -2,7 +2,7 @@
 
 use chrono::{Datelike, NaiveDate, NaiveDateTime, NaiveTime, TimeDelta};
 
-use super::dates::add_months;
+use super::dates::{add_months, valid};
 use super::{Function, Integer, Text, Timestamp};
 use crate::error::{Error, Result};
 
@@ -49,11 +49,6 @@ pub(super) const FUNCTIONS: &[Function] = &[
         })
     }),
 ];
-
-fn valid(time: Option<NaiveDateTime>) -> Result<Option<NaiveDateTime>> {
-    let time = time.filter(|it| (1..=9999).contains(&it.year()));
-    time.map(Some).ok_or_else(|| Error::new("the date is outside the years 1 to 9999"))
-}
 
 fn add_days(time: NaiveDateTime, count: i64) -> Option<NaiveDateTime> {
     time.checked_add_signed(TimeDelta::try_days(count)?)

@@ -42,7 +42,7 @@ pub(super) const FUNCTIONS: &[Function] = &[
 ];
 
 /// What Java takes for white space, which a no-break space is not.
-pub(crate) fn is_space(character: char) -> bool {
+fn is_space(character: char) -> bool {
     match character {
         '\u{85}' | '\u{a0}' | '\u{2007}' | '\u{202f}' => false,
         '\u{1c}'..='\u{1f}' => true,

@@ -2,7 +2,7 @@
 
 use std::fmt;
 use std::hash::{Hash, Hasher};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use arrow::datatypes::{DataType, FieldRef};
 use datafusion_common::{ScalarValue, internal_err};
@@ -17,6 +17,7 @@ use super::call::{Call, Columns, Given, Kernel};
 use crate::error::{Error, Result};
 use crate::expr::exact::external;
 use crate::row::{Type, convert};
+use crate::sync::Lock;
 
 impl Function {
     /// The function for one place in one expression.
@@ -77,7 +78,7 @@ impl Site {
         let arguments = call.arg_fields.iter().zip(call.scalar_arguments).map(given);
         let call = Call { function: self.function, arguments: arguments.collect::<Result<_>>()? };
         let is_alike = |(a, b): (&Given, &Given)| a.kind == b.kind && a.constant == b.constant;
-        let mut bound = self.bound.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut bound = self.bound.locked();
         if let Some((known, kernel)) = bound.as_deref()
             && known.arguments.iter().zip(&call.arguments).all(is_alike)
         {
@@ -109,7 +110,7 @@ impl ScalarUDFImpl for Site {
         &self,
         call: ScalarFunctionArgs,
     ) -> datafusion_common::Result<ColumnarValue> {
-        let bound = self.bound.lock().unwrap_or_else(PoisonError::into_inner).clone();
+        let bound = self.bound.locked().clone();
         let Some((_, kernel)) = bound.as_deref() else {
             return internal_err!("`{}` was not planned", self.name());
         };

@@ -9,6 +9,7 @@ use zip::{CompressionMethod, ZipArchive, ZipReadOptions};
 
 use crate::error::{Error, Result};
 use crate::formats::pattern::Selection;
+use crate::formats::stamp::Stamp;
 use crate::formats::{Seekable, Source};
 
 /// One file of an archive. It keeps nothing open.
@@ -38,9 +39,11 @@ impl Entry {
         Ok(Selection::new(pattern)?.among(entries))
     }
 
-    /// What the archive says that it unpacks to.
-    pub fn size(&self) -> u64 {
-        self.directory.entry(self.index).map_or(0, |entry| entry.size())
+    /// The length and the checksum that the archive states.
+    pub fn stamp(&self) -> Stamp {
+        let entry = self.directory.entry(self.index);
+        let (len, crc) = entry.map_or((0, 0), |entry| (entry.size(), entry.crc32()));
+        Stamp { len, identity: 0, version: crc.into() }
     }
 
     /// Its plain bytes. The readers of `zip` borrow their archive, so it only finds them. Blocks.

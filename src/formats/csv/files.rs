@@ -10,12 +10,12 @@ use super::layout::Lenient;
 use super::lex::Lexer;
 use super::report::Report;
 use super::sniff::{Reading, Window};
-use super::{Layout, parse};
+use super::{Layout, parse, totals};
 use crate::error::{Error, Result};
 use crate::formats::chunks::{CTRL_Z, Chunk, Chunker, Framing};
 use crate::formats::header::{Headers, LOOKAHEAD};
 use crate::formats::title::most;
-use crate::formats::{Sieve, TextFormat, lines};
+use crate::formats::{Sieve, Source, TextFormat, lines, units};
 
 /// The header is looked for in fewer lines if they are longer than this together.
 const WINDOW_SIZE: usize = 1 << 20;
@@ -119,7 +119,11 @@ impl Csv {
         let (known, mut rows) = (self.headers.known(), reading.table());
         let is_known = !self.headers.has_header
             || rows.next().is_some_and(|(it, _)| it.extent() == known.len() && it.has(known));
-        !known.is_empty() && is_known && rows.next().is_some_and(|(_, it)| it.flaw.is_none())
+        let is_plain = rows.next().is_some_and(|(row, record)| {
+            let is_open = self.headers.has_header && self.headers.has_units.is_none();
+            record.flaw.is_none() && !(is_open && units::may_be_units(row) && rows.next().is_none())
+        });
+        !known.is_empty() && is_known && is_plain
     }
 }
 
@@ -160,16 +164,21 @@ impl TextFormat for Csv {
         let Some(mut chunk) = chunker.next(Records::new(&reading.dialect))? else {
             return Ok(None);
         };
+        if let Some(flaw) = record.flaw.filter(|_| has_header) {
+            return Err(parse::explain(flaw, 0, 0).at(row.location(&name)));
+        }
+        let Some(header) = self.headers.read(&name, &reading.rows)? else { return Ok(None) };
         if has_header {
-            if let Some(flaw) = record.flaw {
-                return Err(parse::explain(flaw, 0, 0).at(row.location(&name)));
-            }
-            let len = record.bytes.len().min(chunk.text().len());
+            let last = reading.records.get(first + usize::from(header.has_units));
+            let len = last.map(|last| last.bytes.end - record.bytes.start);
+            // No row can follow units that have no line end, which the window gives its last line.
+            let has_rows = |len: &usize| !header.has_units || *len <= chunk.text().len();
+            let Some(len) = len.filter(has_rows) else { return Ok(None) };
+            let len = len.min(chunk.text().len());
             // A last line that ends with `\r` has been given a `\n`.
             let len = len + usize::from(chunk.text()[len.saturating_sub(1)..].starts_with(b"\r\n"));
             chunk.skip(len, lines::count(&chunk.text()[..len]));
         }
-        let Some(header) = self.headers.read(&name, &reading.rows)? else { return Ok(None) };
 
         // Delimiters after the last column are in order if the header or most rows have them.
         let (width, rows) = (header.width, || reading.table().skip(header.rows.min(1)));
@@ -182,11 +191,17 @@ impl TextFormat for Csv {
         let keeps_blank_rows = self.options.keeps_blank_rows;
         let layout =
             Layout { dialect: reading.dialect, width, widest, keeps_blank_rows, lenient: None };
-        Ok(Some((File { layout, cells: header.cells, report: Some(Report::new(name)) }, chunk)))
+        let report = Some(Report::new(name, self.headers.keeps_totals));
+        Ok(Some((File { layout, cells: header.cells, report }, chunk)))
     }
 
     fn framing(file: &File) -> impl Framing {
         Records::new(&file.layout.dialect)
+    }
+
+    fn cut_footer(&self, chunk: &mut FileChunk, source: &Source) -> Result<bool> {
+        let keeps_all = self.headers.keeps_totals || self.options.lenient.is_some();
+        Ok(!keeps_all && totals::cut(self, chunk, source)?)
     }
 }
 

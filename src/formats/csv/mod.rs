@@ -19,6 +19,7 @@ mod scan;
 mod sniff;
 mod split;
 mod table;
+mod totals;
 mod write;
 
 pub(crate) use dialect::{Dialect, Trim, given, symbol};

@@ -3,13 +3,15 @@
 use std::sync::{Arc, Mutex};
 
 use super::table::Table;
+use super::totals::labelled;
 use crate::formats::chunks::Lines;
-use crate::formats::title;
+use crate::formats::totals::doubted;
 use crate::sync::Lock;
 
 /// Chunks are parsed in any order, so it speaks when the last of them lets it go.
 pub(super) struct Report {
     file: Arc<str>,
+    keeps_totals: bool,
     notes: Mutex<Notes>,
 }
 
@@ -22,21 +24,15 @@ struct Notes {
 }
 
 impl Report {
-    pub fn new(file: Arc<str>) -> Self {
-        Self { file, notes: Mutex::default() }
+    pub fn new(file: Arc<str>, keeps_totals: bool) -> Self {
+        Self { file, keeps_totals, notes: Mutex::default() }
     }
 
     /// Looks at the cells of a chunk, whose `lines` have not been asked for yet.
     pub fn note(&self, table: &Table, width: usize, mut lines: Lines) {
         let start = lines.line(0);
-        let totals = table.rows.last().map(|first| *first as usize).filter(|first| {
-            let cells = (*first..first + width).filter_map(|cell| table.value(cell));
-            let mut cells =
-                cells.map(|cell| String::from_utf8_lossy(&cell).into_owned()).peekable();
-            cells.next().is_some_and(|label| title::is_total(&label))
-                && cells.peek().is_some()
-                && cells.all(|cell| title::is_value(&cell))
-        });
+        let last = table.rows.last().map(|first| *first as usize).filter(|_| !self.keeps_totals);
+        let totals = last.filter(|first| labelled(table, *first, width).is_some());
         let [blank, totals] = [table.blank.first().copied(), totals]
             .map(|cell| cell.map(|cell| lines.line(table.offset(cell))));
         let mut notes = self.notes.locked();
@@ -61,9 +57,7 @@ impl Drop for Report {
             );
         }
         if let (_, Some(line)) = last {
-            tracing::warn!(
-                "{file}:{line}: the last row looks like totals, but is read as data; a `filter` can leave it out"
-            );
+            tracing::warn!("{}", doubted(file, line));
         }
     }
 }

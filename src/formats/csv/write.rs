@@ -1,11 +1,14 @@
 //! Batches as delimited text.
 
+use std::sync::{Arc, Once};
+
 use arrow::array::{ByteView, MAX_INLINE_VIEW_LEN, RecordBatch, StringViewArray};
 use arrow::datatypes::Schema;
 use wide::u8x16;
 
 use super::dialect::{DELIMITERS, Dialect, Simple, after};
 use crate::error::{Error, Result};
+use crate::formats::encoder::columns_of;
 use crate::row::format::{self, Cells, Column, append_first};
 
 /// A spreadsheet takes text that starts with one of these for a formula.
@@ -20,6 +23,9 @@ pub(crate) struct Writer {
     pub crlf: bool,
     pub escapes_formulas: bool,
     pub quotes_all: bool,
+    /// Whether a row of null strings starts with `""`, so that a reader does not skip it.
+    pub marks_blank_rows: bool,
+    warning: Arc<Once>,
 }
 
 impl Writer {
@@ -27,7 +33,9 @@ impl Writer {
         let symbols = [&dialect.delimiter, &dialect.quote, &dialect.escape, "\r", "\n"];
         let starts = |byte| symbols.iter().any(|it| it.bytes().next() == Some(byte as u8));
         let is_special = std::array::from_fn(starts);
-        Self { dialect, is_special, crlf: false, escapes_formulas: false, quotes_all: false }
+        let [crlf, escapes_formulas, quotes_all, marks_blank_rows] = [false; 4];
+        let warning = Arc::new(Once::new());
+        Self { dialect, is_special, crlf, escapes_formulas, quotes_all, marks_blank_rows, warning }
     }
 
     pub fn header(&self, schema: &Schema) -> Result<Vec<u8>> {
@@ -43,10 +51,7 @@ impl Writer {
     }
 
     pub fn rows(&self, batch: &RecordBatch, to: &mut Vec<u8>) -> Result<()> {
-        let schema = batch.schema_ref();
-        let columns = schema.fields().iter().zip(batch.columns());
-        let columns =
-            columns.map(|(field, array)| Column::new(field, array)).collect::<Result<Vec<_>>>()?;
+        let (schema, columns) = (batch.schema_ref(), columns_of(batch)?);
         columns.iter().for_each(Column::warm);
         let is_lone = columns.len() == 1;
         let is_lone_string = is_lone && matches!(columns[0].cells, Cells::String(_));
@@ -111,10 +116,8 @@ impl Writer {
         value: &mut Vec<u8>,
         to: &mut Vec<u8>,
     ) -> Result<()> {
-        let is_typed =
-            |it: &Column| !matches!(it.cells, Cells::String(_) | Cells::Binary(_) | Cells::Null);
-        let marked = (is_blank && columns.iter().all(|column| column.is_null(row)))
-            .then(|| columns.iter().position(is_typed).unwrap_or(0));
+        let is_null = is_blank && columns.iter().all(|column| column.is_null(row));
+        let marked = if is_null { self.marked_null(columns) } else { None };
         for (position, column) in columns.iter().enumerate() {
             to.extend(self.dialect.delimiter.bytes().filter(|_| position > 0));
             let written = match column.cells {
@@ -132,6 +135,25 @@ impl Writer {
             written.map_err(|error| error.in_field(schema.field(position).name()))?;
         }
         Ok(())
+    }
+
+    /// Which value of a row of nulls to write as `""`: if possible, one that still reads as null.
+    fn marked_null(&self, columns: &[Column]) -> Option<usize> {
+        let is_string = |it: &Column| matches!(it.cells, Cells::String(_));
+        let is_typed =
+            |it: &Column| !is_string(it) && !matches!(it.cells, Cells::Binary(_) | Cells::Null);
+        let other = || columns.iter().position(|it| !is_string(it));
+        let marked = columns.iter().position(is_typed).or_else(other);
+        if marked.is_some() || !self.marks_blank_rows || columns.is_empty() {
+            return marked;
+        }
+        self.warning.call_once(|| {
+            tracing::warn!(
+                "a row of only nulls would look blank, so its first value is written as an empty \
+                 string; `null_text` keeps the two apart"
+            );
+        });
+        Some(0)
     }
 
     /// A value that is no string, by way of the space `value`.

@@ -12,8 +12,9 @@ use zip::ZipArchive;
 use super::area::Address;
 use super::cell::Cell;
 use super::limits::{self, CELL_SIZE, MOST_HELD};
+use super::records;
 use crate::error::{Error, Result};
-use crate::formats::Seekable;
+use crate::formats::{Ranges, Seekable};
 
 /// How an xls file starts, and an encrypted xlsx file too.
 const COMPOUND_FILE: &[u8] = b"\xd0\xcf\x11\xe0";
@@ -76,6 +77,7 @@ impl Book {
             return Err(protected());
         }
         bytes.rewind()?;
+        let bytes = Seekable::new(Ranges::of_bytes(records::values_only(bytes)?.into()));
         let mut options = XlsOptions::default();
         options.max_cells = (MOST_HELD / CELL_SIZE) as usize;
         match Xls::new_with_options(bytes, options) {
@@ -218,7 +220,7 @@ fn not_a_workbook(start: &[u8]) -> Error {
     Error::new(format!("whatever its name says, it is {what}")).help(advice)
 }
 
-fn protected() -> Error {
+pub(super) fn protected() -> Error {
     Error::new("it is protected by a password").help("save a copy without the password")
 }
 

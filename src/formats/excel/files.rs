@@ -1,5 +1,6 @@
 //! Reads the chosen sheets of a workbook as chunks of one table.
 
+use std::ops::Range;
 use std::sync::{Arc, Mutex};
 
 use futures::FutureExt;
@@ -9,11 +10,13 @@ use twox_hash::XxHash3_64;
 
 use super::area::Area;
 use super::book::Book;
+use super::cell::Cell;
 use super::rows::Rows;
 use super::selection::Selection;
 use super::table::Table;
 use crate::error::{Error, Result};
 use crate::formats::header::Headers;
+use crate::formats::totals::{self, Amount, Sums};
 use crate::formats::{self, Format, Position, Records, Source, Visit};
 use crate::sync::Lock;
 
@@ -27,6 +30,8 @@ pub(crate) struct Excel {
     pub is_sampling: bool,
     spare: Spare,
     selection: Arc<Selection>,
+    /// The texts and errors that mean null.
+    nulls: Arc<[String]>,
 }
 
 pub(crate) struct Chunk {
@@ -37,6 +42,7 @@ pub(crate) struct Chunk {
 pub(crate) struct Reader {
     file: Arc<str>,
     area: Option<Area>,
+    nulls: Arc<[String]>,
     headers: Headers,
     /// calamine's cells borrow their workbook, and a future can hold both. It waits for nothing but
     /// room in `blocks`, so the reader polls it itself.
@@ -44,6 +50,8 @@ pub(crate) struct Reader {
     blocks: mpsc::Receiver<Rows>,
     /// The current sheet, and its table.
     sheet: Option<(Arc<str>, Arc<Table>)>,
+    /// Of the rows of that sheet so far.
+    sums: Sums,
     /// Read when the file was opened.
     first: Option<Chunk>,
     fingerprint: u64,
@@ -59,8 +67,9 @@ struct Loan {
 }
 
 impl Excel {
-    pub fn new(selection: Selection, headers: Headers) -> Self {
-        Self { headers, is_sampling: true, spare: Arc::default(), selection: Arc::new(selection) }
+    pub fn new(selection: Selection, headers: Headers, nulls: Vec<String>) -> Self {
+        let (selection, nulls) = (Arc::new(selection), nulls.into());
+        Self { headers, is_sampling: true, spare: Arc::default(), selection, nulls }
     }
 }
 
@@ -94,10 +103,12 @@ impl Format for Excel {
         let mut reader = Reader {
             file,
             area: self.selection.area,
+            nulls: Arc::clone(&self.nulls),
             headers: self.headers.clone(),
             gathering: gathering.boxed().fuse(),
             blocks,
             sheet: None,
+            sums: Sums::default(),
             first: None,
             fingerprint,
             count: 0,
@@ -118,13 +129,7 @@ async fn gather(
 ) -> Result<()> {
     let (area, put) = (selection.area.unwrap_or(Area::ALL), |block| to.send(block).map(drop));
     for sheet in selection.sheets(book, file)? {
-        let last = Rows::gather(sheet.as_str().into(), book.cells(&sheet)?, area, put).await?;
-        if let Some((file, row)) = file.zip(last.totals()).filter(|it| it.1 <= area.last.row) {
-            tracing::warn!(
-                "{file}[{sheet}]: row {row} looks like totals, but is read as data; `range` can leave it out"
-            );
-        }
-        put(last).await;
+        put(Rows::gather(sheet.as_str().into(), book.cells(&sheet)?, area, put).await?).await;
     }
     Ok(())
 }
@@ -143,16 +148,44 @@ impl Reader {
             if self.sheet.as_ref().is_none_or(|(sheet, _)| *sheet != block.sheet) {
                 let table = Table::find(&self.file, &mut block, self.area, &mut self.headers)?;
                 self.sheet = table.map(|table| (Arc::clone(&block.sheet), Arc::new(table)));
+                self.sums = Sums::default();
             }
-            let Some((_, table)) = &self.sheet else { continue };
+            let Some((_, table)) = self.sheet.clone() else { continue };
+            if !self.nulls.is_empty() {
+                block.drop_nulls(&self.nulls);
+            }
+            if !self.headers.keeps_totals {
+                self.cut_totals(&table, &mut block);
+            }
             let rows = block.rows.len() as u64;
             block.rows.drain(..self.done.saturating_sub(self.count).min(rows) as usize);
             self.count += rows;
             if !block.rows.is_empty() {
-                return Ok(Some(Chunk { table: Arc::clone(table), block }));
+                return Ok(Some(Chunk { table, block }));
             }
         }
         Ok(None)
+    }
+
+    /// Adds up a block's rows, and takes off a last one that has the sums.
+    fn cut_totals(&mut self, table: &Table, block: &mut Rows) {
+        // A row at which `range` ends is wanted.
+        let line = block.totals().filter(|line| *line <= self.area.unwrap_or(Area::ALL).last.row);
+        let (rows, last) = block.rows.split_at(block.rows.len() - usize::from(line.is_some()));
+        let numbers = |(_, cells): &(u32, Range<usize>)| {
+            block.cells[cells.clone()].iter().filter_map(|(column, cell)| match cell {
+                Cell::Number(number, _) => Some((table.offset(*column)?, Amount::from(*number))),
+                _ => None,
+            })
+        };
+        rows.iter().for_each(|row| self.sums.add(numbers(row)));
+        let Some(line) = line.map(u64::from) else { return };
+        if self.sums.are_in(numbers(&last[0])) {
+            self.headers.warn_once(totals::skipped(&table.name, line));
+            block.rows.pop();
+        } else {
+            self.headers.warn_once(totals::doubted(&table.name, line));
+        }
     }
 }
 

@@ -1,7 +1,7 @@
 //! Opens workbooks that have a password: xlsx with agile encryption, and xls with RC4 by CryptoAPI.
 
 use std::collections::HashMap;
-use std::io::{Cursor, Read, Seek, Write};
+use std::io::Seek;
 
 use aes::cipher::{BlockDecrypt, KeyInit};
 use base64::Engine;
@@ -10,8 +10,7 @@ use cfb::CompoundFile;
 use quick_xml::events::Event;
 use sha1::{Digest, Sha1};
 
-use super::book::damaged;
-use super::limits::{self, MOST_HELD};
+use super::records::{BEGIN, FILE_PASS, SHEET, UNKNOWN, compound_file, file_pass, record, stream};
 use crate::error::{Error, Result};
 use crate::formats::{Ranges, Seekable};
 
@@ -23,24 +22,13 @@ const MOST_ROUNDS: u32 = 10_000_000;
 /// What the keys for a check of the password, for that check's hash and for the real key are made with.
 const PURPOSES: [u64; 3] = [0xfea7_d276_3b4b_9e79, 0xd7aa_0f6d_3061_344e, 0x146e_0be7_abac_d0d6];
 
-const FILE_PASS: u16 = 0x002f;
-/// A type of record that readers pass over.
-const UNKNOWN: u16 = 0x0fff;
-const SHEET: u16 = 0x0085;
 /// The types of record that are never encrypted.
-const PLAIN: [u16; 7] = [0x0809, FILE_PASS, 0x0194, 0x0195, 0x00e1, 0x0196, 0x0138];
+const PLAIN: [u16; 7] = [BEGIN, FILE_PASS, 0x0194, 0x0195, 0x00e1, 0x0196, 0x0138];
 
 /// The workbook without its encryption, in memory; or as it is, if it has none. Blocks.
 pub(super) fn unlocked(mut bytes: Seekable, password: &str) -> Result<Seekable> {
     let Ok(mut file) = CompoundFile::open(bytes.clone()) else { return Ok(bytes) };
-    let mut stream = |name| -> Result<_> {
-        let Ok(stream) = file.open_stream(name) else { return Ok(None) };
-        let mut content = Vec::new();
-        if stream.take(MOST_HELD).read_to_end(&mut content).map_err(damaged)? as u64 == MOST_HELD {
-            return Err(limits::too_large("it", MOST_HELD));
-        }
-        Ok(Some(content))
-    };
+    let mut stream = |name| stream(&mut file, name);
     let password = Vec::from_iter(password.encode_utf16().flat_map(u16::to_le_bytes));
     let plain = match (stream("EncryptionInfo")?, stream("EncryptedPackage")?, stream("Workbook")?)
     {
@@ -147,18 +135,6 @@ fn xlsx(info: &[u8], package: &[u8], password: &[u8]) -> Option<Result<Vec<u8>>>
     Some(Ok(plain))
 }
 
-/// The type and the length of the record at an offset.
-fn record(records: &[u8], at: usize) -> Option<(u16, usize)> {
-    let [a, b, c, d] = *records.get(at..)?.first_chunk()?;
-    Some((u16::from_le_bytes([a, b]), u16::from_le_bytes([c, d]).into()))
-}
-
-/// Where the record that describes the encryption is. It is among the first.
-fn file_pass(records: &[u8]) -> Option<usize> {
-    let starts = std::iter::successors(Some(0), |at| Some(at + 4 + record(records, *at)?.1));
-    starts.take(4).find(|at| record(records, *at).is_some_and(|(kind, _)| kind == FILE_PASS))
-}
-
 fn is_locked(records: &[u8]) -> bool {
     file_pass(records).is_some()
 }
@@ -203,13 +179,4 @@ fn rc4(key: &[u8]) -> impl Iterator<Item = u8> + use<> {
         state.swap(i, usize::from(*j));
         Some(state[usize::from(state[i].wrapping_add(state[usize::from(*j)]))])
     })
-}
-
-/// The xls file that has these records.
-pub(super) fn compound_file(records: &[u8]) -> Result<Vec<u8>> {
-    let mut file = CompoundFile::create_with_version(cfb::Version::V3, Cursor::new(Vec::new()))?;
-    file.create_stream("Workbook")
-        .and_then(|mut it| it.write_all(records).and_then(|()| it.flush()))?;
-    file.flush()?;
-    Ok(file.into_inner().into_inner())
 }

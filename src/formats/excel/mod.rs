@@ -10,6 +10,7 @@ mod grid;
 mod limits;
 mod locked;
 mod parse;
+mod records;
 mod rows;
 mod selection;
 mod table;

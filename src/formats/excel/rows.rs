@@ -10,7 +10,7 @@ use super::limits;
 use crate::error::Result;
 use crate::formats::chunks::{CHUNK_SIZE, LONGEST_RECORD};
 use crate::formats::header::LOOKAHEAD;
-use crate::formats::title;
+use crate::formats::totals;
 
 /// Rows of one sheet that are not blank.
 pub(super) struct Rows {
@@ -20,12 +20,14 @@ pub(super) struct Rows {
     /// Each with its column.
     pub cells: Vec<(u32, Cell)>,
     pub texts: String,
+    /// Whether the sheet has no more.
+    pub is_last: bool,
 }
 
 impl Rows {
     fn new(sheet: &Arc<str>) -> Self {
         let sheet = Arc::clone(sheet);
-        Self { sheet, rows: Vec::new(), cells: Vec::new(), texts: String::new() }
+        Self { sheet, rows: Vec::new(), cells: Vec::new(), texts: String::new(), is_last: false }
     }
 
     /// An empty block with as much room, which spares the one busy thread from growing it.
@@ -35,6 +37,7 @@ impl Rows {
             rows: Vec::with_capacity(self.rows.capacity()),
             cells: Vec::with_capacity(self.cells.capacity()),
             texts: String::with_capacity(self.texts.capacity().min(CHUNK_SIZE)),
+            is_last: false,
         }
     }
 
@@ -78,16 +81,33 @@ impl Rows {
             }
             text.clear();
         }
-        Ok(block)
+        Ok(Self { is_last: true, ..block })
     }
 
-    /// The number of the last row, if it has only a label such as `Total` and numbers.
+    /// The number of the sheet's last row, if it has only a label such as `Total` and numbers.
     pub fn totals(&self) -> Option<u32> {
-        let (row, cells) = self.rows.last()?;
+        let (row, cells) = self.rows.last().filter(|_| self.is_last)?;
         let ((_, label), rest) = self.cells[cells.clone()].split_first()?;
 
         let is_numbers = !rest.is_empty() && rest.iter().all(|it| matches!(it.1, Cell::Number(..)));
-        (is_numbers && title::is_total(&label.text(&self.texts))).then_some(row + 1)
+        (is_numbers && totals::is_label(&label.text(&self.texts))).then_some(row + 1)
+    }
+
+    /// Empties the cells whose text or error is one of `nulls`. Their rows stay.
+    pub fn drop_nulls(&mut self, nulls: &[String]) {
+        let is_kept = |(_, cell): &&(u32, Cell)| match cell {
+            Cell::Text(text) | Cell::Error(text) => {
+                nulls.iter().all(|null| *null != self.texts[text.clone()])
+            }
+            _ => true,
+        };
+        let mut kept = Vec::with_capacity(self.cells.len());
+        for (_, cells) in &mut self.rows {
+            let start = kept.len();
+            kept.extend(self.cells[cells.clone()].iter().filter(is_kept).cloned());
+            *cells = start..kept.len();
+        }
+        self.cells = kept;
     }
 
     /// Adds a cell to the last row.

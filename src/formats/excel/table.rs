@@ -11,7 +11,7 @@ use crate::formats::header::{Headers, LOOKAHEAD, TextRow};
 /// What is known of a sheet once its header has been read.
 pub(super) struct Table {
     /// Such as `orders.xlsx[January]`.
-    name: Arc<str>,
+    pub name: Arc<str>,
     /// Its first column in the sheet.
     pub left: u32,
     pub width: usize,
@@ -61,6 +61,9 @@ impl Table {
         {
             let error = Error::new("the header has a formula without a stored value");
             return Err(error.at(table.locate(row)).help(RECALCULATE));
+        }
+        if header.has_units && block.rows.first().is_some_and(|it| u64::from(it.0) == lines) {
+            block.rows.remove(0);
         }
         Ok(Some(table))
     }

@@ -15,6 +15,7 @@ use rust_xlsxwriter::{Format, Workbook, Worksheet, XlsxError};
 use super::area::{MOST_COLUMNS, MOST_ROWS};
 use super::cell::{FIRST_TRUE_SERIAL, MILLIS_PER_DAY, SERIAL_OF_1970};
 use crate::error::{Error, Result};
+use crate::formats::encoder::columns_of;
 use crate::formats::{Conversion, Encoder};
 use crate::row::format::{Cells, Column};
 use crate::row::{Type, batch};
@@ -147,9 +148,7 @@ struct Sheet<'a> {
 
 impl Sheet<'_> {
     fn write(&mut self, rows: &RecordBatch) -> Result<()> {
-        let columns = rows.schema_ref().fields().iter().zip(rows.columns());
-        let columns = columns.map(|(field, array)| Column::new(field, array));
-        let (columns, mut buffer) = (columns.collect::<Result<Vec<_>>>()?, Vec::new());
+        let (columns, mut buffer) = (columns_of(rows)?, Vec::new());
         for row in 0..rows.num_rows() {
             for (values, column) in columns.iter().zip(0..).filter(|(it, _)| !it.is_null(row)) {
                 if (self.row as usize) < MEASURED_ROWS {

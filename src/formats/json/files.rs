@@ -151,6 +151,7 @@ struct LineEnds {
 
 impl Framing for LineEnds {
     const ADVICE: &str = "JSON lines have one object a line";
+    const HAS_LONE_RETURNS: bool = false;
 
     fn whole_records(&mut self, text: &[u8]) -> Option<(usize, u64)> {
         let start = std::mem::replace(&mut self.searched, text.len());

@@ -4,6 +4,7 @@ use arrow::array::RecordBatch;
 use arrow::datatypes::Schema;
 
 use crate::error::Result;
+use crate::formats::encoder::columns_of;
 use crate::formats::{Encoder, Written};
 use crate::row::format::{self, Cells, Column};
 
@@ -36,9 +37,7 @@ impl Writer {
         end: &[u8; N],
         to: &mut Vec<u8>,
     ) -> Result<()> {
-        let columns = batch.schema_ref().fields().iter().zip(batch.columns());
-        let columns =
-            columns.map(|(field, array)| Column::new(field, array)).collect::<Result<Vec<_>>>()?;
+        let columns = columns_of(batch)?;
         for row in 0..batch.num_rows() {
             for (key, column) in self.keys.iter().zip(&columns) {
                 to.extend_from_slice(key);

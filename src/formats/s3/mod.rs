@@ -8,7 +8,8 @@ mod upload;
 
 use std::collections::HashMap;
 use std::io::{self, ErrorKind};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, mpsc};
+use std::time::Duration;
 
 use object_store::ObjectStore;
 use object_store::multipart::MultipartStore;
@@ -135,18 +136,38 @@ impl Bucket {
             self.runtime.spawn(async move { request.await.map_err(|it| failure(&it, &secrets)) });
         Request(AbortOnDropHandle::new(task))
     }
+
+    /// `None` if there is no answer in time. It keeps its own, since the runtime may not be running.
+    fn wait_for<T: Send + 'static>(
+        &self,
+        request: Request<T>,
+        time: Duration,
+    ) -> Option<io::Result<T>> {
+        let (answer, answered) = mpsc::channel();
+        let relay = self.runtime.spawn(async move { _ = answer.send(request.0.await) });
+        let _relay = AbortOnDropHandle::new(relay);
+        answered.recv_timeout(time).ok()?.ok()
+    }
 }
 
 impl<T> Request<T> {
-    fn wait(self) -> io::Result<T> {
+    fn wait(mut self) -> io::Result<T> {
         self.wait_unless(&CancellationToken::new())
     }
 
-    fn wait_unless(self, cancel: &CancellationToken) -> io::Result<T> {
-        let ended = futures::executor::block_on(cancel.run_until_cancelled(self.0));
-        let ended = ended.ok_or_else(Error::cancelled).and_then(|it| Ok(it?));
-        ended.map_err(io::Error::other)?
+    fn wait_unless(&mut self, cancel: &CancellationToken) -> io::Result<T> {
+        self.answer_unless(cancel).unwrap_or_else(|| Err(cancelled()))
     }
+
+    /// After `None` the request is still under way.
+    fn answer_unless(&mut self, cancel: &CancellationToken) -> Option<io::Result<T>> {
+        let ended = futures::executor::block_on(cancel.run_until_cancelled(&mut self.0))?;
+        Some(ended.unwrap_or_else(|why| Err(io::Error::other(Error::from(why)))))
+    }
+}
+
+fn cancelled() -> io::Error {
+    io::Error::other(Error::cancelled())
 }
 
 /// Only the code and the message of a server's answer are kept, since the rest can quote the request

@@ -9,12 +9,14 @@ use bytes::{Buf, Bytes};
 use futures::TryStreamExt;
 use object_store::path::Path;
 use object_store::{GetOptions, ObjectMeta, ObjectStoreExt};
+use twox_hash::XxHash3_64;
 
 use super::{Address, Bucket, Buckets, Patience, Request};
 use crate::error::{Error, Result};
 use crate::formats::Ranges;
 use crate::formats::pattern::{Selection, WILDCARDS};
 use crate::formats::ranges::ReadRange;
+use crate::formats::stamp::Stamp;
 
 /// Blocks grow from this, so that a look at an object's start fetches little…
 const FIRST_BLOCK: u64 = 1 << 20;
@@ -48,6 +50,12 @@ impl Object {
 
     pub fn ranges(self: &Arc<Self>) -> Ranges {
         Ranges::new(Arc::clone(self), self.meta.size)
+    }
+
+    pub fn stamp(&self) -> Stamp {
+        // Some servers quote the tag in one answer and not in another.
+        let tag = self.meta.e_tag.as_deref().unwrap_or_default().trim_matches('"');
+        Stamp { len: self.meta.size, identity: 0, version: XxHash3_64::oneshot(tag.as_bytes()) }
     }
 
     fn blocks(self: &Arc<Self>, left: Range<u64>, size: u64) -> Blocks {

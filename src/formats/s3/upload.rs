@@ -4,11 +4,11 @@
 //! part. So a run can resume on another machine.
 
 use std::collections::{BTreeSet, VecDeque};
-use std::io;
+use std::io::{self, ErrorKind};
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
-use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
 use object_store::multipart::PartId;
@@ -17,7 +17,7 @@ use object_store::{Attribute, Attributes, GetOptions};
 use serde::{Deserialize, Serialize};
 use tokio_util::sync::CancellationToken;
 
-use super::{Address, Bucket, Buckets, Patience, Request};
+use super::{Address, Bucket, Buckets, Patience, Request, cancelled};
 use crate::error::{Error, Result};
 use crate::formats::outlet::{Outlet, Place};
 use crate::formats::staged::{Mark, Tidying, Unsynced};
@@ -28,6 +28,7 @@ const MOST_PARTS: usize = 10_000;
 const MOST_REQUESTS: usize = 3;
 /// How many bytes all the open files of one copy may hold back.
 const MOST_HELD: usize = 256 << 20;
+/// How long a run that has failed waits for each request that cleans up.
 const ABORT_TIMEOUT: Duration = Duration::from_secs(3);
 /// An object has its upload's staged name under this key, which tells that it was committed.
 const STAGED_NAME: Attribute = Attribute::Metadata(std::borrow::Cow::Borrowed("samovar-upload"));
@@ -53,7 +54,7 @@ struct Shared {
     key: String,
     cancel: CancellationToken,
     held: AtomicUsize,
-    /// Once one upload could not be aborted, the others do not wait for the server too.
+    /// Once one abort has had no answer, the others do not wait for the server too.
     is_unreachable: AtomicBool,
 }
 
@@ -65,6 +66,12 @@ struct Upload {
     sending: VecDeque<Request<PartId>>,
     /// Whether it is to outlive a failure.
     is_kept: bool,
+}
+
+impl Shared {
+    fn warn_of_leftover(&self, key: &Path) {
+        tracing::warn!("an unfinished upload to s3://{}/{key} may be left behind", self.name);
+    }
 }
 
 impl Uploads {
@@ -94,14 +101,22 @@ impl Uploads {
 
 impl Place for Uploads {
     fn create(&mut self, staged: String, part: Option<String>) -> io::Result<Box<dyn Outlet>> {
+        let Shared { quick, cancel, .. } = &*self.0;
+        if cancel.is_cancelled() {
+            return Err(cancelled());
+        }
         let key = self.key(part.as_deref())?;
         let (to, options) =
             (key.clone(), Attributes::from_iter([(STAGED_NAME, staged.clone())]).into());
-        let created = self
-            .0
-            .quick
-            .start(|store| async move { store.create_multipart_opts(&to, options).await });
-        let id = created.wait_unless(&self.0.cancel)?;
+        let mut request =
+            quick.start(|store| async move { store.create_multipart_opts(&to, options).await });
+        // The server may have begun it when the run is cancelled, and only its id can abort it.
+        let created = request.answer_unless(cancel);
+        let Some(created) = created.or_else(|| quick.wait_for(request, ABORT_TIMEOUT)) else {
+            self.0.warn_of_leftover(&key);
+            return Err(cancelled());
+        };
+        let id = created?;
         let state = SavedUpload { id, parts: Vec::new(), rest: Vec::new() };
         Ok(self.upload(key, Mark::new(staged, part), state, false))
     }
@@ -144,7 +159,7 @@ impl Upload {
     /// Waits until only `most` are under way.
     fn await_parts(&mut self, most: usize) -> io::Result<()> {
         while self.sending.len() > most
-            && let Some(request) = self.sending.pop_front()
+            && let Some(mut request) = self.sending.pop_front()
         {
             self.state
                 .parts
@@ -154,14 +169,27 @@ impl Upload {
     }
 
     /// Whether the object at its key is this upload.
-    fn is_complete(&self) -> bool {
+    fn is_complete(&self, cancel: &CancellationToken) -> bool {
         let (key, options) = (self.key.clone(), GetOptions { head: true, ..GetOptions::default() });
-        let head = self
+        let mut head = self
             .shared
             .quick
             .start(|store| async move { Ok(store.get_opts(&key, options).await?.attributes) });
-        let attributes = head.wait_unless(&self.shared.cancel).unwrap_or_default();
+        let attributes = head.wait_unless(cancel).unwrap_or_default();
         attributes.get(&STAGED_NAME).is_some_and(|name| name.as_ref() == self.mark.staged)
+    }
+
+    /// Whether the server is known to have it no longer.
+    fn abort(&self) -> bool {
+        let Shared { quick, is_unreachable, .. } = &*self.shared;
+        if is_unreachable.load(Relaxed) {
+            return false;
+        }
+        let (key, id) = (self.key.clone(), self.state.id.clone());
+        let request = quick.start(|store| async move { store.abort_multipart(&key, &id).await });
+        let answer = quick.wait_for(request, ABORT_TIMEOUT);
+        is_unreachable.fetch_or(answer.is_none(), Relaxed);
+        answer.is_some_and(|it| it.err().is_none_or(|why| why.kind() == ErrorKind::NotFound))
     }
 }
 
@@ -217,13 +245,16 @@ impl Outlet for Upload {
     fn publish(&mut self, _: bool, _: &mut BTreeSet<PathBuf>) -> Result<()> {
         let (key, id) = (self.key.clone(), self.state.id.clone());
         let parts = self.state.parts.iter().map(|tag| PartId { content_id: tag.clone() }).collect();
-        let completed = self
+        // A run that resumes finds out what became of it. Any other must know before it ends.
+        let cancel =
+            if self.is_kept { self.shared.cancel.clone() } else { CancellationToken::new() };
+        let mut completed = self
             .shared
             .slow
             .start(|store| async move { store.complete_multipart(&key, &id, parts).await });
         // It was completed already if the run has resumed, or if an answer was lost.
-        if let Err(why) = completed.wait_unless(&self.shared.cancel)
-            && !self.is_complete()
+        if let Err(why) = completed.wait_unless(&cancel)
+            && !self.is_complete(&cancel)
         {
             let name = format!("s3://{}/{}", self.shared.name, self.key);
             return Err(Error::io("write", name, explained(why)));
@@ -234,27 +265,16 @@ impl Outlet for Upload {
 }
 
 impl Drop for Upload {
-    /// It keeps its own time, since the runtime may not be running.
     fn drop(&mut self) {
-        self.take_rest();
+        let answered = self.state.parts.len() * PART_SIZE + self.take_rest().len();
         self.sending.clear();
         if self.is_kept {
             return;
         }
-        let (key, id, (done, is_done)) = (self.key.clone(), self.state.id.clone(), mpsc::channel());
-        let request = (!self.shared.is_unreachable.load(Relaxed)).then(|| {
-            self.shared.quick.start(|store| async move {
-                _ = done.send(store.abort_multipart(&key, &id).await.is_ok());
-                Ok(())
-            })
-        });
-        if request.is_none() || is_done.recv_timeout(ABORT_TIMEOUT) != Ok(true) {
-            self.shared.is_unreachable.store(true, Relaxed);
-            tracing::warn!(
-                "an unfinished upload to s3://{}/{} is left behind",
-                self.shared.name,
-                self.key
-            );
+        // A part that the server is still storing can outlive the first abort.
+        let times = if self.mark.length > answered as u64 { 2 } else { 1 };
+        if !(0..times).all(|_| self.abort()) {
+            self.shared.warn_of_leftover(&self.key);
         }
     }
 }

@@ -20,6 +20,7 @@ use crate::row::{Type, Value};
 /// What a field of [`XmlEvents`](crate::steps::XmlEvents) says of an event.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum XmlEventPart {
     /// `START_DOCUMENT`, `START_ELEMENT`, `NAMESPACE`, `ATTRIBUTE`, `CHARACTERS`, `END_ELEMENT` or
     /// `END_DOCUMENT`.

@@ -40,7 +40,7 @@ impl Format for Xml {
     fn open(&mut self, source: &Source, from: Position, visit: &Visit) -> Result<Self::Reader> {
         check_format(&source.name, "read", "")?;
         let (text, encoding) = open_text(source, self.encoding)?;
-        let chunker = Chunker::new(text, Trail::default(), &source.name, visit);
+        let chunker = Chunker::new(text, Trail::new(visit.is_saved), &source.name, visit);
         WalkReader::new(chunker, Walker::new(&self.selection), source, encoding, from)
     }
 }

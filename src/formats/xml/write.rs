@@ -4,6 +4,7 @@ use arrow::array::RecordBatch;
 use arrow::datatypes::Schema;
 
 use crate::error::{Error, Result, every};
+use crate::formats::encoder::columns_of;
 use crate::formats::{Encoder, Written};
 use crate::row::format::{self, Cells, Column};
 use crate::text::xml::escape;
@@ -57,10 +58,7 @@ impl Writer {
     }
 
     fn rows(&self, batch: &RecordBatch, to: &mut Vec<u8>) -> Result<()> {
-        let fields = batch.schema_ref().fields();
-        let columns =
-            fields.iter().zip(batch.columns()).map(|(field, array)| Column::new(field, array));
-        let columns = columns.collect::<Result<Vec<_>>>()?;
+        let (fields, columns) = (batch.schema_ref().fields(), columns_of(batch)?);
         let write = |written: &[Field], row, is_attribute, to: &mut Vec<u8>| -> Result<()> {
             for Field { position, before, after } in written {
                 if !columns[*position].is_null(row) {

@@ -5,8 +5,10 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use indexmap::IndexMap;
-use lettre::message::header::{ContentType, HeaderName, HeaderValue};
-use lettre::message::{Attachment, Mailbox, MessageBuilder, MultiPart, SinglePart};
+use lettre::message::header::{ContentTransferEncoding, ContentType, HeaderName, HeaderValue};
+use lettre::message::{
+    Attachment, Body, Mailbox, Mailboxes, MessageBuilder, MultiPart, SinglePart,
+};
 use lettre::transport::smtp::authentication::Credentials;
 use lettre::{SmtpTransport, Transport};
 use schemars::JsonSchema;
@@ -21,8 +23,8 @@ const PATIENCE: Duration = Duration::from_secs(60);
 
 /// Sends an e-mail through an SMTP server.
 ///
-/// An option for addresses takes one such as `Ada <ada@example.com>`, or plain ones parted by
-/// spaces, commas or semicolons. Attachments can have 64 MiB in all.
+/// An option for addresses takes some such as `Ada <ada@example.com>` parted by commas, or plain
+/// ones parted by spaces, commas or semicolons. Attachments can have 64 MiB in all.
 ///
 /// ```
 /// use samovar::job::entries::Mail;
@@ -80,6 +82,7 @@ pub struct Mail {
 /// How the connection to a mail server is encrypted.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
+#[non_exhaustive]
 pub enum MailSecurity {
     /// It turns to TLS before anything is sent, or fails.
     #[default]
@@ -235,6 +238,9 @@ impl Entry for Mail {
                 "mail needs a `server`, a sender in `from` and a recipient",
             ));
         }
+        if self.password.is_some() && self.user.is_none() {
+            return Err(Error::invalid("`password` needs a `user`").about("password"));
+        }
         self.head(context).map(drop)
     }
 }
@@ -249,12 +255,12 @@ impl fmt::Debug for Mail {
 }
 
 fn addresses(list: &str) -> Result<Vec<Mailbox>> {
-    let parts =
-        if list.contains('<') { vec![list.trim()] } else { list.split([' ', ',', ';']).collect() };
-    let address = |text: &str| {
-        text.parse().map_err(|_| Error::invalid(format!("{text:?} is not an e-mail address")))
-    };
-    parts.into_iter().filter(|it| !it.is_empty()).map(address).collect()
+    let wrong = |text: &str| Error::invalid(format!("{text:?} is not an e-mail address"));
+    if list.contains('<') {
+        return list.trim().parse::<Mailboxes>().map(Vec::from).map_err(|_| wrong(list.trim()));
+    }
+    let parts = list.split(|it: char| it.is_whitespace() || ",;".contains(it));
+    parts.filter(|it| !it.is_empty()).map(|it| it.parse().map_err(|_| wrong(it))).collect()
 }
 
 /// Blocks.
@@ -284,10 +290,13 @@ fn attachments(paths: &[PathBuf], zip: Option<String>) -> Result<Vec<SinglePart>
         )];
     }
     let kind = ContentType::parse("application/octet-stream").map_err(Error::caused_by)?;
-    Ok(files
-        .into_iter()
-        .map(|(name, bytes)| Attachment::new(name).body(bytes, kind.clone()))
-        .collect())
+    // In any other encoding, a file's line ends become those of whoever receives it.
+    let attach = |(name, bytes): (String, Vec<u8>)| {
+        let body = Body::new_with_encoding(bytes, ContentTransferEncoding::Base64);
+        let body = body.map_err(|_| Error::new(format!("cannot encode {name}")))?;
+        Ok(Attachment::new(name).body(body, kind.clone()))
+    };
+    files.into_iter().map(attach).collect()
 }
 
 fn name_of(path: &Path) -> String {

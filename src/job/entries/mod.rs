@@ -2,6 +2,7 @@
 
 mod condition;
 mod files;
+mod log_file;
 #[cfg(feature = "mail")]
 mod mail;
 mod plain;
@@ -20,10 +21,11 @@ pub use files::{
     AddFiles, CompareFiles, CopyFiles, CreateFolder, DeleteFiles, IfExists, MoreFiles, RowFields,
     TestFiles, Unzip, WaitForFile, WriteFile, Zip,
 };
+pub use log_file::LogFile;
 #[cfg(feature = "mail")]
 pub use mail::{Mail, MailSecurity};
 pub use plain::{Abort, Log, Wait};
-pub use run::{LogFile, Run};
+pub use run::Run;
 #[cfg(feature = "kettle")]
 pub use script::Script;
 pub use shell::Shell;

@@ -116,7 +116,7 @@ impl Entry for Statements {
             address.dialect.statements(&script, self.whole).into_iter().map(|it| Ok(it.to_owned()));
         let all = of_file.chain(self.sql.iter().map(|it| text(it))).collect::<Result<Vec<_>>>()?;
         match all.split_first().filter(|_| has_values) {
-            None => run_alone(&address, &all).await?,
+            None => context.spawn(run_alone(address, all, context.cancellation_token())).await?,
             Some((first, rest)) => {
                 let step = rest.iter().fold(ExecuteSql::new(&self.url.0, first), ExecuteSql::then);
                 run(Transformation::new(context.name()).step("sql", step), context).await?;

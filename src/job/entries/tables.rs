@@ -107,7 +107,8 @@ impl Entry for Truncate {
         let address = address(&self.url, context)?;
         let names = self.names(context, &address).await?;
         let statements = Vec::from_iter(names.iter().flat_map(|name| name.emptying(true)));
-        run_alone(&address, &statements).await.map(|()| true)
+        context.spawn(run_alone(address, statements, context.cancellation_token())).await?;
+        Ok(true)
     }
 
     async fn check(&self, context: &mut Context) -> Result<()> {

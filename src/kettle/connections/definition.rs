@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 use crate::error::Result;
 use crate::kettle::children::Child;
 use crate::kettle::document::{Document, Element};
-use crate::kettle::scope::{self, Values};
+use crate::kettle::scope::Values;
+use crate::kettle::surroundings;
 use crate::kettle::xml::Xml;
 
 /// Each text may name variables.
@@ -113,7 +114,7 @@ impl Definition {
         let above = scope.document.folder().ancestors().chain([Path::new("")]);
         let usual = above.chain(settings.as_deref()).map(|it| it.join("simple-jndi"));
         for folder in setting(xml, "KETTLE_JNDI_ROOT").into_iter().chain(usual) {
-            let mut sources = scope::properties(&folder.join("jdbc.properties"))?;
+            let mut sources = surroundings::properties(&folder.join("jdbc.properties"))?;
             let mut take = |part| sources.swap_remove(&format!("{name}/{part}"));
             if let Some(url) = take("url") {
                 [self.user, self.password] =

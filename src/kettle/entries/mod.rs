@@ -2,7 +2,8 @@
 
 use serde_json::Value as Json;
 
-use super::lowering::{environment_name, tidied};
+use super::lowering::environment_name;
+use super::native::tidied;
 use super::scope::Values;
 use super::types::Type;
 use super::xml::{Xml, verbatim};

@@ -1,7 +1,8 @@
-//! Writes the native entries of a job as YAML. Its children stay the files that they are.
+//! Writes the native entries of a job as YAML.
 
 use std::collections::BTreeSet;
 
+use percent_encoding::percent_decode_str;
 use serde_json::{Map, Value as Json, json};
 
 use super::entry::{Source, declare};
@@ -9,10 +10,11 @@ use super::{ENTRIES, Placed};
 use crate::definition::Parameters;
 use crate::error::{Error, Result};
 use crate::job::Declaration;
+use crate::kettle::draft::Draft;
 use crate::kettle::entries::{EntryType, JOB_LOG_TABLE, Natives};
 use crate::kettle::origin::File;
-use crate::kettle::scope::{Scope, Values, declared_parameters};
-use crate::kettle::xml::{unset_variable, unsupported, verbatim};
+use crate::kettle::scope::{Scope, Values};
+use crate::kettle::xml::{unset_variable, unsupported};
 
 /// What the entries so far have made of variables.
 #[derive(Default)]
@@ -25,8 +27,7 @@ struct Uses {
 impl File {
     /// `given` has the values of parameters and variables.
     pub(crate) fn job_to_yaml(&self, given: &Parameters) -> Result<String> {
-        let scope =
-            Scope::root(&self.project, &self.document, &given.given_vars, &given.given_params)?;
+        let scope = self.scope(given)?;
         let (placed, elements) = (self.entries()?, self.document.root.all(ENTRIES));
         let (mut uses, mut entries, mut problems) = (Uses::default(), Vec::new(), self.refusals());
         for (at, Placed { position, declaration }) in placed.iter().enumerate() {
@@ -56,15 +57,16 @@ impl File {
             log_tables = uses.lower(&source, &JOB_LOG_TABLE)?.list.pop().unwrap_or_default().1;
         }
 
-        let name = self.document.path.file_name().unwrap_or_default();
-        let mut notes = format!("# Converted from {name:?}.\n");
+        let (mut draft, declared) =
+            (Draft::new(&scope, uses.secrets.clone()), self.document.parameters());
         for name in uses.fixed.iter().filter(|name| !name.starts_with("Internal.")) {
-            notes += &format!("# In places, {name:?} is fixed at the value that it had.\n");
+            match declared.contains_key(name) {
+                true => draft.note_fixed(name),
+                false => {
+                    draft.note(format!("In places, {name:?} is fixed at the value that it had."))
+                }
+            }
         }
-        for name in uses.secrets.keys().filter_map(|name| name.strip_prefix("env.")) {
-            notes += &format!("# Set the environment variable {name} to a password.\n");
-        }
-        let declared = declared_parameters(&self.document);
         // Its children may use what says which job it is, and what it was given.
         let owner = if self.document.is_hop() { "Internal.Workflow." } else { "Internal.Job." };
         let is_wanted = |name: &String| {
@@ -74,19 +76,19 @@ impl File {
         };
         let (mut params, mut vars) = (Map::new(), Map::new());
         for (name, value) in &*scope.variables {
-            let is_secret = uses.secrets.values().any(|secret| secret == value)
-                || value.starts_with("Encrypted ");
-            match declared.contains_key(name) {
-                true => {
-                    _ = params.insert(name.clone(), (!is_secret).then(|| verbatim(value)).into())
-                }
-                false if is_wanted(name) && !is_secret => {
-                    _ = vars.insert(name.clone(), verbatim(value).into())
-                }
-                false => {}
-            }
+            let (to, value) = match declared.contains_key(name) {
+                true => (&mut params, with_own_folder(value, owner, &scope)),
+                false if is_wanted(name) => (&mut vars, value.clone()),
+                false => continue,
+            };
+            let written = match uses.is_password(name, &value) {
+                true => draft.secret(name, &value),
+                false => draft.value(name, &value),
+            };
+            to.insert(name.clone(), written);
         }
-        let mut root = json!({
+        entries.iter_mut().for_each(|entry| hide_secrets(entry, &mut draft));
+        let root = json!({
             "name": self.document.name(),
             "lenient_variables": true,
             "params": params,
@@ -94,12 +96,18 @@ impl File {
         "log_tables": log_tables,
             "entries": entries,
         });
-        root.as_object_mut().into_iter().for_each(|it| it.retain(|_, value| *value != json!({})));
-        Ok(notes + &serde_saphyr::to_string(&root).map_err(Error::caused_by)?)
+        draft.finish(root, "entries")
     }
 }
 
 impl Uses {
+    /// Whether an entry has taken the variable for a password, whatever it is called.
+    fn is_password(&self, name: &str, value: &str) -> bool {
+        let is_it =
+            |it: &String| it == value || percent_decode_str(it).decode_utf8_lossy() == value;
+        self.fixed.contains(name) && !value.is_empty() && self.secrets.values().any(is_it)
+    }
+
     fn lower(&mut self, source: &Source, kind: &EntryType) -> Result<Natives> {
         let (mut natives, notes) = source.lower_keeping_variables(kind);
         let unset = notes.unset.into_iter().map(|(name, place)| unset_variable(&name).at(place));
@@ -111,6 +119,26 @@ impl Uses {
         self.fixed.extend(notes.fixed);
         Ok(natives)
     }
+}
+
+/// Of the values that an entry sets or gives to a child, replaces those that are written out.
+fn hide_secrets(entry: &mut Json, draft: &mut Draft) {
+    for place in ["/variables/set", "/run/vars", "/run/params"] {
+        let values = entry.pointer_mut(place).and_then(Json::as_object_mut);
+        for (name, value) in values.into_iter().flatten() {
+            if let Some(text) = value.as_str().filter(|it| !it.contains("${")) {
+                *value = draft.value(name, text);
+            }
+        }
+    }
+}
+
+/// A child in YAML takes the job's values as they are, so it could not find the job's folder in one.
+fn with_own_folder(value: &str, owner: &str, scope: &Scope) -> String {
+    let folder = scope.document.folder().to_string_lossy();
+    ["Directory", "Folder"].iter().fold(value.to_owned(), |value, word| {
+        value.replace(&format!("${{{owner}Filename.{word}}}"), &folder)
+    })
 }
 
 /// At least one, and each as YAML will take it.

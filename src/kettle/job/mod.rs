@@ -10,7 +10,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use self::entry::{Lowered, Source};
-use super::document::{Document, Element};
+use super::document::Element;
 use super::entries::JOB_LOG_TABLE;
 use super::origin::File;
 use super::scope::{Scope, Values};
@@ -26,14 +26,9 @@ const ENTRIES: &str = "entries/entry|actions/action";
 
 /// An entry that can be reached from the start, by its position in the file.
 struct Placed {
+    #[cfg_attr(not(feature = "cli"), expect(dead_code, reason = "only `convert` reads it"))]
     position: usize,
     declaration: Declaration,
-}
-
-impl Document {
-    pub(super) fn is_job(&self) -> bool {
-        matches!(&*self.root.key, "job" | "workflow")
-    }
 }
 
 impl File {
@@ -156,9 +151,7 @@ fn is_start(entry: &Element) -> bool {
 
 impl Origin for File {
     fn variables(&self, given: &Parameters) -> Result<Values> {
-        let scope =
-            Scope::root(&self.project, &self.document, &given.given_vars, &given.given_params)?;
-        Ok(Arc::unwrap_or_clone(scope.variables))
+        Ok(Arc::unwrap_or_clone(self.scope(given)?.variables))
     }
 
     fn log_tables(&self, variables: Arc<Values>) -> Result<Option<LogTables>> {

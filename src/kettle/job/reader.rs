@@ -8,7 +8,7 @@ use crate::job::{Child, Definition, Reader, Registry};
 use crate::kettle::Project;
 use crate::kettle::document::Document;
 use crate::kettle::origin::File;
-use crate::kettle::scope::{declared_parameters, surrounding};
+use crate::kettle::surroundings::surrounding;
 use crate::kettle::xml::is_unsupported;
 use crate::step::Frame;
 
@@ -29,7 +29,7 @@ impl Reader for Project {
         let file = self.open(path)?;
         let document = Arc::clone(&file.document);
         Ok(Child {
-            names: declared_parameters(&document).into_keys().map(|name| (name, true)).collect(),
+            names: document.parameters().into_keys().map(|name| (name, true)).collect(),
             defaults: surrounding(self, &document, &caller.values())?,
             counted: counted(&document).collect(),
             // Its fields and the rest may depend on what only the run knows.

@@ -20,7 +20,7 @@ mod files;
 mod flow;
 mod results;
 mod rows;
-pub(super) mod scripts;
+mod scripts;
 mod system;
 mod text;
 mod values;

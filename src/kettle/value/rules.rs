@@ -32,7 +32,7 @@ pub(in crate::kettle) struct Rules {
 
 impl Rules {
     pub fn of(scope: &Scope) -> Result<Arc<Self>> {
-        let prefix = if scope.document.is_hop() { "HOP" } else { "KETTLE" };
+        let prefix = scope.document.prefix();
         let get = |name: &str| scope.get(&format!("{prefix}_{name}")).filter(|it| !it.is_empty());
         let is_on = |name| get(name).is_some_and(super::is_true);
         for name in

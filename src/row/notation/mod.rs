@@ -8,7 +8,7 @@ mod numbers;
 
 use arrow::array::ArrayRef;
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 pub(crate) use clues::{Clues, Habits};
 
@@ -23,8 +23,9 @@ use crate::error::Error;
 ///
 /// let orders = ReadCsv::new("orders.csv").date_order(DateOrder::DayFirst);
 /// ```
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum DateOrder {
     /// 3 April.
     DayFirst,
@@ -33,7 +34,8 @@ pub enum DateOrder {
 }
 
 /// What comes before the decimals of a column's numbers.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub(crate) enum Mark {
     /// A point, for want of any sign to the contrary. `1,234` is in doubt.
     #[default]
@@ -45,13 +47,20 @@ pub(crate) enum Mark {
 }
 
 /// How one column is written. The default takes only what leaves no doubt.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Notation {
     mark: Mark,
     order: Option<DateOrder>,
 }
 
 impl Notation {
+    /// The same, but for what the user's word says of a column of type `kind`.
+    pub fn unless(self, given: Habits, kind: Type) -> Self {
+        let mark = if given.mark == Mark::Unknown { self.mark } else { given.mark };
+        let habits = Habits { mark, order: given.order.or(self.order) };
+        Clues::default().notation(kind, habits, Habits::default())
+    }
+
     /// Whether every plain spelling keeps its meaning.
     pub fn takes_plain(self) -> bool {
         matches!(self.mark, Mark::Unknown | Mark::Point)

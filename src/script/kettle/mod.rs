@@ -8,6 +8,7 @@ mod natives;
 
 #[cfg(feature = "kettle")]
 pub(crate) use check::{computes_variable_names, lacks};
+#[cfg(feature = "kettle")]
 pub(crate) use files::Paths;
 pub(crate) use natives::host;
 

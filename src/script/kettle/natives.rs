@@ -50,7 +50,7 @@ impl<'a> Arguments<'a> {
 struct Natives {
     masks: HashMap<(Type, Vec<Json>), Arc<CompiledMask>>,
     /// By whether they must match the whole text, and their source.
-    patterns: HashMap<(bool, String), (Arc<Pattern>, Matcher)>,
+    patterns: HashMap<(bool, String), Matcher>,
 }
 
 impl Natives {
@@ -78,15 +78,15 @@ impl Natives {
             "parseDate" => read(self.mask(Type::Timestamp, arguments)?, text)?,
             "parseNumber" => read(self.mask(Type::Number, arguments)?, text)?,
             "match" => {
-                let (pattern, matcher) = self.pattern(true, second)?;
-                let groups = matcher.find(text)?.then_some(1..=pattern.groups());
+                let matcher = self.matcher(true, second)?;
+                let groups = matcher.find(text)?.then_some(1..=matcher.pattern.groups());
                 let group = |number| matcher.group(number).map(|it| &text[it]);
                 json!(groups.map(|it| Vec::from_iter(it.map(group))))
             }
             "replace" => {
                 let most = if *arguments.get(3) == 1 { 1 } else { usize::MAX };
                 let mut replaced = String::new();
-                self.pattern(false, second)?.1.replace(
+                self.matcher(false, second)?.replace(
                     text,
                     arguments.text(2),
                     most,
@@ -96,7 +96,7 @@ impl Natives {
             }
             "split" => {
                 let limit = arguments.get(2).as_i64().unwrap_or(0);
-                self.pattern(false, second)?.0.split(text, limit)?.into()
+                self.matcher(false, second)?.pattern.split(text, limit)?.into()
             }
             "encode" => {
                 let (mut bytes, mut hex) = (text.as_bytes().to_vec(), Vec::new());
@@ -153,11 +153,10 @@ impl Natives {
         cached(&mut self.masks, (kind, options), compile).map(|it| &**it)
     }
 
-    fn pattern(&mut self, is_whole: bool, source: &str) -> Result<&mut (Arc<Pattern>, Matcher)> {
+    fn matcher(&mut self, is_whole: bool, source: &str) -> Result<&mut Matcher> {
+        let compile = if is_whole { Pattern::whole } else { Pattern::new };
         cached(&mut self.patterns, (is_whole, source.to_owned()), || {
-            let pattern =
-                Arc::new(if is_whole { Pattern::whole(source) } else { Pattern::new(source) }?);
-            Ok((Arc::clone(&pattern), Matcher::new(pattern)))
+            Ok(Matcher::new(Arc::new(compile(source)?)))
         })
     }
 }

@@ -18,6 +18,7 @@ use crate::state::{Block, Store};
 
 /// A data file is built in memory, and stays until no kept checkpoint uses any of it.
 const DATA_FILE_SIZE: usize = 16 << 20;
+const LOCK: &str = "lock";
 
 pub(crate) struct Archive {
     files: Files,
@@ -29,6 +30,8 @@ pub(crate) struct Archive {
     stored: HashMap<u64, Part>,
     /// The stored checkpoints, oldest first, each with its data files once they are known.
     kept: VecDeque<(CheckpointId, Option<HashSet<String>>)>,
+    /// Checkpoints whose write has failed, and whose manifests may exist all the same.
+    doubtful: Vec<CheckpointId>,
     /// Data files that may exist.
     known: HashSet<String>,
     has_finished: bool,
@@ -50,6 +53,7 @@ impl Archive {
             has_finished: names.iter().any(|name| name == FINISHED),
             known: names.into_iter().filter(|name| format::is_data_name(name)).collect(),
             stored: HashMap::new(),
+            doubtful: Vec::new(),
             data_files: 0,
             files,
             lock,
@@ -75,6 +79,7 @@ impl Archive {
         self.check_owner().await?;
         // A write that seemed to fail may have landed.
         self.kept = self.files.checkpoints().await?.into_iter().map(|id| (id, None)).collect();
+        self.doubtful.clear();
         let Some(id) = self.latest() else { return Ok(None) };
         let (checkpoint, stored) = self.files.read(id, store).await.map_err(|error| {
             let advice = "restore the file, go back to an older checkpoint by running once with `--from` and `--fresh`, or start over with `--fresh`";
@@ -86,6 +91,33 @@ impl Archive {
 
     /// Returns how many bytes were new.
     pub async fn write(&mut self, checkpoint: &Checkpoint) -> Result<u64> {
+        if self.lock.is_none() {
+            return self.put(checkpoint).await;
+        }
+        self.check_folder().await?;
+        let (first, written) = (self.data_files + 1, self.put(checkpoint).await);
+        // On a full disk, the data of one that has failed would leave no room for the next.
+        let is_absent = |ids: Vec<CheckpointId>| !ids.contains(&checkpoint.id);
+        if written.is_err() && self.files.checkpoints().await.is_ok_and(is_absent) {
+            for number in first..=self.data_files {
+                _ = self.files.delete(&format::data_name(self.token, number)).await;
+            }
+        }
+        written
+    }
+
+    /// Has the blocks of a data file that is gone written again.
+    async fn check_folder(&mut self) -> Result<()> {
+        let names: HashSet<String> = self.files.names().await?.into_iter().collect();
+        if !names.contains(LOCK) {
+            let error = Error::new(format!("{}/{LOCK} has been removed", self.storage()));
+            return Err(error.help("leave the folder of checkpoints alone while its run lasts"));
+        }
+        self.stored.retain(|_, part| names.contains(&part.file));
+        Ok(())
+    }
+
+    async fn put(&mut self, checkpoint: &Checkpoint) -> Result<u64> {
         let mut stored = HashMap::new();
         let mut seen = HashSet::new();
         let mut new: VecDeque<Block> = VecDeque::new();
@@ -112,20 +144,27 @@ impl Archive {
         written += bytes.len();
         self.check_owner().await?;
         let name = format::manifest_name(checkpoint.id);
+        self.doubtful.push(checkpoint.id);
         if let Err(error) = self.files.put(&name, bytes).await {
-            // It may have landed all the same, and must not outlive its data.
+            // It may have landed all the same. If this fails too, `retain` tries again.
             _ = self.files.delete(&name).await;
             return Err(error);
         }
         // Another run that has started meanwhile may not have seen it, so it must not be committed.
         self.check_owner().await?;
+        self.doubtful.retain(|id| *id != checkpoint.id);
         self.kept.push_back((checkpoint.id, Some(data_files(&manifest))));
         self.stored = stored;
         Ok(written as u64)
     }
 
     /// Removes all but the latest `count` checkpoints, and then the data that none of those uses.
+    /// If it fails, the next call removes what is left.
     pub async fn retain(&mut self, count: usize) -> Result<()> {
+        while let Some(id) = self.doubtful.last() {
+            self.files.delete(&format::manifest_name(*id)).await?;
+            self.doubtful.pop();
+        }
         while let Some((id, _)) = self.kept.front().filter(|_| self.kept.len() > count) {
             self.files.delete(&format::manifest_name(*id)).await?;
             self.kept.pop_front();
@@ -137,18 +176,20 @@ impl Archive {
             self.kept.iter().flat_map(|(_, files)| files).any(|it| it.contains(name))
         };
         for name in self.known.iter().filter(|name| !is_used(name)).cloned().collect::<Vec<_>>() {
-            self.known.remove(&name);
             self.files.delete(&name).await?;
+            self.known.remove(&name);
         }
         Ok(())
     }
 
     pub async fn set_finished(&mut self, has_finished: bool) -> Result<()> {
-        match (std::mem::replace(&mut self.has_finished, has_finished), has_finished) {
-            (false, true) => self.files.put(FINISHED, "").await,
-            (true, false) => self.files.delete(FINISHED).await,
-            _ => Ok(()),
+        match (self.has_finished, has_finished) {
+            (false, true) => self.files.put(FINISHED, "").await?,
+            (true, false) => self.files.delete(FINISHED).await?,
+            _ => {}
         }
+        self.has_finished = has_finished;
+        Ok(())
     }
 
     async fn check_owner(&self) -> Result<()> {
@@ -190,7 +231,7 @@ fn lock(folder: &Path) -> Result<File> {
     std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
     builder.recursive(true).create(folder).map_err(failure)?;
     let file =
-        File::options().append(true).create(true).open(folder.join("lock")).map_err(failure)?;
+        File::options().append(true).create(true).open(folder.join(LOCK)).map_err(failure)?;
     file.try_lock().map_err(|why| match why {
         TryLockError::Error(why) => failure(why),
         TryLockError::WouldBlock => {

@@ -2,7 +2,7 @@
 //!
 //! `B` is a batch of rows: a [`Block`] in a running process, and a reference in a manifest.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::fmt;
 
 use chrono::{DateTime, Utc};
@@ -35,6 +35,7 @@ impl fmt::Display for CheckpointId {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 #[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
+#[non_exhaustive]
 pub enum CheckpointMode {
     /// Exactly once. Barriers queue behind the rows, and a channel that has brought its own waits.
     #[default]
@@ -64,6 +65,9 @@ pub(crate) struct Checkpoint<B = Block> {
 pub(crate) struct StepState<B = Block> {
     /// The settings that give the state its meaning.
     pub shape: String,
+    /// What the step found out when the run first started, as MessagePack.
+    #[serde(default)]
+    pub findings: Option<ByteBuf>,
     /// For each copy, each of its stages.
     pub copies: Vec<Vec<StageState<B>>>,
 }
@@ -162,10 +166,17 @@ impl<B> Checkpoint<B> {
         self.steps.values().flat_map(StepState::stages).flat_map(StageState::blocks)
     }
 
+    /// By the name of the step.
+    pub fn findings(&self) -> HashMap<String, ByteBuf> {
+        let steps = self.steps.iter();
+        steps.filter_map(|(name, step)| Some((name.clone(), step.findings.clone()?))).collect()
+    }
+
     /// The same, with something else for each batch.
     pub(super) fn map<C>(&self, f: impl Fn(&B) -> C) -> Checkpoint<C> {
         let step = |step: &StepState<B>| StepState {
             shape: step.shape.clone(),
+            findings: step.findings.clone(),
             copies: step
                 .copies
                 .iter()

@@ -180,8 +180,12 @@ impl Files {
             .map_err(self.failure("write", name))
     }
 
+    /// The file need not exist, since a write or a removal that fails may have worked or not.
     pub async fn delete(&self, name: &str) -> Result<()> {
-        self.store.delete(&name.into()).await.map_err(self.failure("remove", name))
+        match self.store.delete(&name.into()).await {
+            Err(object_store::Error::NotFound { .. }) => Ok(()),
+            removed => removed.map_err(self.failure("remove", name)),
+        }
     }
 
     pub async fn manifest(&self, id: CheckpointId) -> Result<Manifest> {
@@ -258,7 +262,9 @@ impl Files {
         E: std::error::Error + Send + Sync + 'static,
     {
         move |why| {
-            Error::caused_by(why).prefixed(format_args!("cannot {action} {}/{name}", self.storage))
+            let error = Error::caused_by(why);
+            let error = if self.storage.folder().is_some() { error.unwrapped() } else { error };
+            error.prefixed(format_args!("cannot {action} {}/{name}", self.storage))
         }
     }
 }

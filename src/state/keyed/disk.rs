@@ -7,6 +7,8 @@ use std::fmt;
 use std::marker::PhantomData;
 use std::path::{Path, PathBuf};
 
+use fastbloom::BloomFilter;
+use foldhash::fast::RandomState;
 use redb::backends::FileBackend;
 use redb::{
     Database, Durability, OwnedRange, ReadOnlyTable, ReadableDatabase, ReadableTable,
@@ -30,6 +32,8 @@ pub(super) struct Disk<K: Key> {
     /// What the last write left.
     view: Option<View<K>>,
     database: Database,
+    /// The keys that were ever written, so that most new ones cost no read.
+    written: BloomFilter<RandomState>,
     folder: PathBuf,
     scratch: Vec<u8>,
 }
@@ -49,21 +53,24 @@ pub(super) struct Change {
 }
 
 impl<K: Key> Disk<K> {
-    pub fn create(folder: &Path, cache_size: usize) -> Result<Self> {
+    /// Its cache and its filter each take `size` bytes.
+    pub fn create(folder: &Path, size: usize) -> Result<Self> {
         let create = || -> Result<_, redb::Error> {
             let file = FileBackend::new(tempfile::tempfile_in(folder)?);
-            Ok(Database::builder()
-                .set_cache_size(cache_size.max(1 << 20))
-                .create_with_backend(file)?)
+            Ok(Database::builder().set_cache_size(size.max(1 << 20)).create_with_backend(file)?)
         };
         let database = create().map_err(|why| unwritable(folder, why))?;
-        Ok(Self { view: None, database, folder: folder.into(), scratch: Vec::new() })
+        let written = BloomFilter::with_num_bits(8 * size).hasher(RandomState::default()).hashes(3);
+        Ok(Self { view: None, database, written, folder: folder.into(), scratch: Vec::new() })
     }
 
     pub fn get<S: State>(&mut self, key: &K) -> Result<Option<Saved<S>>> {
         let Some(view) = &self.view else { return Ok(None) };
         self.scratch.clear();
         encode(key, &mut self.scratch)?;
+        if !self.written.contains(self.scratch.as_slice()) {
+            return Ok(None);
+        }
         let found = view.entries.get(self.scratch.as_slice()).map_err(unreadable)?;
         found.map(|found| decode(found.value().1)).transpose()
     }
@@ -92,6 +99,9 @@ impl<K: Key> Disk<K> {
         // An open view would keep the pages that are replaced from being used again.
         self.view = None;
         changes.sort_unstable_by(|a, b| a.key.cmp(&b.key));
+        for change in changes.iter().filter(|it| it.entry.is_some()) {
+            self.written.insert(&*change.key);
+        }
         let view = self.apply(&changes).and_then(|()| self.open());
         let view = self.view.insert(view.map_err(|why| unwritable(&self.folder, why))?);
         (0..QUEUES.len()).try_for_each(|queue| view.advance(queue))
@@ -101,24 +111,31 @@ impl<K: Key> Disk<K> {
         let mut transaction = self.database.begin_write()?;
         transaction.set_durability(Durability::None)?;
         let mut entries = transaction.open_table(ENTRIES)?;
-        let queues = QUEUES.iter().map(|name| transaction.open_table(Self::queue(name)));
-        let mut queues = queues.collect::<Result<Vec<_>, _>>()?;
+        // For each queue: a time, a key, and whether that comes rather than goes.
+        let mut moves: [Vec<(i64, &[u8], bool)>; 3] = Default::default();
         for Change { key, entry, heads } in changes {
             let old = match entry {
                 Some(entry) => entries.insert(&**key, (*heads, &**entry))?,
                 None => entries.remove(&**key)?,
             };
             let old = old.map_or([None; 3], |old| old.value().0);
-            for (queue, (old, new)) in queues.iter_mut().zip(old.into_iter().zip(*heads)) {
-                if let Some(time) = old.filter(|_| old != new) {
-                    queue.remove((time, &**key))?;
-                }
-                if let Some(time) = new.filter(|_| old != new) {
-                    queue.insert((time, &**key), ())?;
-                }
+            for (moves, (old, new)) in moves.iter_mut().zip(old.into_iter().zip(*heads)) {
+                moves.extend(old.filter(|_| old != new).map(|time| (time, &**key, false)));
+                moves.extend(new.filter(|_| old != new).map(|time| (time, &**key, true)));
             }
         }
-        drop((entries, queues));
+        drop(entries);
+        for (name, mut moves) in QUEUES.into_iter().zip(moves) {
+            let mut queue = transaction.open_table(Self::queue(name))?;
+            moves.sort_unstable_by_key(|(time, ..)| *time);
+            for (time, key, comes) in moves {
+                if comes {
+                    queue.insert((time, key), ())?
+                } else {
+                    queue.remove((time, key))?
+                };
+            }
+        }
         Ok(transaction.commit()?)
     }
 

@@ -92,7 +92,7 @@ impl<K: Key, S: State> KeyedState<K, S> {
         let working_size = self.store.budget.working_size();
         let disk = match &mut self.disk {
             Some(disk) => disk,
-            None => self.disk.insert(Disk::create(self.store.spill_folder(), working_size)?),
+            None => self.disk.insert(Disk::create(self.store.spill_folder(), 4 * working_size)?),
         };
         self.queues = Queues::default();
         let (mut encoded, mut changes, mut size, mut largest) = (Encoded::default(), vec![], 0, 0);

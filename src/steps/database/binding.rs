@@ -31,15 +31,6 @@ pub(super) fn name(
         .map_err(|it| it.about(text))
 }
 
-/// The position of a field that must be a string.
-pub(super) fn text_field(binder: &mut Binder, name: &str) -> Result<usize> {
-    let position = binder.field(name)?;
-    match kind(binder, position)? {
-        Type::String => Ok(position),
-        _ => Err(Error::invalid(format!("`{name}` must be a string")).about(name)),
-    }
-}
-
 /// How a user's SQL is read.
 #[derive(Clone, Copy)]
 pub(super) struct Reader {
@@ -221,74 +212,12 @@ pub(super) fn kind(binder: &Binder, position: usize) -> Result<Type> {
     Type::of(binder.input().field(position).data_type())
 }
 
-/// The builder methods of a step that has `parameters: Vec<String>` and `fields` with types.
-macro_rules! parameter_and_type_builders {
-    () => {
-        /// Names the input field for the next `?`.
-        #[must_use]
-        pub fn parameter(mut self, field: impl Into<String>) -> Self {
-            self.parameters.push(field.into());
-            self
-        }
-
-        /// Declares the type of a field that the database gives.
-        #[must_use]
-        pub fn field(mut self, name: impl Into<String>, kind: crate::Type) -> Self {
-            self.fields.insert(name.into(), kind);
-            self
-        }
-    };
-}
-pub(super) use parameter_and_type_builders;
-
 /// After how many rows a step commits, if it does. With checkpoints, only those commit.
 pub(super) fn commit_every(binder: &Binder, rows: Option<&Setting<u64>>) -> Result<Option<usize>> {
     let rows = rows.map(|it| binder.setting(it)).transpose()?;
     let rows = rows.map(|it| usize::try_from(it).ok().filter(|it| *it > 0).unwrap_or(usize::MAX));
     Ok(rows.filter(|_| binder.checkpoint_mode().is_none()))
 }
-
-/// Builder methods: for the options that several steps share, for a flag (`name = "doc"`), and for
-/// an optional name (`name: "doc"`).
-macro_rules! option_builders {
-    () => {};
-    (lenient $(, $($rest:tt)*)?) => {
-        option_builders!(@flag lenient "Takes values and names as Kettle does.");
-        option_builders!($($($rest)*)?);
-    };
-    (splice $(, $($rest:tt)*)?) => {
-        option_builders!(@flag splice "Pastes each `${name}` into the SQL as text.");
-        option_builders!($($($rest)*)?);
-    };
-    (commit_every $(, $($rest:tt)*)?) => {
-        /// Commits after so many rows, and when the step ends; with 0, only then.
-        #[must_use]
-        pub fn commit_every(self, rows: u64) -> Self {
-            Self { commit_every: Some(rows.into()), ..self }
-        }
-        option_builders!($($($rest)*)?);
-    };
-    ($name:ident = $doc:literal $(, $($rest:tt)*)?) => {
-        option_builders!(@flag $name $doc);
-        option_builders!($($($rest)*)?);
-    };
-    ($name:ident: $doc:literal $(, $($rest:tt)*)?) => {
-        #[doc = $doc]
-        #[must_use]
-        pub fn $name(self, name: impl Into<String>) -> Self {
-            Self { $name: Some(name.into()), ..self }
-        }
-        option_builders!($($($rest)*)?);
-    };
-    (@flag $name:ident $doc:literal) => {
-        #[doc = $doc]
-        #[must_use]
-        pub fn $name(self) -> Self {
-            Self { $name: true, ..self }
-        }
-    };
-}
-pub(super) use option_builders;
 
 /// Fails for each option that is flagged, with the words that follow its name.
 pub(super) fn refuse(

@@ -3,7 +3,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::Dimension;
-use super::binding::option_builders;
+use super::builders::option_builders;
 use crate::database::Url;
 use crate::error::Result;
 use crate::step::{Binder, Bound, Setting, StepConfig};
@@ -62,7 +62,13 @@ impl Combination {
         Self { url, table, surrogate, ..Self::default() }
     }
 
-    option_builders!(lenient, commit_every, automatic = "Says that the database counts the key up.", sequence: "Takes the keys of new rows from this sequence.", field: "Names the added field.");
+    option_builders!(
+        lenient,
+        commit_every,
+        automatic = "Says that the database counts the key up.",
+        sequence: "Takes the keys of new rows from this sequence.",
+        field: "Names the added field."
+    );
 
     /// Writes a field to this column of new rows.
     #[must_use]

@@ -31,6 +31,7 @@ pub struct ColumnIs {
 /// How a column compares with a field.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum Comparator {
     /// `=`
     Equal,

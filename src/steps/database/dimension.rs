@@ -4,7 +4,7 @@ use chrono::NaiveDateTime;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::binding::option_builders;
+use super::builders::option_builders;
 use crate::database::Url;
 use crate::step::Setting;
 use crate::steps::join::Pairs;
@@ -102,7 +102,14 @@ impl Dimension {
         Self { url, table, surrogate, ..Self::default() }
     }
 
-    option_builders!(lenient, commit_every, automatic = "Says that the database counts the key up.", sequence: "Takes the keys of new rows from this sequence.", field: "Names the added field.", starts: "Names the field with the start of each new version.");
+    option_builders!(
+        lenient,
+        commit_every,
+        automatic = "Says that the database counts the key up.",
+        sequence: "Takes the keys of new rows from this sequence.",
+        field: "Names the added field.",
+        starts: "Names the field with the start of each new version."
+    );
 
     /// Adds a field that is changed only in the version that a row belongs to.
     #[must_use]

@@ -5,8 +5,10 @@ use async_trait::async_trait;
 use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
+use tokio_util::sync::CancellationToken;
 
-use super::binding::{self, Reader, option_builders, parameter_and_type_builders};
+use super::binding::{self, Reader};
+use super::builders::{option_builders, parameter_and_type_builders};
 use super::scripting::{Calling, Ending, Finished, Script, Scripting};
 use super::working::Frame;
 use super::writing::Writing;
@@ -14,6 +16,7 @@ use crate::database::{Change, Plan, Session, Statement, Url, run_alone};
 use crate::error::{Error, Result, every};
 use crate::row::{Type, types};
 use crate::step::{Binder, Bound, Ports, Setting, StepConfig};
+use crate::steps::string_field;
 
 /// Runs SQL statements or stored procedures, once or for each row, in the run's transaction.
 ///
@@ -73,6 +76,7 @@ enum Statements {
 /// When an [`ExecuteSql`] runs.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum When {
     /// Once, before the run looks at any table, so that other steps can use those that it makes.
     /// Each statement commits by itself. The step has no input.
@@ -213,14 +217,16 @@ impl StepConfig for ExecuteSql {
 
     async fn set_up(&self, binder: &Binder) -> Result<()> {
         let session = binding::session(binder, &self.url)?;
-        run_alone(&session.address, &self.before(binder, &session)?).await
+        let (statements, cancel) = (self.before(binder, &session)?, CancellationToken::new());
+        // A run that is cancelled drops this future, and the task then stops the statement.
+        let _stop = cancel.clone().drop_guard();
+        tokio::spawn(run_alone(session.address.clone(), statements, cancel)).await?
     }
 
     async fn bind(&self, binder: &mut Binder) -> Result<Bound> {
         self.check()?;
         let positions = every(self.parameters.iter().map(|name| binder.field(name)))?;
-        let field =
-            self.sql_field.as_ref().map(|it| binding::text_field(binder, it)).transpose()?;
+        let field = self.sql_field.as_ref().map(|it| string_field(binder, 0, it)).transpose()?;
         let session = binding::session(binder, &self.url)?;
         if self.when == When::Before {
             self.before(binder, &session)?;

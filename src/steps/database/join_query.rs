@@ -6,14 +6,15 @@ use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::binding::{self, Reader, option_builders, parameter_and_type_builders};
+use super::binding::{self, Reader};
+use super::builders::{option_builders, parameter_and_type_builders};
 use super::matching::{Caching, Dynamic, Joined, Streaming, Wanted};
 use super::working::Frame;
 use crate::database::Url;
 use crate::error::{Result, every};
 use crate::row::Type;
 use crate::step::{Binder, Bound, Setting, StepConfig};
-use crate::steps::JoinType;
+use crate::steps::{JoinType, string_field};
 
 /// Runs a database query for each row, and gives a row for each row of its result.
 ///
@@ -116,8 +117,7 @@ impl StepConfig for JoinQuery {
             ),
         ])?;
         let positions = every(self.parameters.iter().map(|name| binder.field(name)))?;
-        let sql =
-            self.query_field.as_ref().map(|it| binding::text_field(binder, it)).transpose()?;
+        let sql = self.query_field.as_ref().map(|it| string_field(binder, 0, it)).transpose()?;
         let limit = self.limit.as_ref().map(|it| binder.setting(it)).transpose()?;
         let session = binding::session(binder, &self.url)?;
         let reader = Reader {

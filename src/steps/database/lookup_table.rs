@@ -6,7 +6,8 @@ use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::binding::{self, option_builders};
+use super::binding;
+use super::builders::option_builders;
 use super::conditions::{ColumnIs, Conditions};
 use super::matching::{Caching, Joined, Wanted};
 use super::working::Frame;

@@ -4,6 +4,7 @@
 //! ask of the database while they are bound.
 
 mod binding;
+mod builders;
 mod combination;
 mod conditions;
 mod dimension;
@@ -15,6 +16,7 @@ mod next_value;
 mod read_table;
 mod reading;
 mod scripting;
+mod selecting;
 mod table_exists;
 mod versions;
 mod work;

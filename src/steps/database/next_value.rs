@@ -5,7 +5,8 @@ use async_trait::async_trait;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::binding::{self, option_builders};
+use super::binding;
+use super::builders::option_builders;
 use super::scripting::Calling;
 use super::working::Frame;
 use crate::database::{Statement, TableName, Url};

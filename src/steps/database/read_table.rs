@@ -6,11 +6,13 @@ use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::binding::{self, Reader, option_builders, parameter_and_type_builders};
+use super::binding::{self, Reader};
+use super::builders::{option_builders, parameter_and_type_builders};
 use super::matching::{Gathering, Streaming};
 use super::reading::{ReadStage, Reading};
+use super::selecting::Selection;
 use super::working::Frame;
-use crate::database::{Dialect, Parameter, Session, Statement, Url};
+use crate::database::{Session, Statement, Url};
 use crate::error::{Result, every};
 use crate::row::{Type, types};
 use crate::step::{Binder, Bound, Ports, Reads, Setting, StepConfig};
@@ -203,8 +205,8 @@ impl StepConfig for ReadTable {
         if self.input.is_some() {
             return self.bind_to_input(binder, session).await;
         }
-        let wait =
-            self.poll_every.as_ref().map(|it| it.positive(binder, "poll_every")).transpose()?;
+        let poll_every =
+            self.poll_every.as_ref().map(|it| it.duration(binder, "poll_every")).transpose()?;
         let dialect = session.address.dialect;
         let (mut query, mut fields);
         if let Some(table) = &self.table {
@@ -239,13 +241,7 @@ impl StepConfig for ReadTable {
         let keys = every(self.keys.iter().map(|name| types::position(&schema, name)))?;
         let names: Vec<String> =
             keys.iter().map(|at| dialect.quote(schema.field(*at).name())).collect();
-        let mut after = query.clone();
-        if !keys.is_empty() {
-            let order = format!(" ORDER BY {}", names.join(", "));
-            let condition = later(&names, 0, &mut after, dialect);
-            after.text += &format!(" WHERE {condition}{order}");
-            query.text += &order;
-        }
+        let selection = Selection { all: query, keys: names, dialect };
 
         let bound = Bound::new(Arc::clone(&schema)).single("it reads one result, in order");
         let bound = match types::describe(schema.project(&keys)?.fields())? {
@@ -254,20 +250,8 @@ impl StepConfig for ReadTable {
             }
             keys => bound.resumable_as(format!("rows by ({keys})")),
         };
-        let poll_every = wait.map(|micros| Duration::from_micros(micros.unsigned_abs()));
         let name = Arc::clone(&binder.name);
-        let reading = Arc::new(Reading { name, session, query, after, schema, keys, poll_every });
+        let reading = Arc::new(Reading { name, session, selection, schema, keys, poll_every });
         Ok(bound.stage(move || ReadStage::new(&reading)))
     }
-}
-
-/// That a row's keys from `at` on come after the parameters. Written this way, it can use an index.
-fn later(keys: &[String], at: usize, query: &mut Statement, dialect: &Dialect) -> String {
-    let mut compared =
-        |how| format!("{} {how} {}", keys[at], query.bind(dialect, Parameter::Field(at)));
-    if at + 1 == keys.len() {
-        return compared(">");
-    }
-    let (at_least, above) = (compared(">="), compared(">"));
-    format!("{at_least} AND ({above} OR {})", later(keys, at + 1, query, dialect))
 }

@@ -12,14 +12,17 @@ use std::time::Duration;
 use arrow::array::{RecordBatch, UInt32Array, make_comparator};
 use arrow::compute::concat_batches;
 use arrow::datatypes::{DataType, SchemaRef};
-use futures::future::BoxFuture;
+use futures::future::{self, BoxFuture};
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 use tracing::Instrument;
 
+use super::selecting::Selection;
 use super::working::has_failed;
-use crate::database::{Access, Found, Lease, Session, Statement, Turn, once};
+use crate::database::{
+    Access, Connection, Found, Lease, Session, Statement, Stragglers, Turn, once,
+};
 use crate::error::{Error, Result, catch_panic};
 use crate::row::{Row, batch};
 use crate::state::Block;
@@ -28,9 +31,7 @@ use crate::step::{Context, Flow, Input, Outcome, Output, Snapshot, Step};
 pub(super) struct Reading {
     pub name: Arc<str>,
     pub session: Arc<Session>,
-    pub query: Statement,
-    /// The query for the rows after a key.
-    pub after: Statement,
+    pub selection: Selection,
     pub schema: SchemaRef,
     pub keys: Vec<usize>,
     pub poll_every: Option<Duration>,
@@ -40,11 +41,33 @@ pub(super) struct Reading {
 type Delivery = Result<Option<RecordBatch>>;
 
 impl Reading {
-    fn query_after(&self, key: Option<&RecordBatch>) -> Result<(&Statement, RecordBatch)> {
-        Ok(match key {
-            Some(key) => (&self.after, key.clone()),
-            None => (&self.query, once()?),
-        })
+    fn minds_stragglers(&self) -> bool {
+        self.poll_every.is_some() && self.session.has_stragglers()
+    }
+
+    /// The query for the rows after a key, as far as none is missing; `None` if there are none.
+    async fn settled_query(
+        &self,
+        after: Option<&RecordBatch>,
+        stragglers: &Stragglers,
+        connection: &mut dyn Connection,
+    ) -> Result<Option<Statement>> {
+        let (selection, keys) = (&self.selection, Arc::new(self.schema.project(&self.keys)?));
+        let count = |through: &RecordBatch| selection.count(after, through);
+        let through = stragglers.wait(connection, &selection.newest(after), &keys, count).await?;
+        Ok(through.map(|through| selection.rows(after, Some(&through))))
+    }
+
+    /// It may wait during the session's first turn, since nothing can be waiting for the run yet.
+    async fn first_query(self: Arc<Self>, after: Option<RecordBatch>) -> Result<Option<Statement>> {
+        if !self.minds_stragglers() {
+            return Ok(Some(self.selection.rows(after.as_ref(), None)));
+        }
+        let mut connection = self.session.address.connect(Access::Read).await?;
+        let stragglers = self.session.first_stragglers();
+        let query = self.settled_query(after.as_ref(), &stragglers, &mut *connection).await;
+        connection.close().await;
+        query
     }
 
     fn last_key(&self, rows: &RecordBatch) -> Result<Option<RecordBatch>> {
@@ -84,17 +107,17 @@ impl Reading {
     fn spool(
         self: &Arc<Self>,
         turn: Turn,
-        key: Option<RecordBatch>,
+        query: impl Future<Output = Result<Option<Statement>>> + Send + 'static,
     ) -> BoxFuture<'static, Result<Vec<Block>>> {
         let reading = Arc::clone(self);
         turn.spawn(Arc::clone(&self.name), move |turn| {
             Box::pin(async move {
-                let (query, key) = reading.query_after(key.as_ref())?;
+                let Some(query) = query.await? else { return Ok(Vec::new()) };
                 // As in Kettle, it sees what the `start` statements have done.
                 if query.is_lenient && !turn.session.is_checkpointed {
                     turn.open().await?;
                 }
-                turn.spool(query, &key, &reading.schema, |found| Ok(found.rows)).await
+                turn.spool(&query, &once()?, &reading.schema, |found| Ok(found.rows)).await
             })
         })
     }
@@ -105,9 +128,35 @@ struct Reader {
     reading: Arc<Reading>,
     key: Option<RecordBatch>,
     to: mpsc::Sender<Delivery>,
+    stragglers: Option<Stragglers>,
+}
+
+/// The reader's own connection, which is made when it is first needed.
+async fn connected<'a>(
+    slot: &'a mut Option<Lease>,
+    session: &Session,
+) -> Result<&'a mut dyn Connection> {
+    let connection = match slot.take() {
+        Some(connection) => connection,
+        None => session.address.connect(Access::Read).await?,
+    };
+    Ok(&mut **slot.insert(connection))
 }
 
 impl Reader {
+    async fn next_query(&mut self, connection: &mut Option<Lease>) -> Result<Option<Statement>> {
+        let (reading, after) = (&self.reading, self.key.as_ref());
+        if self.stragglers.is_none() && reading.minds_stragglers() {
+            self.stragglers = Some(reading.session.stragglers(&reading.name).await?);
+        }
+        let Some(stragglers) = &self.stragglers else {
+            return Ok(Some(reading.selection.rows(after, None)));
+        };
+        reading
+            .settled_query(after, stragglers, connected(connection, &reading.session).await?)
+            .await
+    }
+
     async fn deliver(&mut self, rows: RecordBatch) -> Result<()> {
         self.reading.check_keys(self.key.as_ref(), &rows)?;
         self.key = self.reading.last_key(&rows)?;
@@ -124,6 +173,7 @@ impl Reader {
     async fn read_in_session(
         &mut self,
         mut spooled: BoxFuture<'static, Result<Vec<Block>>>,
+        connection: &mut Option<Lease>,
     ) -> Result<()> {
         loop {
             for rows in spooled.await? {
@@ -132,23 +182,28 @@ impl Reader {
             if !self.pause().await {
                 return Ok(());
             }
-            spooled = self.reading.spool(self.reading.session.turn().await, self.key.clone());
+            let query = future::ok(self.next_query(connection).await?);
+            spooled = self.reading.spool(self.reading.session.turn().await, query);
         }
     }
 
     async fn read_alone(&mut self, connection: &mut Option<Lease>) -> Result<()> {
         let reading = Arc::clone(&self.reading);
-        let connection = connection.insert(reading.session.address.connect(Access::Read).await?);
         loop {
-            let (query, key) = reading.query_after(self.key.as_ref())?;
-            let (sender, mut receiver) = mpsc::channel::<Found>(1);
-            let deliver = async {
-                while let Some(found) = receiver.recv().await {
-                    self.deliver(found.rows).await?;
-                }
-                Ok(())
-            };
-            tokio::try_join!(connection.query(query, &key, &reading.schema, sender), deliver)?;
+            if let Some(query) = self.next_query(connection).await? {
+                let (connection, once) = (connected(connection, &reading.session).await?, once()?);
+                let (sender, mut receiver) = mpsc::channel::<Found>(1);
+                let deliver = async {
+                    while let Some(found) = receiver.recv().await {
+                        self.deliver(found.rows).await?;
+                    }
+                    Ok(())
+                };
+                tokio::try_join!(
+                    connection.query(&query, &once, &reading.schema, sender),
+                    deliver
+                )?;
+            }
             if !self.pause().await {
                 return Ok(());
             }
@@ -163,7 +218,7 @@ impl Reader {
         let mut connection = None;
         let read = catch_panic(async {
             match spooled {
-                Some(spooled) => self.read_in_session(spooled).await,
+                Some(spooled) => self.read_in_session(spooled, &mut connection).await,
                 None => self.read_alone(&mut connection).await,
             }
         });
@@ -201,10 +256,12 @@ impl Step for ReadStage {
         if session.excludes_readers() {
             session.join();
             self.has_joined = true;
-            spooled = Some(self.reading.spool(session.turn().await, self.key.clone()));
+            let query = Arc::clone(&self.reading).first_query(self.key.clone());
+            spooled = Some(self.reading.spool(session.turn().await, query));
         }
         let (to, receiver) = mpsc::channel(2);
-        let reader = Reader { reading: Arc::clone(&self.reading), key: self.key.clone(), to };
+        let (reading, key) = (Arc::clone(&self.reading), self.key.clone());
+        let reader = Reader { reading, key, to, stragglers: None };
         let task = tokio::spawn(reader.run(spooled, self.stop.clone()).in_current_span());
         self.task = Some((AbortOnDropHandle::new(task), receiver));
         Ok(())

@@ -7,7 +7,8 @@ use async_trait::async_trait;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::binding::{self, option_builders};
+use super::binding;
+use super::builders::option_builders;
 use super::work::{Done, Piece, Work};
 use super::working::Frame;
 use super::writing::Named;

@@ -3,7 +3,7 @@ mod bind;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::binding::option_builders;
+use super::builders::option_builders;
 use super::conditions::ColumnIs;
 use crate::database::{Action, Url};
 use crate::step::Setting;
@@ -80,6 +80,7 @@ pub struct WriteTable {
 /// When a [`WriteTable`] empties its table.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum TruncateWhen {
     /// Before the run writes any row.
     #[default]

@@ -17,6 +17,7 @@ use crate::database::{
 use crate::error::{Error, Result};
 use crate::row::{Type, Value, batch, types};
 use crate::step::Binder;
+use crate::steps::string_field;
 use crate::sync::Lock;
 
 /// What is done with each row, whatever the table.
@@ -157,7 +158,7 @@ impl Named {
     pub fn bind(table: Option<&str>, field: Option<&str>, binder: &mut Binder) -> Result<Self> {
         match (table, field) {
             (Some(table), None) => binder.expand(table).map(Self::Once),
-            (None, Some(field)) => super::binding::text_field(binder, field).map(Self::By),
+            (None, Some(field)) => string_field(binder, 0, field).map(Self::By),
             _ => Err(Error::invalid("`table` or else `table_field` must be given").about("table")),
         }
     }

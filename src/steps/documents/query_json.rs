@@ -5,9 +5,9 @@ use serde::Deserialize;
 
 use super::{check_raw, stage, string_fields};
 use crate::error::{Result, every};
-use crate::formats;
 use crate::formats::json::{JsonQuery, Search};
 use crate::step::{Binder, Bound, StepConfig};
+use crate::steps::files::text_encoding;
 
 /// Searches a whole JSON document with several paths, and lays their matches side by side as rows.
 ///
@@ -107,10 +107,9 @@ impl StepConfig for QueryJson {
         check_raw(&self.raw, &self.paths)?;
         let paths = binder.expand_each(&self.paths)?;
         let search = |(name, path): (_, &String)| Search::new(path, self.raw.contains(name));
-        let encoding = binder.expand_some(self.encoding.as_deref())?;
         let query = JsonQuery {
             searches: every(paths.iter().map(search))?,
-            encoding: encoding.map_or(Ok(None), |name| formats::encoding(&name))?,
+            encoding: text_encoding(binder, &self.encoding)?,
             missing_as_null: self.missing_as_null,
             required: self.required,
             skip_null_rows: self.skip_null_rows,

@@ -14,9 +14,10 @@ use crate::formats::query::{Answers, Document, Query};
 use crate::row::{Row, Type, batch, types};
 use crate::state::Budget;
 use crate::step::{Binder, Bound, Flow, Input, Outcome, Output, Reads, Step};
-use crate::steps::files::{Finder, buckets, sources};
+use crate::steps::files::{Finder, sources};
 
-/// A step that adds those of the query's `columns` that have a name to its input. It has one of `field` and `path_field`.
+/// A step that adds those of the query's `columns` that have a name to its input. It has one of
+/// `field` and `path_field`.
 pub(super) fn bind(
     binder: &mut Binder,
     [field, path_field]: [Option<&str>; 2],
@@ -41,13 +42,7 @@ pub(super) fn bind(
     let added = types::schema_of(needed)?;
     let fields = passed.iter().map(|position| &input.fields()[*position]).chain(added.fields());
     let bound = Bound::new(types::schema_of(fields.cloned())?).reads(Reads::NamedAndPassesTheRest);
-    let finder = path_field.map(|_| Finder {
-        buckets: buckets(binder),
-        streams: binder.surroundings.streams.clone(),
-        is_literal: true,
-        is_required: true,
-        compression: None,
-    });
+    let finder = path_field.map(|_| Finder::new(binder));
     let (query, budget) = (Box::new(query), Arc::clone(&binder.store().budget));
     let plan = Arc::new(Plan { query, field, finder, passed, added, places, budget });
     Ok(bound.concurrent_stage(move || QueryStage { plan: Arc::clone(&plan), job: None }))

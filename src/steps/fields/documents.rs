@@ -160,7 +160,7 @@ pub(in crate::steps) fn declared_plans(
     let column = |name: &String| Evidence::new(name, fields.get(name).or(Some(&string)));
     let mut columns = Vec::from_iter(names.into_iter().map(column));
     DeclaredMasks::new(fields, habits.mark, binder)?.apply(&mut columns);
-    let mut plans = formats::plans(columns, habits, false)?;
+    let mut plans = formats::plans(columns, habits, false, None)?;
     plans.iter_mut().for_each(|plan| plan.is_needed = binder.is_needed(&plan.name));
     Ok(plans)
 }

@@ -136,7 +136,11 @@ struct SequenceStep {
 
 impl Step for SequenceStep {
     async fn init(&mut self, context: &mut Context) -> Result<()> {
-        if let Some(next) = context.restored().get()? {
+        if let Some(next) = context.restored().get::<i128>()? {
+            // It is at most one increment past an integer.
+            if next.unsigned_abs() > 1 << 64 {
+                return Err(Error::new("its saved number is out of range"));
+            }
             *self.next.locked() = next;
         }
         Ok(())

@@ -19,6 +19,8 @@ pub(super) struct ReadAhead<F: Format> {
     /// `None` while a blocking thread has them, and after a stop or a failure.
     files: Option<Files<F>>,
     reading: MaybeDone<JoinHandle<(Files<F>, Pieces<F>)>>,
+    /// The read that was under way at a stop. It keeps its file open until it has ended.
+    abandoned: MaybeDone<JoinHandle<(Files<F>, Pieces<F>)>>,
     /// Whether a read always comes back soon, which that of a pipe may not.
     pub is_regular: bool,
     /// Whether the read under way waits for a server, and so may take until its timeout.
@@ -36,6 +38,7 @@ impl<F: Format> ReadAhead<F> {
             read: VecDeque::new(),
             files: None,
             reading: MaybeDone::Gone,
+            abandoned: MaybeDone::Gone,
             is_regular: false,
             is_remote: false,
         };
@@ -91,16 +94,21 @@ impl<F: Format> ReadAhead<F> {
         if let Some(Ok((_, pieces))) = Pin::new(&mut self.reading).take_output() {
             self.read.extend(pieces);
         }
-        (self.files, self.reading) = (None, MaybeDone::Gone);
+        self.files = None;
+        if self.is_reading() {
+            self.abandoned = std::mem::replace(&mut self.reading, MaybeDone::Gone);
+        }
     }
 
     /// Waits for the blocking thread, unless it may not come back soon.
     pub async fn dispose(&mut self) {
-        if let MaybeDone::Future(reading) = &mut self.reading
-            && self.is_regular
-            && !self.is_remote
-        {
-            drop(reading.await);
+        for reading in [&mut self.reading, &mut self.abandoned] {
+            if let MaybeDone::Future(reading) = reading
+                && self.is_regular
+                && !self.is_remote
+            {
+                drop(reading.await);
+            }
         }
     }
 }

@@ -2,6 +2,7 @@
 
 use crate::error::{Error, Result};
 use crate::formats::{Buckets, Compression, Source, Streams};
+use crate::step::Binder;
 
 #[derive(Clone)]
 pub(in crate::steps) struct Finder {
@@ -14,6 +15,12 @@ pub(in crate::steps) struct Finder {
 }
 
 impl Finder {
+    /// For paths that each name one file, which must be there.
+    pub fn new(binder: &Binder) -> Self {
+        let (buckets, streams) = (super::buckets(binder), binder.surroundings.streams.clone());
+        Self { buckets, streams, is_literal: true, is_required: true, compression: None }
+    }
+
     pub fn find(&self, path: &str) -> Result<Vec<Source>> {
         let mut sources = Vec::new();
         let (outer, inner) = Source::find(path, self.is_literal, &self.buckets, &self.streams)?;

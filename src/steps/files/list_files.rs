@@ -5,11 +5,11 @@ use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::expanded;
 use super::facts::{Content, FileFact};
 use super::listing::{Given, ListStage, Names, Search};
+use super::text_encoding;
 use crate::error::{Error, Result};
-use crate::formats::{self, ListKind, Listing};
+use crate::formats::{ListKind, Listing};
 use crate::row::types;
 use crate::step::{Binder, Bound, Ports, Reads, StepConfig};
 
@@ -186,9 +186,9 @@ impl StepConfig for ListFiles {
         if self.path.is_none() && self.path_field.is_none() {
             return Err(Error::invalid("`path` is missing"));
         }
-        let [encoding, line_end] = expanded(binder, [&self.encoding, &self.line_end])?;
+        let line_end = binder.expand_some(self.line_end.as_deref())?;
         let content = Content {
-            encoding: encoding.map_or(Ok(None), |name| formats::encoding(&name))?,
+            encoding: text_encoding(binder, &self.encoding)?,
             line_end: line_end.filter(|it| !it.is_empty()).unwrap_or("\n".into()),
         };
         let mut facts = self.facts();

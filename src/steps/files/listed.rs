@@ -114,6 +114,9 @@ pub(in crate::steps) fn sources(
 impl<F: Format> Step for ListedStage<F> {
     async fn init(&mut self, context: &mut Context) -> Result<()> {
         report(&self.assumptions, context);
+        if let Some(files) = self.ahead.files() {
+            files.set_saved(context.is_checkpointed());
+        }
         let batches = context.restored().rows(ROWS).await?;
         let rows = batches.iter().flat_map(|rows| batch::slices(rows, 1));
         let saved = context.restored().dealt::<Vec<Saved>>()?;

@@ -87,13 +87,16 @@ pub use write_text::WriteText;
 #[cfg(feature = "xml")]
 pub use write_xml::WriteXml;
 
+use encoding_rs::Encoding;
+
 use crate::error::Result;
+use crate::formats::{self, Buckets};
 use crate::step::Binder;
 
 /// A step's access to S3, with the run's variables.
-pub(super) fn buckets(binder: &Binder) -> crate::formats::Buckets {
+fn buckets(binder: &Binder) -> Buckets {
     let variables = std::sync::Arc::clone(&binder.surroundings.variables);
-    crate::formats::Buckets::new(move |name| variables.get(name).ok())
+    Buckets::new(move |name| variables.get(name).ok())
 }
 
 /// Each option that is set, with its `${…}` replaced.
@@ -106,6 +109,14 @@ fn expanded<const N: usize>(
         *option = binder.expand(option)?;
     }
     Ok(options)
+}
+
+/// What the option `encoding` names; `None` for UTF-8, and if it is not set.
+pub(super) fn text_encoding(
+    binder: &Binder,
+    option: &Option<String>,
+) -> Result<Option<&'static Encoding>> {
+    binder.expand_some(option.as_deref())?.map_or(Ok(None), |name| formats::encoding(&name))
 }
 
 fn yes() -> bool {

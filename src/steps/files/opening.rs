@@ -17,7 +17,7 @@ use super::splits::Splits;
 use crate::error::{Error, Result, every};
 use crate::formats::header::Headers;
 use crate::formats::{
-    self, ColumnPlan, Evidence, Format, Parser, Sample, Source, is_standard_stream,
+    self, ColumnPlan, Evidence, Findings, Format, Parser, Sample, Source, is_standard_stream,
 };
 use crate::row::notation::Habits;
 use crate::row::{Declared, Type, types};
@@ -79,18 +79,32 @@ impl Settings<'_> {
         if is_standard_stream(&opening.path) {
             claim_standard_input(binder)?;
         }
+        let source = format!("{}{}", opening.path, self.selection.as_deref().unwrap_or_default());
+        let earlier = binder.earlier_findings::<Findings>()?.filter(|it| it.source == source);
+        let is_by_name = self.selection.is_some();
+        let plan = move |path: &str, sample: &mut Sample<F>| {
+            let mut columns = observe(path, sample)?;
+            if let Some(earlier) = earlier.as_ref().filter(|_| is_by_name) {
+                columns = earlier.arrange(columns);
+            }
+            masks.apply(&mut columns);
+            formats::plans(columns, habits, sample.is_all(), earlier.as_ref())
+        };
         let mut sampling = opening.clone();
         let sampled = if !self.sample && binder.surroundings.purpose.is_check() {
             sampling.path = "".into();
-            sampling.sample(format, habits, &masks, observe).map(Arc::new)
+            sampling.sample(format, plan).map(Arc::new)
         } else {
-            let sample = move || sampling.sample(format, habits, &masks, observe);
+            let sample = move || sampling.sample(format, plan);
             binder.inspect(async { spawn_blocking(sample).await? }).await
         };
         let sampled = sampled.map_err(|error| match (error.subject(), self.path) {
             (None, Some(path)) => error.about(path),
             _ => error,
         })?;
+        if binder.checkpoint_mode().is_some() {
+            binder.keep_findings(&Findings::new(source, &sampled.plans))?;
+        }
         let mut plans = sampled.plans.clone();
         plans.iter_mut().for_each(|plan| plan.is_needed = binder.is_needed(&plan.name));
         let plans: Arc<[ColumnPlan]> = plans.into();
@@ -107,9 +121,7 @@ impl Settings<'_> {
                 return refuse("files that a field names cannot be followed", "follow");
             }
             None => self.follow.then_some(POLL_EVERY),
-            Some(wait) if self.follow => {
-                Some(Duration::from_micros(wait.positive(binder, "poll_every")? as u64))
-            }
+            Some(wait) if self.follow => Some(wait.duration(binder, "poll_every")?),
             Some(_) => return refuse("`poll_every` needs `follow: true`", "poll_every"),
         };
         let path = match (self.path, self.path_field) {
@@ -128,11 +140,10 @@ impl Settings<'_> {
         };
         let path_field = self.path_field.map(|name| binder.field(name)).transpose()?;
         let finder = Finder {
-            buckets: super::buckets(binder),
-            streams: binder.surroundings.streams.clone(),
             is_literal: self.literal,
             is_required: self.required,
             compression: self.compression,
+            ..Finder::new(binder)
         };
         Ok(Opening { path: path.into(), poll_every, path_field, finder, is_sampled: self.sample })
     }
@@ -143,9 +154,7 @@ impl Opening {
     fn sample<F: Format>(
         &self,
         format: F,
-        habits: Habits,
-        masks: &DeclaredMasks,
-        observe: impl FnOnce(&str, &mut Sample<F>) -> Result<Vec<Evidence>>,
+        plan: impl FnOnce(&str, &mut Sample<F>) -> Result<Vec<ColumnPlan>>,
     ) -> Result<Sampled<F>> {
         let sources = match &*self.path {
             "" => Vec::new(),
@@ -157,9 +166,7 @@ impl Opening {
         let sampled = if is_sampled { &sources[..] } else { &[] };
         let mut sample = Sample::new(sampled, format, self.poll_every.is_some())?;
         sample.is_open_ended |= self.path_field.is_some() || !self.is_sampled;
-        let mut columns = observe(&self.path, &mut sample)?;
-        masks.apply(&mut columns);
-        let plans = formats::plans(columns, habits, sample.is_all())?;
+        let plans = plan(&self.path, &mut sample)?;
         let format = sample.files.format.clone();
         let piped = (!sample.is_regular).then(|| Mutex::new(Some(sample)));
         Ok(Sampled { plans, sources: sources.into(), format, piped })

@@ -80,7 +80,7 @@ impl Parts {
             Error::invalid(format!("expected a size above zero, such as 128M, but found {found}"))
                 .about(&self.size)
         })?;
-        let age = Duration::from_micros(self.age.positive(binder, "age")?.unsigned_abs());
+        let age = self.age.duration(binder, "age")?;
         let by = every(self.by.iter().map(|name| binder.field(name)))?;
         Ok((Layout::Parts { size, age }, by, self.compression))
     }

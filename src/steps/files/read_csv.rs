@@ -5,11 +5,11 @@ use indexmap::IndexMap;
 
 use super::opening::table_columns;
 use super::settings::reader;
-use super::{LineRules, expanded};
+use super::{LineRules, expanded, text_encoding};
 use crate::error::{Error, Result, every};
 use crate::formats::csv::{self, Csv, Dialect, Options, Parser, Trim};
 use crate::formats::header::Headers;
-use crate::formats::{self, Evidence, Sample};
+use crate::formats::{Evidence, Sample};
 use crate::row::types;
 use crate::step::{Binder, Bound, Ports, Setting, StepConfig};
 
@@ -33,6 +33,13 @@ reader! {
         /// How many lines come before the header, or before the rows if there is none. By default,
         /// a title and notes above the header are found and reported.
         skip: Option<Setting<u64>>,
+        /// Whether a row of units, such as `kg` or `[EUR]`, is under the header. By default, one is
+        /// skipped and reported if its units are well known and stand above numbers.
+        units: Option<bool>,
+        /// Whether a last row with a label such as `Total` and the sums of the others is a row too.
+        /// By default it is skipped and reported.
+        #[serde(default)]
+        keep_totals: bool,
         /// One or more characters, or `tab`. By default, whichever of comma, semicolon, tab and pipe
         /// fits the first lines.
         #[serde(default, deserialize_with = "csv::given")]
@@ -92,6 +99,18 @@ impl ReadCsv {
     #[must_use]
     pub fn skip(self, lines: impl Into<Setting<u64>>) -> Self {
         Self { skip: Some(lines.into()), ..self }
+    }
+
+    /// Says whether a row of units is under the header.
+    #[must_use]
+    pub fn units(self, units: bool) -> Self {
+        Self { units: Some(units), ..self }
+    }
+
+    /// Reads a last row of totals like any other.
+    #[must_use]
+    pub fn keep_totals(self) -> Self {
+        Self { keep_totals: true, ..self }
     }
 
     /// Sets the delimiter.
@@ -175,10 +194,8 @@ impl ReadCsv {
     }
 
     fn format(&self, binder: &Binder) -> Result<Csv> {
-        let [delimiter, quote, escape, comment, encoding] = expanded(
-            binder,
-            [&self.delimiter, &self.quote, &self.escape, &self.comment, &self.encoding],
-        )?;
+        let [delimiter, quote, escape, comment] =
+            expanded(binder, [&self.delimiter, &self.quote, &self.escape, &self.comment])?;
         let mut dialect = Dialect {
             comment: comment.map_or(Ok(String::new()), |it| csv::symbol("comment", &it))?,
             nulls: every(self.nulls.iter().map(|null| binder.expand(null)))?,
@@ -203,15 +220,19 @@ impl ReadCsv {
             keeps_blank_rows: self.keep_blank_rows,
             lenient: self.lenient.then_some(self.fields.len()),
             sieve,
-            encoding: encoding.map_or(Ok(None), |name| formats::encoding(&name))?,
+            encoding: text_encoding(binder, &self.encoding)?,
         };
         let headers = Headers::new(self.header, skip, self.fields.keys().cloned().collect());
-        Ok(Csv { options, headers })
+        Ok(Csv { options, headers: headers.around(self.units, self.keep_totals)? })
     }
 
     fn make_lenient(&self, dialect: &mut Dialect) -> Result<()> {
         if self.fields.is_empty() {
             return Err(Error::invalid("`lenient` needs `fields`").about("lenient"));
+        }
+        if self.units == Some(true) {
+            let error = Error::invalid("`lenient` takes no `units`").about("units");
+            return Err(error.help("leave the first lines out with `skip` and `header: false`"));
         }
         if self.follow && self.lines.is_some() {
             return Err(Error::invalid("with `lines`, files cannot be followed").about("follow"));

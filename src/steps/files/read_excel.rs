@@ -36,6 +36,16 @@ reader! {
         /// Whether the first row names the columns. If not, `fields` may name all, in order.
         #[serde(default = "super::yes")]
         header: bool = true,
+        /// Whether a row of units, such as `kg` or `[EUR]`, is under the header. By default, one is
+        /// skipped and reported if its units are well known and stand above numbers.
+        units: Option<bool>,
+        /// Whether a last row with a label such as `Total` and the sums of the others is a row too.
+        /// By default it is skipped and reported.
+        #[serde(default)]
+        keep_totals: bool,
+        /// Texts such as `n/a`, or errors such as `"#N/A"`, that mean null as an empty cell does.
+        #[serde(default)]
+        nulls: Vec<String>,
         /// The name of a field to add, with the name of each row's sheet.
         sheet_field: Option<String>,
     }
@@ -67,6 +77,25 @@ impl ReadExcel {
         Self { header: false, ..self }
     }
 
+    /// Says whether a row of units is under the header.
+    #[must_use]
+    pub fn units(self, units: bool) -> Self {
+        Self { units: Some(units), ..self }
+    }
+
+    /// Reads a last row of totals like any other.
+    #[must_use]
+    pub fn keep_totals(self) -> Self {
+        Self { keep_totals: true, ..self }
+    }
+
+    /// Adds a text or an error that means null.
+    #[must_use]
+    pub fn null(mut self, text: impl Into<String>) -> Self {
+        self.nulls.push(text.into());
+        self
+    }
+
     /// Adds a field with the name of each row's sheet.
     #[must_use]
     pub fn sheet_field(self, name: impl Into<String>) -> Self {
@@ -89,7 +118,9 @@ impl ReadExcel {
         let sheets = every(self.sheet.iter().map(|name| binder.expand(name)))?;
         let declared = self.fields.keys().cloned().collect();
         let headers = Headers::new(self.header, area.and_then(Area::rows_above), declared);
-        Ok(Excel::new(Selection { sheets, area }, headers))
+        let headers = headers.around(self.units, self.keep_totals)?;
+        let nulls = every(self.nulls.iter().map(|null| binder.expand(null)))?;
+        Ok(Excel::new(Selection { sheets, area }, headers, nulls))
     }
 
     /// Blocks.

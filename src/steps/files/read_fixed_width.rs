@@ -3,11 +3,11 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use indexmap::IndexMap;
 
-use super::expanded;
 use super::settings::reader;
+use super::text_encoding;
 use crate::error::{Error, Result, every};
 use crate::formats::fixed::{self, FixedWidth, Parser};
-use crate::formats::{self, Evidence, Sample};
+use crate::formats::{Evidence, Sample};
 use crate::step::{Binder, Bound, Ports, Setting, StepConfig};
 
 reader! {
@@ -76,10 +76,9 @@ impl StepConfig for ReadFixedWidth {
 
     async fn bind(&self, binder: &mut Binder) -> Result<Bound> {
         let (widths, mut columns) = (fixed::widths(&self.widths)?, self.columns()?);
-        let [encoding] = expanded(binder, [&self.encoding])?;
         let format = FixedWidth {
             skip: self.skip.as_ref().map_or(Ok(0), |skip| binder.setting(skip))?,
-            encoding: encoding.map_or(Ok(None), |name| formats::encoding(&name))?,
+            encoding: text_encoding(binder, &self.encoding)?,
         };
         let sampled_widths = widths.clone();
         let observe = move |_: &str, sample: &mut Sample<FixedWidth>| {

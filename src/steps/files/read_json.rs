@@ -5,9 +5,10 @@ use indexmap::IndexMap;
 
 use super::opening::no_columns;
 use super::settings::reader;
+use super::text_encoding;
 use crate::error::{Error, Result};
 use crate::formats::json::{self, Json, Parser, Path, Paths};
-use crate::formats::{self, Evidence, Sample};
+use crate::formats::{Evidence, Sample};
 use crate::step::{Binder, Bound, Ports, StepConfig};
 
 reader! {
@@ -96,16 +97,16 @@ impl StepConfig for ReadJson {
             let error = Error::invalid("only JSON lines can be followed").about("records");
             return Err(error.help("take the lines as they are, and add a `parse_json` step"));
         }
-        let encoding = binder.expand_some(self.encoding.as_deref())?;
         let format = Json {
             records: records.as_deref().map(Path::new).transpose()?.map(Arc::new),
-            encoding: encoding.map_or(Ok(None), |name| formats::encoding(&name))?,
+            encoding: text_encoding(binder, &self.encoding)?,
         };
         let paths = json::paths(&binder.expand_each(&self.paths)?)?;
         let (config, sampled) = (self.clone(), Arc::clone(&paths));
         let observe =
             move |path: &str, sample: &mut Sample<Json>| config.observe(path, &sampled, sample);
-        let opened = self.settings().open(binder, format, observe).await?;
+        let settings = self.settings().selecting(records.as_deref().unwrap_or("$"), &self.paths);
+        let opened = settings.open(binder, format, observe).await?;
         let (plans, schema) = (Arc::clone(&opened.plans), Arc::clone(&opened.schema));
         let wants_every_key = binder.takes_any_field;
         let parser = move || Parser::new(&plans, &schema, &paths, wants_every_key);

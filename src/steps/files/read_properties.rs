@@ -3,11 +3,11 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use indexmap::IndexMap;
 
-use super::expanded;
 use super::settings::{Settings, reader};
+use super::text_encoding;
 use crate::error::{Error, Result};
+use crate::formats::Evidence;
 use crate::formats::properties::{COLUMNS, Parser, Properties};
-use crate::formats::{self, Evidence};
 use crate::row::{Declared, Type};
 use crate::step::{Binder, Bound, Ports, StepConfig};
 
@@ -65,8 +65,7 @@ impl StepConfig for ReadProperties {
             let error = Error::invalid("the fields are always `key`, `value` and `section`");
             return Err(error.about("fields").help("convert them with `select`"));
         }
-        let [encoding] = expanded(binder, [&self.encoding])?;
-        let format = Properties(encoding.map_or(Ok(None), |name| formats::encoding(&name))?);
+        let format = Properties(text_encoding(binder, &self.encoding)?);
         let field = |name| (format!("{}{name}", self.prefix), Declared::from(Type::String));
         let fields = IndexMap::from(COLUMNS.map(field));
         let columns = Vec::from_iter(fields.iter().map(|(name, it)| Evidence::new(name, Some(it))));

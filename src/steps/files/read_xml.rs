@@ -91,7 +91,8 @@ impl StepConfig for ReadXml {
                 columns => Ok(columns),
             }
         };
-        let opened = self.settings().open(binder, format, observe).await?;
+        let settings = self.settings().selecting(written, &self.paths);
+        let opened = settings.open(binder, format, observe).await?;
         let (plans, schema) = (Arc::clone(&opened.plans), Arc::clone(&opened.schema));
         let Xml { selection, passed_over, .. } = opened.format.clone();
         let passed_over = (binder.takes_any_field && self.paths.is_empty()).then_some(passed_over);

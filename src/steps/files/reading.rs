@@ -1,6 +1,6 @@
 //! The stage that reads chunks of files, in order, while later stages parse them.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::task::Poll;
 use std::time::Duration;
@@ -13,9 +13,9 @@ use tokio::time::Instant;
 use super::ahead::ReadAhead;
 use super::opening::Opening;
 use super::parsing::Portion;
-use super::splits::{Splits, WantsFile};
+use super::splits::{Answer, Splits, WantsFile};
 use crate::error::Result;
-use crate::formats::{Files, Format, Piece, Position, Sample, Source};
+use crate::formats::{Files, Format, Piece, Position, Sample, Sighting, Source};
 use crate::step::{Context, Events, Flow, Input, Outcome, Output, Snapshot, Step};
 
 /// A copy that shares its files with no other, and saves no position in them, takes this many at
@@ -27,10 +27,14 @@ const FILES_AT_ONCE: usize = 256;
 pub(super) struct Saved {
     /// The step's `path`.
     pub path: String,
-    /// Each file that the copy has got, and where the last chunk that it put out ends.
+    /// Each file that the copy has got, and where the last chunk that it put out ends. A file's key
+    /// is its path, unless it has a sighting.
     pub files: IndexMap<String, Position>,
+    /// For the keys of the files that are followed.
+    #[serde(default)]
+    pub sightings: BTreeMap<String, Sighting>,
     /// Other files that were found, so that none can go unnoticed: those that this copy's requests
-    /// turned up, and in the first copy, those that the run began with.
+    /// turned up, and in the first copy, those that a run that does not follow began with.
     pub others: BTreeSet<String>,
 }
 
@@ -63,10 +67,11 @@ impl<F: Format> ReadStage<F> {
         found: &Arc<[Source]>,
         assumptions: &Arc<[String]>,
     ) -> Self {
-        let files = Files::new(format, opening.poll_every.is_some());
+        let follows = opening.poll_every.is_some();
+        let files = Files::new(format, follows);
         Self {
             found: Arc::clone(found),
-            next: Next::Ask { looks_again: false },
+            next: Next::Ask { looks_again: follows },
             ..Self::of_just(opening, files, assumptions)
         }
     }
@@ -95,31 +100,49 @@ impl<F: Format> ReadStage<F> {
         }
     }
 
-    /// Takes the answer to [`WantsFile`], and the names of the files that were found for it.
-    pub fn receive(&mut self, sources: Vec<Source>, found: Vec<String>) {
+    pub fn receive(&mut self, Answer { files, found, followed, has_looked }: Answer) {
         self.saved.others.extend(found);
         self.next = match self.poll_every {
-            _ if !sources.is_empty() => Next::Ask { looks_again: false },
+            _ if !files.is_empty() => Next::Ask { looks_again: false },
             Some(wait) => Next::LookAgainAt(Instant::now() + wait),
             None => Next::End,
         };
-        sources.into_iter().for_each(|source| self.add(source, Position::default()));
+        let first = if has_looked { 0 } else { self.saved.files.len() };
+        files.into_iter().for_each(|(key, source)| self.add(key, source, Position::default()));
+        for index in first..self.saved.files.len() {
+            self.relocate(index, |key| followed.get(key));
+        }
+        if let Some(files) = self.ahead.files().filter(|_| has_looked) {
+            files.look_again();
+        }
     }
 
-    fn add(&mut self, source: Source, position: Position) {
+    fn add(&mut self, key: String, source: Source, position: Position) {
         self.saved.others.remove(&*source.name);
-        self.saved.files.insert(source.name.to_string(), position);
+        self.saved.files.insert(key, position);
         if let Some(files) = self.ahead.files() {
             files.add(source, position);
+        }
+    }
+
+    /// Notes what has become of one of its files, if that is followed.
+    fn relocate<'a>(&mut self, index: usize, sighting: impl FnOnce(&str) -> Option<&'a Sighting>) {
+        if let Some((key, _)) = self.saved.files.get_index(index)
+            && let Some(sighting) = sighting(key)
+            && self.saved.sightings.get(key) != Some(sighting)
+            && let Some(files) = self.ahead.files()
+        {
+            files.relocate(index, sighting);
+            self.saved.sightings.insert(key.clone(), sighting.clone());
         }
     }
 
     /// Asks for more if all has been read, and says what to do if there is no piece to put.
     fn ask_for_more(&mut self) -> Flow {
         let is_reading = self.ahead.is_reading();
-        let Some(files) = self.ahead.files().filter(|files| !files.has_more()) else {
+        if self.ahead.files().is_none_or(|files| files.has_more()) {
             return if is_reading { Flow::Wait } else { Flow::Done };
-        };
+        }
         match self.next {
             Next::Ask { looks_again } => {
                 let most = self.files_at_once;
@@ -130,7 +153,6 @@ impl<F: Format> ReadStage<F> {
             Next::AwaitAnswer => Flow::Wait,
             Next::LookAgainAt(time) if Instant::now() < time => Flow::Sleep(time),
             Next::LookAgainAt(_) => {
-                files.look_again();
                 self.next = Next::Ask { looks_again: true };
                 Flow::Continue
             }
@@ -139,7 +161,7 @@ impl<F: Format> ReadStage<F> {
     }
 
     fn put(&mut self, piece: Piece<F>, output: &mut Output) {
-        if let Some(position) = self.saved.files.get_mut(&*piece.name) {
+        if let Some((_, position)) = self.saved.files.get_index_mut(piece.index) {
             *position = piece.position;
         }
         if let Some(chunk) = piece.chunk {
@@ -163,16 +185,28 @@ impl<F: Format> Step for ReadStage<F> {
         if !matches!(self.next, Next::End) {
             self.splits = Some(context.coordinator()?);
         }
+        if let Some(files) = self.ahead.files() {
+            files.set_saved(context.is_checkpointed());
+        }
         if context.copies() == 1 && !context.is_checkpointed() {
             self.files_at_once = FILES_AT_ONCE;
         }
-        if context.copy() == 0 && context.is_checkpointed() {
+        let follows = self.poll_every.is_some();
+        // To a run that follows, some of these are only new names of files that it has read.
+        if context.copy() == 0 && context.is_checkpointed() && !follows {
             self.saved.others = self.found.iter().map(|source| source.name.to_string()).collect();
         }
         let found = Arc::clone(&self.found);
-        for saved in context.restored().dealt::<Saved>()? {
-            let source = Source::by_name(&found);
-            saved.files.into_iter().for_each(|(name, it)| self.add(source(&name), it));
+        let source = Source::by_name(&found);
+        for Saved { files, sightings, others, .. } in context.restored().dealt::<Saved>()? {
+            self.saved.others.extend(others.into_iter().filter(|_| follows));
+            for (key, position) in files {
+                let source = source(&key);
+                self.add(key, source, position);
+                if follows {
+                    self.relocate(self.saved.files.len() - 1, |key| sightings.get(key));
+                }
+            }
         }
         Ok(())
     }

@@ -22,6 +22,16 @@ pub(super) struct Settings<'a> {
     pub compression: Option<Compression>,
     pub follow: bool,
     pub poll_every: Option<&'a Setting<TimeSpan>>,
+    /// For a format whose records name their values: what is taken of each file.
+    pub selection: Option<String>,
+}
+
+impl Settings<'_> {
+    /// For a reader that takes these `records`, and has fields at these `paths`.
+    pub fn selecting(self, records: &str, paths: &IndexMap<String, String>) -> Self {
+        let paths = paths.iter().map(|(name, path)| format!(", {name}: {path}"));
+        Self { selection: Some(format!(" at {records}{}", String::from_iter(paths))), ..self }
+    }
 }
 
 /// Declares a reader's configuration: the shared settings with their methods, and its own. Each of
@@ -210,6 +220,7 @@ macro_rules! reader {
                     compression: self.compression,
                     follow: false $(| self.$follow)?,
                     poll_every: None $(.or(self.$poll_every.as_ref()))?,
+                    selection: None,
                 }
             }
         }

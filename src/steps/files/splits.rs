@@ -10,15 +10,18 @@ use super::finding::Finder;
 use super::opening::Opening;
 use super::reading::{ReadStage, Saved};
 use crate::error::{Error, Result};
-use crate::formats::{Format, Source};
+use crate::formats::{Followed, Format, Source};
 use crate::step::{Coordinator, Copies, Restored};
 
 pub(super) struct Splits<F> {
     path: Arc<str>,
     finder: Finder,
-    left: VecDeque<Source>,
-    /// The files that a copy has got. Each stays with that copy.
-    given: HashSet<Arc<str>>,
+    follows: bool,
+    /// The paths of the files that the run began with.
+    found: HashSet<Arc<str>>,
+    /// The files that no copy has got, each with its key. A file stays with the copy that gets it.
+    left: VecDeque<(String, Source)>,
+    followed: Arc<Followed>,
     format: PhantomData<fn(F)>,
 }
 
@@ -30,14 +33,29 @@ pub(super) struct WantsFile {
     pub most: usize,
 }
 
+/// What a copy is told after [`WantsFile`].
+pub(super) struct Answer {
+    /// Its new files, each with its key.
+    pub files: Vec<(String, Source)>,
+    /// The paths of all the new files that the request turned up.
+    pub found: Vec<String>,
+    pub followed: Arc<Followed>,
+    /// Whether the copy asked to look again.
+    pub has_looked: bool,
+}
+
 impl<F> Splits<F> {
     pub fn new(opening: &Opening, found: &[Source]) -> Self {
-        let (path, left) = (Arc::clone(&opening.path), found.iter().cloned().collect());
+        let follows = opening.poll_every.is_some();
+        // Files that are followed come from its own looks.
+        let left = found.iter().filter(|_| !follows);
         Self {
-            path,
+            path: Arc::clone(&opening.path),
             finder: opening.finder.clone(),
-            left,
-            given: HashSet::new(),
+            follows,
+            found: found.iter().map(|source| Arc::clone(&source.name)).collect(),
+            left: left.map(|source| (source.name.to_string(), source.clone())).collect(),
+            followed: Arc::default(),
             format: PhantomData,
         }
     }
@@ -47,45 +65,51 @@ impl<F: Format> Coordinator for Splits<F> {
     type Event = WantsFile;
 
     fn restore(&mut self, restored: &Restored) -> Result<()> {
-        let mut expected = Vec::new();
-        for saved in restored.all::<Saved>()? {
+        let (mut given, mut expected) = (HashSet::new(), Vec::new());
+        for mut saved in restored.all::<Saved>()? {
             // Files are known by their paths, so under another spelling they would be read twice.
             if saved.path != *self.path {
                 let (was, is) = (&saved.path, &self.path);
                 return Err(Error::new(format!("the checkpoint is of `{was}`, not of `{is}`"))
                     .help("use the same path, or start over with `--fresh`"));
             }
-            self.given.extend(saved.files.into_keys().map(Arc::from));
+            if !self.follows && saved.sightings.iter().any(|(key, it)| *key != it.path) {
+                return Err(Error::new("files were renamed while they were followed")
+                    .help("keep `follow`, or start over with `--fresh`"));
+            }
+            for key in saved.files.keys().filter(|_| self.follows) {
+                Arc::make_mut(&mut self.followed).restore(key.clone(), saved.sightings.remove(key));
+            }
+            given.extend(saved.files.into_keys());
             expected.extend(saved.others);
         }
-        let found: HashSet<&str> = self.left.iter().map(|source| &*source.name).collect();
-        let is_lost = |name: &&str| !found.contains(name) && !self.given.contains(*name);
+        let is_lost = |name: &&str| !self.found.contains(*name) && !given.contains(*name);
         if let Some(lost) = expected.iter().map(String::as_str).find(is_lost) {
             return Err(Error::new(format!("{lost} has gone before it was read")).help(
                 "put the file back, or an empty one in its place, or start over with `--fresh`",
             ));
         }
-        self.left.retain(|source| !self.given.contains(&source.name));
+        self.left.retain(|(key, _)| !given.contains(key));
         Ok(())
     }
 
     async fn event(&mut self, copy: usize, wants: WantsFile, copies: &Copies) -> Result<()> {
         let mut found = Vec::new();
         if wants.looks_again && self.left.is_empty() {
-            let (path, given) = (Arc::clone(&self.path), std::mem::take(&mut self.given));
-            let finder = self.finder.clone();
+            let (path, finder) = (Arc::clone(&self.path), self.finder.clone());
+            let mut followed = std::mem::take(&mut self.followed);
             let look = move || {
-                let is_new = |it: &Source| !given.contains(&it.name) && !it.is_pipe();
-                let new = finder.find(&path)?.into_iter().filter(is_new).collect();
-                Ok::<_, Error>((new, given))
+                let new = Arc::make_mut(&mut followed).look(|| finder.find(&path))?;
+                Ok::<_, Error>((VecDeque::from(new), followed))
             };
-            (self.left, self.given) = spawn_blocking(look).await??;
-            found.extend(self.left.iter().map(|source| source.name.to_string()));
+            (self.left, self.followed) = spawn_blocking(look).await??;
+            found.extend(self.left.iter().map(|(_, source)| source.name.to_string()));
         }
-        let next = Vec::from_iter(self.left.drain(..wants.most.min(self.left.len())));
-        self.given.extend(next.iter().map(|source| Arc::clone(&source.name)));
+        let files = Vec::from_iter(self.left.drain(..wants.most.min(self.left.len())));
+        let followed = Arc::clone(&self.followed);
+        let answer = Answer { files, found, followed, has_looked: wants.looks_again };
         copies.execute(copy, move |stage: &mut ReadStage<F>, _| {
-            stage.receive(next, found);
+            stage.receive(answer);
             Ok(())
         });
         Ok(())

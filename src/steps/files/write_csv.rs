@@ -48,7 +48,7 @@ pub struct WriteCsv {
     /// Whether every value but null is quoted.
     #[serde(default)]
     quote_all: bool,
-    /// What to write for null, such as `"NULL"`.
+    /// What to write for null, such as `"NULL"`. With `""`, a row of null strings is only delimiters.
     #[serde(default, deserialize_with = "csv::given")]
     null_text: Option<String>,
     /// Such as `windows-1252` or `utf-16le`. By default, UTF-8.
@@ -221,9 +221,11 @@ impl StepConfig for WriteCsv {
         let charset = Charset::new(encoding.as_deref(), self.bom)?;
         let formats = Formats::new(&self.formats, binder)?;
         let options = self.describe(&dialect, charset, &formats);
+        let marks_blank_rows = self.null_text.is_none() && !dialect.quote.is_empty();
         let mut writer = Writer::new(dialect);
         (writer.crlf, writer.quotes_all) = (self.crlf, self.quote_all);
         writer.escapes_formulas = self.escape_formulas;
+        writer.marks_blank_rows = marks_blank_rows;
         let header = if self.header { writer.header(&binder.input())? } else { Vec::new() };
         let sink = FileSink {
             path: &self.path,

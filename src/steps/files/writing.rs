@@ -7,10 +7,10 @@ use std::time::Instant;
 
 use arrow::array::RecordBatch;
 use futures::FutureExt;
-use futures::future::{MaybeDone, maybe_done};
+use futures::future::{MaybeDone, OptionFuture, maybe_done};
 use tokio::task::JoinHandle;
 
-use crate::error::{Error, Result};
+use crate::error::{Error, NO_CHECKPOINT, Result};
 use crate::formats::{Closed, Destination, Layout, Parcel, SavedFiles, Target, Tidying};
 use crate::state::CheckpointId;
 use crate::step::{Context, Flow, Input, Outcome, Output, Snapshot, Step};
@@ -26,10 +26,14 @@ pub(super) struct Encoded {
     pub rows: Option<RecordBatch>,
 }
 
+type Opened = (Destination, Vec<Closed>, Tidying);
+
 pub(super) struct WriteStage {
     target: Target,
     /// `None` while a blocking thread has it.
     destination: Option<Destination>,
+    /// An `init` that is cut short leaves it for `dispose`.
+    opening: Option<JoinHandle<Result<Opened>>>,
     writing: MaybeDone<JoinHandle<Result<Destination>>>,
     waiting: Vec<Parcel>,
     waiting_size: usize,
@@ -48,6 +52,7 @@ impl WriteStage {
         Self {
             target,
             destination: None,
+            opening: None,
             writing: MaybeDone::Gone,
             waiting: Vec::new(),
             waiting_size: 0,
@@ -107,7 +112,9 @@ impl Step for WriteStage {
             all.map_or(Ok(()), |all| destination.find_leftovers(&all, &mut tidying))?;
             Ok::<_, Error>((destination, closed, tidying))
         };
-        let (destination, closed, tidying) = spawn_blocking(open).await??;
+        let opened = self.opening.insert(spawn_blocking(open)).await;
+        self.opening = None;
+        let (destination, closed, tidying) = opened??;
         (self.destination, self.tidying) = (Some(destination), tidying);
         self.hold(closed, CheckpointId::default());
         Ok(())
@@ -197,7 +204,7 @@ impl Step for WriteStage {
         spawn_blocking(move || Closed::publish(due, is_durable)).await?
     }
 
-    async fn dispose(&mut self, _: &Outcome) -> Result<()> {
+    async fn dispose(&mut self, outcome: &Outcome) -> Result<()> {
         // A write to a pipe may never come back, and leaves nothing to remove.
         let is_stream = matches!(self.target.layout, Layout::Stream);
         let writing = match std::mem::replace(&mut self.writing, MaybeDone::Gone) {
@@ -205,9 +212,20 @@ impl Step for WriteStage {
             MaybeDone::Done(written) => written.ok(),
             _ => None,
         };
+        let opened = OptionFuture::from(self.opening.take().filter(|_| !is_stream)).await;
+        let destination = self.destination.take().or(writing.and_then(Result::ok));
+        let mut files = std::mem::take(&mut self.published);
+        files.extend(self.pending.drain(..).map(|(_, file)| file));
+        let cannot_resume =
+            matches!(outcome, Outcome::Failed(error) if error.code() == Some(NO_CHECKPOINT));
         // Removing a large file takes a while.
-        let files = (std::mem::take(&mut self.pending), std::mem::take(&mut self.published));
-        let unwanted = (writing, self.destination.take(), files);
-        Ok(spawn_blocking(move || drop(unwanted)).await?)
+        let remove = move || {
+            drop(opened);
+            if cannot_resume {
+                destination.into_iter().for_each(Destination::forget);
+                files.into_iter().for_each(Closed::forget);
+            }
+        };
+        Ok(spawn_blocking(remove).await?)
     }
 }

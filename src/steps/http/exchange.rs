@@ -3,19 +3,22 @@
 //! Errors name only a server's scheme, host and port. The rest of a URL may be a secret, and a
 //! response may repeat one.
 
-use std::hash::{BuildHasher, RandomState};
+use std::io::Read;
 use std::time::Duration;
 
 use bytesize::ByteSize;
 use chrono::{DateTime, Utc};
+use flate2::read::MultiGzDecoder;
 use humantime::format_duration;
-use reqwest::header::{CONTENT_TYPE, HeaderMap, LOCATION, RETRY_AFTER};
+use reqwest::header::{
+    CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE, HeaderMap, LOCATION, RETRY_AFTER,
+};
 use reqwest::{Client, Method, Request, Response, StatusCode};
+use tokio::task::spawn_blocking;
 
 use super::Http;
 use crate::error::{Error, Result};
-use crate::step::{Binder, Setting};
-use crate::steps::TimeSpan;
+use crate::step::Binder;
 
 const MOST_REDIRECTS: usize = 10;
 
@@ -48,9 +51,6 @@ enum Retry {
 
 impl Rules {
     pub fn bind(config: &Http, binder: &Binder) -> Result<Self> {
-        let duration = |setting: &Setting<TimeSpan>, name| {
-            setting.positive(binder, name).map(|it| Duration::from_micros(it.unsigned_abs()))
-        };
         if let Some(status) = config.accept.iter().find(|it| !(200..600).contains(*it)) {
             return Err(Error::invalid(format!("{status} is not a status")).about("accept"));
         }
@@ -62,11 +62,11 @@ impl Rules {
                     .collect(),
                 None => config.accept.clone(),
             },
-            timeout: duration(&config.timeout, "timeout")?,
+            timeout: config.timeout.duration(binder, "timeout")?,
             max_size: binder.setting(&config.max_size.as_str().into())?,
             retries: binder.setting(&config.retries)?,
-            backoff: duration(&config.backoff, "backoff")?,
-            max_wait: duration(&config.max_wait, "max_wait")?,
+            backoff: config.backoff.duration(binder, "backoff")?,
+            max_wait: config.max_wait.duration(binder, "max_wait")?,
             is_idempotent: config.idempotent,
         })
     }
@@ -128,31 +128,56 @@ impl Rules {
         Err(Failure::new("http_redirect", why, Retry::Never))
     }
 
-    /// The pieces come inflated, so the limit holds for a compressed body too.
     async fn read(&self, mut response: Response) -> Result<Answer, Failure> {
         let mut body = Vec::new();
         while let Some(piece) = response.chunk().await? {
-            if (body.len() + piece.len()) as u64 > self.max_size.as_u64() {
-                let why = format!("the response is over the `max_size` of {}", self.max_size);
-                return Err(Failure::new("http_size", why, Retry::Never));
-            }
+            self.check_size(body.len() + piece.len())?;
             body.extend_from_slice(&piece);
         }
-        let headers = std::mem::take(response.headers_mut());
+        let mut headers = std::mem::take(response.headers_mut());
+        let coding = headers.get(CONTENT_ENCODING).map(|it| it.as_bytes().to_ascii_lowercase());
+        if matches!(coding.as_deref(), Some(b"gzip" | b"x-gzip")) && !body.is_empty() {
+            body = self.inflated(body).await?;
+            headers.remove(CONTENT_ENCODING);
+            headers.remove(CONTENT_LENGTH);
+        }
         Ok(Answer { status: response.status(), headers, body })
+    }
+
+    /// reqwest would stop after the first member, and drop the others without a word.
+    async fn inflated(&self, packed: Vec<u8>) -> Result<Vec<u8>, Failure> {
+        let most = self.max_size.as_u64().saturating_add(1);
+        let inflate = move || {
+            let mut body = Vec::new();
+            MultiGzDecoder::new(&packed[..]).take(most).read_to_end(&mut body).map(|_| body)
+        };
+        let body = spawn_blocking(inflate).await.unwrap_or_else(|why| Err(why.into()));
+        let body = body.map_err(|why| {
+            let why = format!("the response's gzip is damaged: {why}");
+            Failure::new("http_connection", why, Retry::AfterBackoff)
+        })?;
+        self.check_size(body.len()).map(|()| body)
+    }
+
+    fn check_size(&self, size: usize) -> Result<(), Failure> {
+        if size as u64 > self.max_size.as_u64() {
+            let why = format!("the response is over the `max_size` of {}", self.max_size);
+            return Err(Failure::new("http_size", why, Retry::Never));
+        }
+        Ok(())
     }
 }
 
 impl Answer {
-    /// The body in the character set that it declares, or else UTF-8.
+    /// The body in the character set that its byte-order mark or else its type names, or UTF-8.
     pub fn text(&self) -> Result<String> {
         let kind = self.headers.get(CONTENT_TYPE).and_then(|it| it.to_str().ok());
         let mut parameters = kind.unwrap_or("").split(';').filter_map(|it| it.split_once('='));
         let charset = parameters.find(|(name, _)| name.trim().eq_ignore_ascii_case("charset"));
         let label = charset.map_or("UTF-8", |(_, label)| label.trim_matches([' ', '"']));
         let encoding = encoding_rs::Encoding::for_label(label.as_bytes());
-        match encoding.map(|it| it.decode_with_bom_removal(&self.body)) {
-            Some((text, false)) => Ok(text.into_owned()),
+        match encoding.map(|it| it.decode(&self.body)) {
+            Some((text, _, false)) => Ok(text.into_owned()),
             _ => Err(Error::new(format!("the response is not text in {label}"))
                 .with_code("http_text")
                 .help("add `binary: true`")),
@@ -233,5 +258,5 @@ fn retry_after(headers: &HeaderMap) -> Option<Duration> {
 
 /// From half of `wait` to all of it, so that requests that failed together do not return together.
 fn jittered(wait: Duration) -> Duration {
-    wait.mul_f64(0.5 + (RandomState::new().hash_one(()) % 500) as f64 / 1000.0)
+    wait.mul_f64(rand::random_range(0.5..1.0))
 }

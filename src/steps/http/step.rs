@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use arrow::array::{ArrayRef, RecordBatch};
+use reqwest::header::{ACCEPT_ENCODING, HeaderMap, HeaderValue};
 use reqwest::redirect::Policy;
 use reqwest::{Certificate, Client};
 use tokio::task::spawn_blocking;
@@ -40,6 +41,11 @@ impl Plan {
     fn client(&self) -> Result<Client> {
         let mut client = Client::builder()
             .user_agent(concat!("samovar/", env!("CARGO_PKG_VERSION")))
+            .default_headers(HeaderMap::from_iter([(
+                ACCEPT_ENCODING,
+                HeaderValue::from_static("gzip"),
+            )]))
+            .no_gzip()
             .redirect(Policy::none());
         if let Some(path) = &self.ca_file {
             let text = std::fs::read(path).map_err(|why| Error::io("read", path, why))?;

@@ -6,7 +6,7 @@ use arrow::array::RecordBatch;
 use tokio::time::Instant;
 
 use crate::error::Result;
-use crate::row::{Row, batch};
+use crate::row::{Row, Value, batch};
 use crate::state::{Block, Store};
 use crate::step::Snapshot;
 
@@ -48,7 +48,8 @@ impl Groups {
             opened_at: Instant::now(),
         });
         let first = Row { batch: &group.first, index: 0 };
-        let belongs = |row: &Row| self.keys.iter().all(|at| row.value(*at) == first.value(*at));
+        let belongs =
+            |row: &Row| self.keys.iter().all(|at| is_same(&row.value(*at), &first.value(*at)));
         let count = Row::all(&rows).take(self.most_rows - group.count).take_while(belongs).count();
         if count > 0 {
             group.last = batch::compact(&rows.slice(count - 1, 1))?;
@@ -69,4 +70,9 @@ impl Groups {
         to.put_unread_blocks(0, self.open.iter().flat_map(|group| group.blocks.clone()));
         self.unread.iter().for_each(|rows| to.put_unread(0, rows.clone()));
     }
+}
+
+/// NaN is not equal to itself, yet a group's first row must belong to it.
+fn is_same(a: &Value, b: &Value) -> bool {
+    a == b || matches!((a, b), (Value::Number(a), Value::Number(b)) if a.is_nan() && b.is_nan())
 }

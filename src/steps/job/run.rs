@@ -1,4 +1,4 @@
-use std::time::Duration;
+use std::sync::Arc;
 
 use async_trait::async_trait;
 use indexmap::IndexMap;
@@ -163,7 +163,7 @@ impl RunChild {
 
     fn groups(&self, binder: &mut Binder, target: &Target) -> Result<Groups> {
         let (mut keys, _) = binder.keys(&self.by)?;
-        let longest = duration(self.every.as_ref(), binder, "every")?;
+        let longest = self.every.as_ref().map(|it| it.duration(binder, "every")).transpose()?;
         let default = u64::from(keys.is_empty() && longest.is_none());
         let most_rows = match self.rows.as_ref().map_or(Ok(default), |it| binder.setting(it))? {
             0 => usize::MAX,
@@ -174,15 +174,6 @@ impl RunChild {
         }
         Ok(Groups { most_rows, keys, longest, store: binder.store(), unread: None, open: None })
     }
-}
-
-fn duration(
-    span: Option<&Setting<TimeSpan>>,
-    binder: &Binder,
-    name: &str,
-) -> Result<Option<Duration>> {
-    let micros = span.map(|it| it.positive(binder, name)).transpose()?;
-    Ok(micros.map(|it| Duration::from_micros(it.unsigned_abs())))
 }
 
 #[async_trait]
@@ -204,14 +195,14 @@ impl StepConfig for RunChild {
         let link = binder.link();
         let call = Call::new(&link.frame, &binder.store(), binder.surroundings.purpose);
         let call = Call { commons: binder.surroundings.commons.clone(), ..call };
-        let plan = std::sync::Arc::new(Plan {
+        let plan = Arc::new(Plan {
             target,
             params: Assignments::new(binder, &self.params)?,
             vars: Assignments::new(binder, &self.vars)?,
             uses_last_row: self.from_last_row,
             expands_file: self.expand_file,
             handover: Handover::new(binder, &self.texts, &self.notes)?,
-            timeout: duration(self.timeout.as_ref(), binder, "timeout")?,
+            timeout: self.timeout.as_ref().map(|it| it.duration(binder, "timeout")).transpose()?,
             tolerates_failures: self.tolerate_failures,
             measures: self.outcomes.values().copied().collect(),
             rows: rows.clone(),

@@ -68,11 +68,12 @@ impl Step for BuildStage {
     async fn init(&mut self, context: &mut Context) -> Result<()> {
         let (restored, mut log) = (context.restored(), Log::default());
         for block in restored.keyed_blocks("matched") {
+            let keys = &self.matching.key_fields;
+            let schema =
+                self.matching.sides[LEFT].schema.project(&Vec::from_iter(0..keys.len()))?;
+            let saved = restored.owned_rows(&block, keys).await?;
             self.store
-                .append(
-                    &mut log.matched,
-                    restored.owned_rows(&block, &self.matching.key_fields).await?,
-                )
+                .append(&mut log.matched, batch::restored(&Arc::new(schema), &saved)?)
                 .await?;
         }
         self.is_blocking = restored.all()?.contains(&true);

@@ -38,6 +38,7 @@ pub struct Lookup {
 /// Which row a [`Lookup`] takes when its table has a key more than once.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum Duplicates {
     /// The first.
     #[default]

@@ -74,6 +74,7 @@ pub struct Join {
 /// Which rows without a match a [`Join`] keeps. The other side's fields are then null.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum JoinType {
     /// None.
     #[default]
@@ -91,6 +92,7 @@ pub enum JoinType {
 /// How a [`Join`] finds matches.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum JoinMethod {
     /// Reads the whole table first. Its rows without a match come last.
     #[default]

@@ -4,7 +4,6 @@
 //! librdkafka cannot take up the transaction of a process that has died, so none is open across a
 //! checkpoint. Each copy in each attempt at a run has a producer with a name of its own.
 
-use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -48,12 +47,11 @@ pub(super) struct CommitStage {
 
 impl CommitStage {
     pub fn new(topic: &Arc<Topic>, prefix: &str, store: &Store) -> Self {
-        let [high, low] = [0, 1].map(|it| RandomState::new().hash_one(it));
         Self {
             topic: Arc::clone(topic),
             store: store.clone(),
             step: String::new(),
-            name: format!("{prefix}-{high:016x}{low:016x}"),
+            name: format!("{prefix}-{:032x}", rand::random::<u128>()),
             worker: None,
             kill: CancellationToken::new(),
             fresh: Vec::new(),

@@ -77,6 +77,7 @@ pub struct KafkaConnection {
 
 /// How a password is proven to a Kafka broker.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
+#[non_exhaustive]
 pub enum SaslMechanism {
     /// It is sent as it is.
     #[serde(rename = "PLAIN")]
@@ -153,7 +154,7 @@ impl KafkaConnection {
                 Error::invalid("`brokers` must be like host:9092,other:9092").about("brokers")
             );
         }
-        let timeout = self.timeout.clone().unwrap_or("1m".into()).positive(binder, "timeout")?;
+        let timeout = self.timeout.clone().unwrap_or("1m".into()).duration(binder, "timeout")?;
         let mut config = ClientConfig::new();
         config.set_log_level(RDKafkaLogLevel::Debug).set("bootstrap.servers", &brokers);
         self.secure(&mut config, binder)?;
@@ -171,7 +172,6 @@ impl KafkaConnection {
             KafkaError::ClientConfig(_, why, name, _) => Error::invalid(why).about(name),
             _ => Error::invalid("a setting of the connection holds a null character"),
         })?;
-        let timeout = Duration::from_micros(timeout.unsigned_abs());
         Ok(Arc::new(Topic { name, brokers, timeout, config }))
     }
 

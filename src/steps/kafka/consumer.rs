@@ -108,6 +108,8 @@ impl Consumer {
         let mut config = reading.topic.config(&[
             ("group.id", reading.group.as_deref().unwrap_or("samovar")),
             ("isolation.level", "read_committed"),
+            // Unlike Java's clients, it would pass on a message that has been damaged.
+            ("check.crcs", "true"),
             // Other requests queue behind a fetch that waits.
             ("fetch.wait.max.ms", "100"),
             // By default it rests for a second whenever its queue is full.

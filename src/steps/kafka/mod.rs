@@ -35,6 +35,7 @@ use crate::step::Binder;
 /// What the value of a Kafka message holds.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
+#[non_exhaustive]
 pub enum Payload {
     /// A JSON object.
     #[default]

@@ -19,6 +19,8 @@ use crate::sync::Lock;
 const LONGEST_TRANSACTION: u64 = 600_000;
 const POLL: Duration = Duration::from_millis(2);
 const OFFSET_WAIT: Duration = Duration::from_secs(10);
+const LEAST_IDLE: Duration = Duration::from_secs(5);
+const MOST_IDLE: Duration = Duration::from_secs(120);
 
 pub(super) struct Producer(Client<BaseProducer<Listener>>);
 
@@ -26,7 +28,10 @@ impl Producer {
     /// With a `name`, it sends in transactions, and shuts out any other producer of that name.
     pub fn open(topic: &Arc<Topic>, name: Option<&str>, stop: &CancellationToken) -> Result<Self> {
         let longest = topic.number("transaction.timeout.ms").unwrap_or(LONGEST_TRANSACTION);
+        let idle = topic.timeout.clamp(LEAST_IDLE, MOST_IDLE);
         let mut config = topic.config(&[
+            // That is what ends a producer which `send_offset` has left behind.
+            ("connections.max.idle.ms", &idle.as_millis().to_string()),
             // A key then goes to the partition that Java's clients would choose.
             ("partitioner", "murmur2_random"),
             ("delivery.report.only.error", "true"),
@@ -82,14 +87,14 @@ impl Producer {
     /// Adds a group's offset in the topic's first partition to the transaction.
     ///
     /// librdkafka can lose this request while it looks for the group's broker, and then waits for
-    /// it without end. So it is made on a thread that can be left behind.
+    /// it until a connection opens or closes. So it is made on a thread that can be left behind.
     pub fn send_offset(&self, group: ConsumerGroupMetadata, offset: i64) -> Result<()> {
         let mut offsets = TopicPartitionList::new();
         let added = offsets.add_partition_offset(&self.0.topic.name, 0, Offset::Offset(offset));
         added.map_err(|error| self.failure(&error))?;
         let (native, (answer, answered)) = (Arc::clone(&self.0.native), mpsc::channel());
         let (start, wait) = (Instant::now(), self.0.topic.timeout.min(OFFSET_WAIT));
-        std::thread::Builder::new().spawn(move || {
+        std::thread::Builder::new().name("samovar-marker".into()).spawn(move || {
             _ = answer.send(native.send_offsets_to_transaction(&offsets, &group, wait));
         })?;
         while start.elapsed() < wait {

@@ -284,9 +284,7 @@ impl ReadKafka {
             end: self.end.as_deref().map(|end| moment(end, "end")).transpose()?,
             group: binder.expand_some(self.group.as_deref())?,
             skips_lost: self.skip_lost,
-            look_every: Duration::from_micros(
-                look_every.positive(binder, "discover_every")?.unsigned_abs(),
-            ),
+            look_every: look_every.duration(binder, "discover_every")?,
             idle,
             shard: binder.shard().unwrap_or(Shard { index: 0, count: 1 }),
         })

@@ -77,9 +77,9 @@ impl Grouping {
         }))
     }
 
-    /// States from a checkpoint. Those that were being sorted have one more column.
+    /// States from a checkpoint.
     pub fn restored(&self, saved: &RecordBatch) -> Result<RecordBatch> {
-        self.states_by_key.without_keys(saved.clone())
+        batch::restored(&self.states, saved)
     }
 }
 

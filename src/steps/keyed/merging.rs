@@ -1,17 +1,24 @@
 //! Merging any number of [states](super::grouping) into one for each key.
 //!
 //! Past the memory budget they are sorted by key, so that the states of a group come together.
+//! So they are while keys hardly ever come again: a table would then only cost time, on one core.
 //! The states of one key always keep their order, since some aggregates depend on it.
 
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 
+use super::rarity::Rarity;
 use super::{Grouping, Groups};
 use crate::error::Result;
 use crate::row::batch;
 use crate::state::{Block, Merge, Reservation, Sorter};
 use crate::step::Output;
+
+/// So many groups no longer fit a core's cache, and are enough to tell how rare keys are.
+const MANY: usize = 1 << 17;
+/// The first few batches may each be one core's totals, in which no key can come again.
+const TELLING_BATCHES: usize = 16;
 
 pub(crate) struct Merger {
     grouping: Arc<Grouping>,
@@ -19,13 +26,19 @@ pub(crate) struct Merger {
     reservation: Reservation,
     /// The states that did not fit, if any.
     spilled: Option<Sorter>,
+    /// How many states it has been given, and in how many batches.
+    given: usize,
+    batches: usize,
+    /// While there is one, states go straight to `spilled`.
+    rarity: Option<Rarity>,
 }
 
 impl Merger {
     /// Starts from `groups`.
     pub fn new(grouping: &Arc<Grouping>, groups: Option<Groups>) -> Self {
         let reservation = grouping.store.budget.table();
-        Self { grouping: Arc::clone(grouping), groups, reservation, spilled: None }
+        let grouping = Arc::clone(grouping);
+        Self { grouping, groups, reservation, spilled: None, given: 0, batches: 0, rarity: None }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -33,12 +46,33 @@ impl Merger {
     }
 
     pub async fn push(&mut self, states: &RecordBatch) -> Result<()> {
-        Groups::get(&mut self.groups, &self.grouping)?.merge(states)?;
+        (self.given, self.batches) = (self.given + states.num_rows(), self.batches + 1);
+        self.rarity.take_if(|rarity| !rarity.holds_after(states));
+        if let Some(sorter) = self.spilled.as_mut().filter(|_| self.rarity.is_some()) {
+            return sorter.push(states).await;
+        }
+        let groups = Groups::get(&mut self.groups, &self.grouping)?;
+        groups.merge(states)?;
+        if self.batches >= TELLING_BATCHES && groups.len() > MANY.max(self.given / 10 * 9) {
+            return self.start_sorting().await;
+        }
         self.make_room().await
+    }
+
+    async fn start_sorting(&mut self) -> Result<()> {
+        let Some(groups) = self.groups.take() else { return Ok(()) };
+        let states = groups.unload(Groups::into_states).await?;
+        let mut sorter = self.sorter_with_all().await?;
+        sorter.push(&states).await?;
+        let rarity = Rarity::new(&self.grouping.key_fields, &states.slice(0, MANY))?;
+        self.rarity = self.reservation.try_resize(rarity.size()).then_some(rarity);
+        self.spilled = Some(sorter);
+        Ok(())
     }
 
     /// Like [`push`](Self::push), for input rows.
     pub async fn add(&mut self, rows: RecordBatch, output: &mut Output) -> Result<()> {
+        self.rarity = None;
         if rows.num_rows() > 0 {
             Groups::get(&mut self.groups, &self.grouping)?.add(rows, output)?;
         }
@@ -57,6 +91,7 @@ impl Merger {
         if self.spilled.is_some() {
             return self.sorted_groups().await.map(|groups| Results::Unfinished(Box::new(groups)));
         }
+        (self.given, self.batches) = (0, 0);
         let order = &self.grouping.results_by_key;
         let results = match self.groups.take() {
             None => Results::Few(None),
@@ -76,6 +111,7 @@ impl Merger {
 
     /// Like [`results`](Self::results), but the groups stay unfinished until they are asked for.
     pub async fn sorted_groups(&mut self) -> Result<SortedGroups> {
+        (self.given, self.batches, self.rarity) = (0, 0, None);
         let merge = Some(self.sorter_with_all().await?.finish().await?);
         Ok(SortedGroups { grouping: Arc::clone(&self.grouping), merge, last: None, open: None })
     }

@@ -8,6 +8,7 @@ mod merging;
 mod neighbour_calls;
 mod neighbours;
 mod pivot;
+mod rarity;
 mod run_groups;
 mod runs;
 mod shortlist;

@@ -72,6 +72,13 @@ impl StepConfig for Pivot {
         if self.labels.0.is_empty() {
             return Err(Error::invalid("`labels` is empty").about("labels"));
         }
+        if !self.value.takes_filter().map_err(|error| error.about("value"))? {
+            return Err(Error::invalid(
+                "`value` must be one call of an aggregate, and nothing more",
+            )
+            .about("value")
+            .help("do the rest in a `compute` or a `filter` step"));
+        }
         binder.field(&self.on)?;
         let (value, on) = (&self.value, self.on.replace('"', "\"\""));
         let groups =

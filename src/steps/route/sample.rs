@@ -139,10 +139,12 @@ impl SampleStep {
 
     /// Drops the rows that have lost their places, and returns the others.
     fn gather(&mut self) -> Result<RecordBatch> {
-        let rows = match self.places.is_empty() || self.schema.fields().is_empty() {
-            true if self.places.is_empty() => RecordBatch::new_empty(self.schema.clone()),
-            true => batch::new(self.schema.clone(), Vec::new(), self.places.len())?,
-            false => interleave_record_batch(&Vec::from_iter(&self.batches), &self.places)?,
+        let rows = if self.places.is_empty() {
+            RecordBatch::new_empty(self.schema.clone())
+        } else if self.schema.fields().is_empty() {
+            batch::new(self.schema.clone(), Vec::new(), self.places.len())?
+        } else {
+            interleave_record_batch(&Vec::from_iter(&self.batches), &self.places)?
         };
         self.start_with(&rows).map(|()| rows)
     }

@@ -50,6 +50,7 @@ pub struct Rule {
 /// How a [`Validate`] step reports a row that breaks several rules.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum Breaches {
     /// Once, with all of them.
     #[default]

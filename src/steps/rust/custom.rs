@@ -1,3 +1,5 @@
+//! Declares a program's own [`Step`].
+
 use std::sync::Arc;
 
 use arrow::datatypes::FieldRef;

@@ -1,12 +1,13 @@
 //! A step's input as [`Record`]s.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use arrow::array::{Array, AsArray, RecordBatch};
 use arrow::buffer::ScalarBuffer;
 use arrow::datatypes::Int64Type;
 use serde::de::value::{self, I64Deserializer};
+use tokio::time::Instant;
 
 use crate::error::{Error, Result};
 use crate::row::serde::{self as row_serde, Layout};
@@ -32,7 +33,11 @@ impl Fields {
         }
         // A field that is missing may have a default, which only serde knows.
         let names = if layout.is_struct { &layout.schema } else { &input }.fields().iter();
-        let named = names.filter_map(|it| Some((it.name().clone(), binder.field(it.name()).ok()?)));
+        let named = names.map(|field| field.name().as_str()).filter_map(|own| {
+            let aliases = layout.aliases.iter().filter(|it| it.1 == own).map(|it| it.0);
+            let position = [own].into_iter().chain(aliases).find_map(|it| binder.field(it).ok());
+            Some((own.to_owned(), position?))
+        });
         Self { named: Some(named.collect()), is_integer: false }
     }
 

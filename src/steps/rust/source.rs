@@ -9,7 +9,7 @@ use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 use futures::stream::BoxStream;
 use futures::{Stream, StreamExt};
-use tokio::sync::mpsc;
+use tokio::sync::{Semaphore, mpsc};
 
 use super::{AnyError, Bind, Once};
 use crate::error::{Error, Result};
@@ -115,7 +115,7 @@ pub fn from_batches<E: Into<AnyError>>(
 /// # Ok(()) }
 /// ```
 pub fn channel<T: Record>(capacity: usize) -> (Feed<T>, impl StepConfig) {
-    let (sender, mut receiver) = mpsc::channel(capacity.max(1));
+    let (sender, mut receiver) = mpsc::channel(capacity.clamp(1, Semaphore::MAX_PERMITS));
     let is_finished = Arc::new(AtomicBool::new(false));
     let feed = Feed { sender, is_finished: Arc::clone(&is_finished) };
     let is_stopping = Arc::new(AtomicBool::new(false));

@@ -5,11 +5,10 @@ use async_trait::async_trait;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::string_field;
 use crate::error::{Error, Result};
 use crate::row::{Type, types};
 use crate::step::{Binder, Bound, Flow, Input, Output, Reads, Step, StepConfig};
-use crate::steps::strings;
+use crate::steps::{string_field, strings};
 use crate::text::{Matcher, Pattern};
 
 /// Adds a string field for each group of a regular expression.

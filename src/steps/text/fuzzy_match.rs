@@ -6,11 +6,12 @@ use async_trait::async_trait;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Likeness, string_field};
+use super::Likeness;
 use crate::error::{Error, Result, every};
 use crate::row::{Type, types};
 use crate::step::{Binder, Bound, Ports, Reads, Setting, Share, Spread, StepConfig};
 use crate::steps::join::{LEFT, Pairs, RIGHT};
+use crate::steps::string_field;
 use search::{Gathering, Search, Searching};
 
 /// Adds fields from the table row whose text is most like the input row's.

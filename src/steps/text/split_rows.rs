@@ -7,10 +7,10 @@ use async_trait::async_trait;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::string_field;
 use crate::error::{Error, Result};
 use crate::row::{Type, batch, types};
 use crate::step::{Binder, Bound, Flow, Input, Output, Reads, Step, StepConfig};
+use crate::steps::string_field;
 use crate::text::Pattern;
 
 /// Splits a text, and gives a row for each part.

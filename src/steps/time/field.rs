@@ -25,6 +25,7 @@ const MICROS: RangeInclusive<i64> = -719_162 * MICROS_PER_DAY..=2_932_897 * MICR
 
 /// What an integer that holds a time counts, from 1970.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
+#[non_exhaustive]
 pub enum TimeUnit {
     /// Seconds.
     #[serde(rename = "s")]

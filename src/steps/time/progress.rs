@@ -100,7 +100,7 @@ impl Progress {
     }
 
     /// What the key with this hash has reached.
-    pub fn of_hash(&self, hash: u64) -> i64 {
+    fn of_hash(&self, hash: u64) -> i64 {
         self.of_group((hash % KEY_GROUPS as u64) as usize)
     }
 

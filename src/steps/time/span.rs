@@ -57,6 +57,11 @@ impl Setting<TimeSpan> {
             micros => Ok(micros),
         }
     }
+
+    /// Like [`positive`](Self::positive), for a wait on the clock.
+    pub(crate) fn duration(&self, binder: &Binder, name: &str) -> Result<Duration> {
+        self.positive(binder, name).map(|micros| Duration::from_micros(micros.unsigned_abs()))
+    }
 }
 
 impl From<Duration> for Setting<TimeSpan> {

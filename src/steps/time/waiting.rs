@@ -65,7 +65,7 @@ impl Waiting {
 
     /// Rows that it has [saved](Self::blocks), as it keeps them.
     pub fn restored(&self, saved: RecordBatch) -> Result<RecordBatch> {
-        self.shape.order.without_keys(saved)
+        self.shape.order.restored(&saved)
     }
 
     /// Adds rows as it keeps them.

@@ -69,10 +69,9 @@ impl Watermark {
     pub(in crate::steps) fn timing(&self, schema: &Schema, binder: &Binder) -> Result<Timing> {
         let time = TimeField::of(schema, &self.time, self.unit)?;
         let delay = self.delay.as_ref().map_or(Ok(0), |it| it.not_negative(binder, "delay"))?;
-        let idle = self.idle.as_ref().map(|it| it.positive(binder, "idle")).transpose()?;
+        let idle = self.idle.as_ref().map(|it| it.duration(binder, "idle")).transpose()?;
         let mut fields: Vec<_> = schema.fields().iter().map(|it| unmarked(it)).collect();
         fields[time.position] = time.marked(time.field.name());
-        let idle = idle.map(|micros| Duration::from_micros(micros as u64));
         Ok(Timing { time, delay, idle, schema: Arc::new(Schema::new(fields)) })
     }
 }

@@ -30,6 +30,26 @@ async fn commits_fall_on_whole_numbers_of_rows(db: &Database) {
     assert_eq!(db.rows("SELECT count(*) FROM t").await, ["9900"]);
 }
 
+#[cfg(feature = "sqlite")]
+#[tokio::test]
+async fn sqlite_keeps_what_is_inserted_and_returned_outside_a_transaction() {
+    let db = Database::new(super::Kind::Sqlite).await;
+    db.execute(&["CREATE TABLE t (n bigint)"]).await;
+    db.run(
+        "
+        - generate: 3
+        - execute_sql:
+            $db
+            when: each_row
+            sql: ['CREATE TABLE IF NOT EXISTS u (n bigint)', 'INSERT INTO t VALUES (?) RETURNING n']
+            parameters: [n]
+            fields: { stored: integer }
+            commit_every: 1",
+    )
+    .await;
+    assert_eq!(db.rows("SELECT n FROM t").await, ["1", "2", "3"]);
+}
+
 async fn lenient_values_are_rounded_and_empty_strings_are_null(db: &Database) {
     db.execute(&["CREATE TABLE t (n integer, price decimal(5, 2), day date, note varchar(5))"])
         .await;

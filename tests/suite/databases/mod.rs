@@ -32,6 +32,7 @@ macro_rules! on_the_servers {
 }
 
 mod dimensions;
+mod interruptions;
 mod leniency;
 mod looking_up;
 mod mistakes;
@@ -39,6 +40,8 @@ mod mistakes;
 mod pooling;
 mod reading;
 mod resuming;
+#[cfg(any(feature = "mysql", feature = "postgres"))]
+mod sessions;
 mod transactions;
 mod values;
 mod writing;

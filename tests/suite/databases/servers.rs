@@ -14,7 +14,8 @@ use crate::servers::{MARIADB, PASSWORD, POSTGRES, authority};
 on_the_servers!(
     sslmode_means_what_it_does_in_libpq,
     a_refused_password_is_not_shown,
-    other_types_are_text
+    other_types_are_text,
+    a_time_keeps_its_decimals_or_is_rejected
 );
 
 async fn sslmode_means_what_it_does_in_libpq(db: &Database) {
@@ -70,6 +71,51 @@ async fn other_types_are_text(db: &Database) {
     }
 }
 
+async fn a_time_keeps_its_decimals_or_is_rejected(db: &Database) {
+    db.execute(&["CREATE TABLE t (at time(1))"]).await;
+    let load =
+        |at| db.load(&format!(" [rows: [{{ at: '{at}' }}], write_table: {{ $db, table: t }}]"));
+    load("10:00:00.500").run().await.unwrap();
+    assert_mentions(&failure(&load("10:00:00.55")).await, "keeps 1 decimals of a second");
+    assert_eq!(db.rows("SELECT count(*) FROM t WHERE at = '10:00:00.5'").await, ["1"]);
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn postgres_changes_no_address_and_rounds_no_number() {
+    let db = Database::new(Kind::Postgres).await;
+    let addresses = ["10.0.0.1", "10.0.0.1/24", "::1"];
+    let query = format!("SELECT unnest('{{{}}}'::inet[])", addresses.join(","));
+    assert_eq!(db.rows(&query).await, addresses);
+    db.execute(&["CREATE TABLE t (n numeric(5, -2))"]).await;
+    let load = |n| db.load(&format!(" [rows: [{{ n: {n} }}], write_table: {{ $db, table: t }}]"));
+    load(12_300).run().await.unwrap();
+    assert_mentions(&failure(&load(12_345)).await, "rounds away the last 2 digits");
+    assert_eq!(db.rows("SELECT * FROM t").await, ["12300"]);
+    db.remove().await;
+}
+
+#[cfg(feature = "cli")]
+#[tokio::test]
+#[ignore = "needs PostgreSQL and MariaDB"]
+async fn no_password_or_value_is_logged_at_any_level() {
+    let odbc = cfg!(feature = "odbc").then_some(Kind::Odbc);
+    for kind in [Kind::Postgres, Kind::MariaDb].into_iter().chain(odbc) {
+        let db = Database::new(kind).await;
+        let folder = crate::files::Folder::job(&format!(
+            r#"steps: [read_table: {{ url: &url '{}', query: "SELECT 'oolong' AS tea" }},
+                 write_table: {{ url: *url, table: t, create: true }}]"#,
+            db.url
+        ));
+        let log = folder.samovar("run job.yaml --log-level trace").with_code(0).stderr;
+        assert!(
+            log.contains("INFO") && !log.contains(PASSWORD) && !log.contains("oolong"),
+            "{log}"
+        );
+        db.remove().await;
+    }
+}
+
 #[tokio::test]
 #[ignore = "needs PostgreSQL"]
 async fn postgres_numerics_of_any_size_are_exact() {
@@ -101,10 +147,11 @@ async fn a_restart_fails_a_run_or_is_recovered_from() {
         let server = server.alone().await;
         let db = Database::on(kind, &server).await;
         db.numbers(100).await;
-        let writing = started(db.load(ENDLESS)).await;
+        // It goes first, since it would wait for the writer's transaction.
         let polling =
             started(db.load(" [read_table: { $db, table: numbers, keys: [n], poll_every: 10ms }]"))
                 .await;
+        let writing = started(db.load(ENDLESS)).await;
 
         let checkpoints = Checkpoints::new(in_memory()).every(Duration::from_millis(20));
         let load = db

@@ -95,10 +95,6 @@ async fn a_killed_run_leaves_no_lock(db: &Database) {
 }
 
 async fn a_statement_that_is_running_is_stopped(db: &Database) {
-    // There it runs to its end.
-    if db.kind == Kind::Odbc {
-        return;
-    }
     db.numbers(100).await;
     let slow = "SELECT sum(a.n + b.n + c.n + d.n + e.n + f.n) \
                 FROM numbers a, numbers b, numbers c, numbers d, numbers e, numbers f";

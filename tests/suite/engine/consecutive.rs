@@ -179,6 +179,16 @@ async fn pivot_undoes_unpivot() {
 }
 
 #[tokio::test]
+async fn a_pivot_refuses_a_value_that_its_label_would_not_hold_for() {
+    let labelled = numbers(4).step("labels", Compute::new().field("label", "'q' || n % 2"));
+    for value in ["round(sum(n), 2)", "sum(n) / count(*)", "sum(n) -- all of it"] {
+        let pivot = Pivot::new([""; 0], "label", value).label("q0");
+        let error = failure(&labelled.clone().step("pivot", pivot)).await;
+        assert_mentions(&error, "one call of an aggregate");
+    }
+}
+
+#[tokio::test]
 async fn a_lookup_can_match_null_keys() {
     let found = numbers(2)
         .step("table", Compute::new().field("key", "nullif(n, 1)"))

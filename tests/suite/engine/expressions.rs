@@ -29,6 +29,27 @@ async fn surprises<'a>(cases: &[(&'a str, Option<&str>)]) -> Vec<(&'a str, Strin
 }
 
 #[tokio::test]
+async fn a_number_cannot_make_a_text_of_any_length() {
+    for sql in [
+        "lpad('a', 9223372036854775807, 'b')",
+        "rpad('a', n * 67108865)",
+        "repeat('ab', n * 33554433)",
+        "repeat(cast(n as string), 2000000000)",
+        "repeat('', 9223372036854775807 * n)",
+    ] {
+        let error = computing(sql).collect::<String>().await.unwrap_err();
+        assert!(error.message().contains("more than 64 MiB"), "{sql}: {error}");
+    }
+    let cases = [
+        ("lpad('a', n + 2, 'bc') || rpad('a', 2) || repeat(cast(n as string), 2)", Some("bcaa 11")),
+        ("repeat(null, n)", Some("null")),
+        ("lpad('a', null)", Some("null")),
+        ("repeat('a', -n)", Some("")),
+    ];
+    assert_eq!(surprises(&cases).await, []);
+}
+
+#[tokio::test]
 async fn expressions_have_their_sql_values() {
     let cases = [
         ("7 / (n + 1)", "3"),
@@ -50,8 +71,97 @@ async fn expressions_have_their_sql_values() {
         ("-n << 63", "-9223372036854775808"),
         ("(length('abcd') >> length('a')) + length('a')", "3"),
         ("n << null", "null"),
+        ("(n + 5) xor -3", "-5"),
         ("-9223372036854775808", "-9223372036854775808"),
         ("to_unixtime(now()) - to_unixtime(now())", "0"),
+    ];
+    assert_eq!(surprises(&cases.map(|(sql, value)| (sql, Some(value)))).await, []);
+}
+
+#[tokio::test]
+async fn concatenation_comes_between_arithmetic_and_comparisons() {
+    let cases = [
+        ("'a' || n + 1", "a2"),
+        ("n + 1 || 'a' || 2 * 3", "2a6"),
+        ("'a' || n = 'a' || '1'", "true"),
+        ("'ab' like 'a' || '%' and 'a' || n in ('a1')", "true"),
+        ("position('b' || 'c' in 'a' || 'bc')", "2"),
+    ];
+    assert_eq!(surprises(&cases.map(|(sql, value)| (sql, Some(value)))).await, []);
+}
+
+#[tokio::test]
+async fn a_long_literal_keeps_its_digits_beside_a_decimal() {
+    let large = "cast('12345678901234567890.12' as decimal(30, 2))";
+    let cases = [
+        (&*format!("{large} - 12345678901234567890.11"), Some("0.01")),
+        (&format!("-12345678901234567890.11 + {large}"), Some("0.01")),
+        (&format!("{large} in (1.5, 12345678901234567890.13)"), Some("false")),
+        (&format!("{large} between 1.5 and 12345678901234567890.11"), Some("false")),
+        ("cast(-12345678901234567890.12 as decimal(30, 2))", Some("-12345678901234567890.12")),
+        ("cast(9007199254740993.0 as bigint)", Some("9007199254740993")),
+        ("cast(1.00000000000000000001 as decimal(10, 2))", None),
+        ("n * 3.14159265358979323846", Some("3.141592653589793")),
+        ("round(-3.14159265358979323846, 2)", Some("-3.14")),
+        ("1e400", None),
+    ];
+    assert_eq!(surprises(&cases).await, []);
+}
+
+#[tokio::test]
+async fn a_quotient_of_decimals_is_rounded_once() {
+    let cases = [
+        ("cast(n * 2 as decimal(9, 2)) / 3", Some("0.666667")),
+        ("cast(n * -2 as decimal(38, 2)) / 3", Some("-0.666667")),
+        ("cast(n as decimal(9, 2)) / 3", Some("0.333333")),
+        ("n / cast(32 as decimal(2, 0))", Some("0.0313")),
+        ("n / cast(-32 as decimal(2, 0))", Some("-0.0313")),
+        ("cast(n as decimal(38, 36)) / 4 = 0.25", Some("true")),
+        ("cast(n as decimal(9, 2)) / null", Some("null")),
+        ("cast(n as decimal(9, 2)) / (n - 1)", None),
+        // 1 / 201 is 0.004975…, which is 0.0050 to four decimals.
+        ("round(cast(n as decimal(9, 0)) / 201, 2)", Some("0.00")),
+        ("round(cast(n as decimal(9, 0)) / 201, 4)", Some("0.0050")),
+        ("round(cast(n as decimal(9, 0)) / 201 * 100, 0)", Some("0")),
+        ("round(cast(n * 2 as decimal(9, 0)) / 3 * 100, 2)", Some("66.67")),
+        ("floor(cast(n * 99999 as decimal(9, 0)) / 100000) = 0", Some("true")),
+    ];
+    assert_eq!(surprises(&cases).await, []);
+}
+
+#[tokio::test]
+async fn an_average_of_decimals_is_rounded_once() {
+    for kind in ["decimal(9, 0)", "decimal(38, 0)"] {
+        let values = Compute::new()
+            .field("most", format!("cast(least(n % 3, 1) as {kind})"))
+            .field("one", format!("cast(1 / n as {kind})"));
+        let averages = GroupBy::all()
+            .aggregate("most", "avg(most)")
+            .aggregate("one", "avg(one)")
+            .aggregate("short", "round(avg(one), 2)")
+            .aggregate("none", "avg(one) filter (where n = 0)");
+        let averages = numbers(201).step("values", values).step("averages", averages);
+        assert_eq!(table(&averages.batch_size(7)).await[1], "0.6667,0.0050,0.00,");
+    }
+    let average = GroupBy::all().aggregate("x", "avg(cast(n as decimal(9, 2)))");
+    assert_eq!(table(&numbers(0).step("average", average)).await, ["x", ""]);
+}
+
+#[tokio::test]
+async fn a_median_of_decimals_can_lie_between_two() {
+    let middle = GroupBy::all()
+        .aggregate("median", "median(cast(n as decimal(9, 0)))")
+        .aggregate("quarter", "percentile_cont(cast(n as decimal(9, 0)), 0.25) * 2 = 3.5");
+    assert_eq!(table(&numbers(4).step("middle", middle)).await[1], "2.5000,true");
+}
+
+#[tokio::test]
+async fn a_date_plus_hours_is_a_timestamp() {
+    let cases = [
+        ("date '2026-01-31' + interval '25 hours'", "2026-02-01T01:00:00"),
+        ("interval '1 day 1 minute' + date '2026-01-31'", "2026-02-01T00:01:00"),
+        ("date '9999-12-31' - interval '1 second'", "9999-12-30T23:59:59"),
+        ("date '2026-01-31' + interval '1 month'", "2026-02-28"),
     ];
     assert_eq!(surprises(&cases.map(|(sql, value)| (sql, Some(value)))).await, []);
 }
@@ -172,6 +282,12 @@ async fn a_failure_around_an_aggregate_names_no_internal_field() {
 }
 
 #[tokio::test]
+async fn a_percentile_refuses_a_distinct_that_it_would_ignore() {
+    let middle = GroupBy::all().aggregate("x", "percentile_disc(distinct least(n, 3), 0.5)");
+    assert_mentions(&failure(&numbers(9).step("middle", middle)).await, "DISTINCT");
+}
+
+#[tokio::test]
 async fn integer_overflow_is_an_error() {
     let cases = [
         "9223372036854775807 + n",
@@ -279,7 +395,10 @@ async fn mistakes_are_found_before_the_run() {
         ("-9223372036854775809", "does not fit an integer"),
         ("n << 1.5", "both sides of `<<` must be integers"),
         ("n[1]", "subscripts are not supported"),
+        ("n ^ 2", "`^` is not supported"),
         ("sum(n)", "`group_by`"),
+        ("abs(n) filter (where n > 1)", "takes no FILTER"),
+        ("n + :most", "`:most` is not a value"),
         ("${missing}", "there is no parameter `missing`"),
     ] {
         let error = computing(sql).check().await.unwrap_err();

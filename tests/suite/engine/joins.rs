@@ -63,6 +63,7 @@ fn lookup_model(left: &[Key], right: &[Key], duplicates: Duplicates) -> Vec<Join
     let found = |key| match duplicates {
         Duplicates::First => matches(key, right).next(),
         Duplicates::Last => matches(key, right).last(),
+        other => unreachable!("{other:?}"),
     };
     left.iter().zip(0..).map(|(&key, position)| (key, Some(position), found(key))).collect()
 }

@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use proptest::prelude::*;
 use samovar::Transformation;
 use samovar::step::StepConfig;
-use samovar::steps::{Compute, GroupBy, Limit, Sort, Unique, from_iter};
+use samovar::steps::{Compute, Generate, GroupBy, Limit, Sort, Unique, from_iter};
 use serde::{Deserialize, Serialize};
 
 use super::support::*;
@@ -246,5 +246,41 @@ async fn a_sort_before_a_limit_gives_the_first_rows_of_the_whole() {
             let first = sorting().step("first", Limit::new(count as u64).skip(skip as u64));
             assert_eq!(rows::<Sale>(&first).await, all[skip..][..count], "{keys:?}");
         }
+    }
+}
+
+#[tokio::test]
+async fn keys_that_come_again_only_late_keep_their_first_value() {
+    const KEYS: i64 = 150_000;
+    let totals = GroupBy::new(["key"])
+        .aggregate("rows", "count(*)")
+        .aggregate("first", "first_value(n)")
+        .aggregate("last", "last_value(n)");
+    let transformation = Transformation::new("rare")
+        .step("numbers", Generate::new(3 * KEYS as u64))
+        .step("keys", Compute::new().field("key", format!("n % {KEYS}")))
+        .step("totals", totals)
+        .memory_limit(64 << 20);
+    let totals = rows::<(i64, i64, i64, i64)>(&transformation).await;
+    assert_eq!(totals.len() as i64, KEYS);
+    for (expected, (key, rows, first, last)) in (0..).zip(totals) {
+        assert_eq!((key, rows, first % KEYS, last - first), (expected, 3, key, 2 * KEYS));
+    }
+}
+
+proptest! {
+    #![proptest_config(seeded(24))]
+
+    #[test]
+    fn long_keys_that_differ_late_or_little_sort_stably(
+        parts in prop::collection::vec((0..3usize, "[ab]{0,3}", 0..2usize, any::<i16>()), 0..400)
+    ) {
+        let sale = |(row, (length, middle, end, day)): (i64, (usize, String, usize, i16))| Sale {
+            shop: Some(format!("{}{middle}{}", "x".repeat(length * 21), ["", "ÿ-\0-a"][end])),
+            day: Some(i64::from(day) << (day % 3 * 20).abs()),
+            amount: Some(row),
+        };
+        let sales = Vec::from_iter((0..).zip(parts).map(sale));
+        prop_assert_eq!(block_on(0, rows::<Sale>(&through(&sales, sort()))), sort_model(&sales));
     }
 }

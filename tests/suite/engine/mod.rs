@@ -18,6 +18,7 @@ mod loops;
 mod mailbox;
 mod monitoring;
 mod pacing;
+mod previews;
 mod pruning;
 mod rejoin;
 mod row_steps;

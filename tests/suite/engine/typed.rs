@@ -288,3 +288,36 @@ async fn batches_go_out_no_larger_than_the_batch_size() {
     let sizes: Vec<usize> = batches.map(|batch| batch.unwrap().num_rows()).collect().await;
     assert_eq!(sizes, [4, 4, 2]);
 }
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+struct Line {
+    #[serde(alias = "qty", alias = "Quantity")]
+    quantity: i64,
+    #[serde(alias = "status")]
+    state: State,
+    #[serde(alias = "day")]
+    due: NaiveDate,
+    #[serde(alias = "to")]
+    address: Option<Address>,
+}
+
+#[tokio::test]
+async fn an_alias_is_another_name_to_read_a_field_by_and_no_field_itself() {
+    let due = NaiveDate::from_ymd_opt(2026, 1, 31).unwrap();
+    let lines = vec![Line { quantity: 3, state: State::Open, due, address: None }];
+    assert_eq!(table(&values(lines.clone())).await[0], "quantity,state,due,address");
+    assert_eq!(round_trip(lines.clone()).await, lines);
+
+    let other_names = Select::all().rename("quantity", "qty").rename("due", "day");
+    assert_eq!(rows::<Line>(&values(lines.clone()).step("renamed", other_names)).await, lines);
+}
+
+#[tokio::test]
+async fn a_feed_may_have_any_capacity() {
+    for capacity in [0, usize::MAX] {
+        let (feed, source) = channel::<i64>(capacity);
+        feed.send(7).await.unwrap();
+        feed.finish();
+        assert_eq!(rows::<i64>(&Transformation::new("fed").step("fed", source)).await, [7]);
+    }
+}

@@ -10,8 +10,9 @@ const TWO: &str = "lenient: true, fields: { a: string, b: string }";
 #[tokio::test]
 async fn nothing_is_found_out_and_no_record_is_refused() {
     let text = b"sep=;\nx,y,z\n\n,\n\"\",\"a\"b\nonly\n\xff,\"open\n";
-    let found = copy(text, &format!("{TWO}, header: false, null_words: {{ a: ONLY }}")).await;
-    let expected = "a,b\nsep=;,\nx,y\n\"\",\n,\"\"\"a\"\"b\"\n\"\",\n\u{fffd},\"\"\"open\"\n";
+    let options = format!("{TWO}, header: false, null_words: {{ a: ONLY }}, line_field: n");
+    let found = copy(text, &options).await;
+    let expected = "a,b,n\nsep=;,,1\nx,y,2\n,,4\n,\"\"\"a\"\"b\",5\n,,6\n\u{fffd},\"\"\"open\",7\n";
     assert_eq!(found.unwrap(), expected);
 }
 

@@ -35,7 +35,7 @@ async fn any_dialect_is_read() {
         assert_eq!(copy(form, options).await.unwrap(), clean, "{options}");
     }
     assert_eq!(copy("a,b\n\"x,y\"\n", "quote: none").await.unwrap(), "a,b\n\"\"\"x\",\"y\"\"\"\n");
-    assert_eq!(copy("a,b\n\"-\",-\n-,-\n", "nulls: ['-']").await.unwrap(), "a,b\n-,\n\"\",\n");
+    assert_eq!(copy("a,b\n\"-\",-\n-,x\n", "nulls: ['-']").await.unwrap(), "a,b\n-,\n,x\n");
 }
 
 #[tokio::test]
@@ -138,4 +138,52 @@ proptest! {
         let read = Runtime::new().unwrap().block_on(round_trip(&rows, dialect));
         prop_assert_eq!(read.unwrap(), rows);
     }
+}
+
+/// What is read back of rows of these fields, which are strings.
+async fn strings_again(rows: &str, fields: &str, dialect: (&str, &str, &str)) -> String {
+    let ((both, writing, reading), folder) = (dialect, Folder::new().with("in.jsonl", rows));
+    let jobs = [
+        format!(
+            "read_json: {{ path: '${{here}}/in.jsonl', fields: {{ {fields} }} }}, \
+             write_csv: {{ path: '${{here}}/out', {both} {writing} }}"
+        ),
+        format!(
+            "read_csv: {{ path: '${{here}}/out', {both} {reading} }}, write_json: '${{here}}/again'"
+        ),
+    ];
+    for steps in jobs {
+        folder.load(&format!("steps: [{steps}]")).unwrap().run().await.unwrap();
+    }
+    folder.read("again")
+}
+
+#[tokio::test]
+async fn a_row_whose_only_field_is_a_null_string_is_read_again() {
+    let (null, text) = ("{\"a\":null}\n", "{\"a\":\"x\"}\n");
+    for dialect in DIALECTS {
+        for rows in [null.to_owned(), [null, text, null, null].concat(), null.repeat(100) + text] {
+            assert_eq!(strings_again(&rows, "a: string", dialect).await, rows, "{dialect:?}");
+        }
+    }
+}
+
+#[tokio::test]
+async fn null_text_keeps_a_row_of_null_strings_apart_from_empty_ones() {
+    let rows = "{\"a\":\"x\",\"b\":\"y\"}\n{\"a\":null,\"b\":null}\n{\"a\":\"\",\"b\":null}\n";
+    let dialect = ("", "null_text: NA", "nulls: [NA]");
+    assert_eq!(strings_again(rows, "a: string, b: string", dialect).await, rows);
+}
+
+#[tokio::test]
+async fn a_row_of_null_strings_is_marked_unless_null_text_says_how_to_write_it() {
+    let folder = Folder::new();
+    let job = |options: &str| {
+        let step = format!("write_csv: {{ path: '${{here}}/out', {options} }}");
+        folder.load(&format!("steps: [rows: [{{ a: x, b: z }}, {{ a: null }}], {step}]")).unwrap()
+    };
+    job("").run().await.unwrap();
+    assert_eq!(folder.read("out"), "a,b\nx,z\n\"\",\n");
+    job("null_text: ''").run().await.unwrap();
+    assert_eq!(folder.read("out"), "a,b\nx,z\n,\n");
 }

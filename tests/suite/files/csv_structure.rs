@@ -265,15 +265,3 @@ fn skipped_lines_are_reported_once() {
         assert_eq!(ended.stderr.matches(report).count(), 1, "{}", ended.stderr);
     }
 }
-
-#[cfg(feature = "cli")]
-#[test]
-fn a_last_row_of_totals_is_pointed_out() {
-    for (rows, count) in [("Total,,10.5\n", 1), ("Total,,10.5\n4,Al,1.5\n", 0), ("Total,Al,1\n", 0)]
-    {
-        let folder =
-            Folder::job("steps: [read_csv: in.csv]").with("in.csv", format!("{CLEAN}{rows}"));
-        let log = folder.samovar("run job.yaml").with_code(0).stderr;
-        assert_eq!(log.matches("in.csv:5: the last row looks like totals").count(), count, "{log}");
-    }
-}

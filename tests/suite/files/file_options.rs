@@ -41,6 +41,22 @@ async fn appending_keeps_what_is_there_and_a_failure_adds_nothing() {
 }
 
 #[tokio::test]
+async fn appended_rows_start_on_a_line_of_their_own() {
+    let folder = Folder::new().with("log", "n\n0");
+    let step = "write_csv: { path: '${here}/log', file: { append: true, columns: { n: n } } }";
+    run(&folder, step).await.unwrap();
+    assert_eq!(folder.read("log"), "n\n0\n1\n2\n3\n");
+}
+
+#[tokio::test]
+async fn two_steps_that_append_to_a_new_file_give_it_one_header() {
+    let folder = Folder::new();
+    let step = "write_csv: { path: '${here}/log', file: { append: true, columns: { n: n } } }";
+    run(&folder, &format!("{step}, {step}")).await.unwrap();
+    assert_eq!(folder.read("log"), "n\n1\n2\n3\n1\n2\n3\n");
+}
+
+#[tokio::test]
 async fn without_rows_a_file_has_its_header_is_blank_or_stays() {
     for (choice, text) in [("header", "n,to\n"), ("blank", ""), ("nothing", "old")] {
         let folder = Folder::new().with("out", "old");
@@ -81,4 +97,19 @@ async fn text_is_written_as_it_is_told() {
           encoding: ascii, lossy: true }";
     run(&folder, steps).await.unwrap();
     assert_eq!(folder.read("out"), "<01||~a||b   ~/02||~Zo? ~~?~~~/03||-!>");
+}
+
+/// A link in the other spelling makes a folder look as if its file system ignored case.
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn names_that_differ_only_in_case_are_refused_where_they_are_one_file() {
+    let folder = Folder::new().with("out/old", "");
+    let steps = "compute: { to: \"concat('${here}/out/', case n when 1 then 'a' else 'A' end)\" },
+        write_csv: { path: '', file: { path_field: to, columns: { n: n } } }";
+    run(&folder, steps).await.unwrap();
+    assert_eq!([folder.read("out/a"), folder.read("out/A")], ["n\n1\n", "n\n2\n3\n"]);
+    std::os::unix::fs::symlink("out", folder.path("OUT")).unwrap();
+    assert_says(run(&folder, steps).await.unwrap_err(), &["another spelling"]);
+    let two = "write_csv: '${here}/out/b', write_csv: '${here}/out/B'";
+    assert_says(run(&folder, two).await.unwrap_err(), &["writes the same file"]);
 }

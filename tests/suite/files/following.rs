@@ -121,6 +121,55 @@ async fn truncation_and_replacement_fail_the_run() {
     }
 }
 
+#[tokio::test(start_paused = true)]
+async fn a_rotated_log_gives_each_row_once() {
+    for copies in [1, 3] {
+        let it = Follower::new(Folder::new().with("log", "n\n1\n"));
+        let source = ReadCsv::new(it.path("log*")).follow();
+        // A last row goes to the old file, and a first one to the new.
+        let rotate = |last: u32| {
+            it.append("log", &format!("{last}\n"));
+            _ = fs::rename(it.path("log.1"), it.path("log.2"));
+            fs::rename(it.path("log"), it.path("log.1")).unwrap();
+            it.append("log", &format!("n\n{}\n", last + 1));
+        };
+        let run = it.start(source.clone(), copies).await;
+        for (last, count) in [(2, 1), (4, 3)] {
+            assert_eq!(it.rows(&run).await.len(), count);
+            rotate(last);
+        }
+        assert_eq!(it.rows(&run).await.len(), 5);
+        kill(run).await;
+        rotate(6);
+        let run = it.start(source.clone(), 2).await;
+        assert_eq!(it.rows(&run).await.len(), 7);
+        kill(run).await;
+        fs::remove_file(it.path("log.2")).unwrap();
+        rotate(8);
+        let run = it.start(source, 1).await;
+        let mut rows = it.rows(&run).await;
+        rows.sort();
+        assert_eq!(rows, ["1", "2", "3", "4", "5", "6", "7", "8", "9"]);
+        kill(run).await;
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_file_is_followed_through_a_rename_and_through_a_longer_copy_in_its_place() {
+    let it = Follower::new(Folder::new().with("open", "n\n1\n"));
+    let run = it.start(ReadCsv::new(it.path("")).follow(), 1).await;
+    assert_eq!(it.rows(&run).await, ["1"]);
+    fs::rename(it.path("open"), it.path("closed")).unwrap();
+    it.append("closed", "2\n");
+    assert_eq!(it.rows(&run).await, ["1", "2"]);
+    it.append(".copy", "n\n1\n2\n3\n");
+    fs::rename(it.path(".copy"), it.path("closed")).unwrap();
+    assert_eq!(it.rows(&run).await, ["1", "2", "3"]);
+    it.append(".other", "n\n4\n5\n6\n7\n");
+    fs::rename(it.path(".other"), it.path("closed")).unwrap();
+    assert_says(run.wait_until_finished().await.unwrap_err(), &["closed", "replaced"]);
+}
+
 #[tokio::test]
 async fn what_cannot_be_followed_is_refused() {
     let options = [
@@ -132,4 +181,54 @@ async fn what_cannot_be_followed_is_refused() {
         let yaml = format!("steps: [read_csv: {{path: examples/data/customers.csv, {options}}}]");
         assert_says(mistake(&yaml).await, &[cause]);
     }
+}
+
+/// Reads the file `first`, crashes, and resumes when only `second` is left. Gives the rows.
+async fn across_a_rotation<S: StepConfig>(
+    source: impl Fn(String) -> S,
+    [first, second]: [&str; 2],
+) -> Vec<String> {
+    let it = Follower::new(Folder::new().with("first", first));
+    let run = it.start(source(it.path("")), 1).await;
+    it.rows(&run).await;
+    kill(run).await;
+    fs::remove_file(it.path("first")).unwrap();
+    it.append("second", second);
+    // The second resume has only what the first has handed on.
+    let run = it.start(source(it.path("")), 1).await;
+    it.rows(&run).await;
+    kill(run).await;
+    let run = it.start(source(it.path("")), 1).await;
+    let rows = it.rows(&run).await;
+    kill(run).await;
+    rows
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_resumed_run_keeps_the_types_and_notations_of_its_first_sample() {
+    let files = [
+        "code;share;price;day\nA1;0,5;2,5;01/13/2026\n",
+        "code;share;price;day\n12.50;1;1.234;03.04.2026\n",
+    ];
+    let rows = across_a_rotation(|path| ReadCsv::new(path).follow(), files).await;
+    assert_eq!(rows, ["A1,0.5,2.5,2026-01-13", "12.50,1.0,1234.0,2026-03-04"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_resumed_run_keeps_the_keys_of_its_first_sample() {
+    let files = ["{\"a\":1.5,\"b\":\"x\",\"c\":1}\n", "{\"c\":2,\"a\":3}\n"];
+    let rows = across_a_rotation(|path| ReadJson::new(path).follow(), files).await;
+    assert_eq!(rows, ["1.5,x,1", "3.0,,2"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn declared_units_are_skipped_though_they_come_after_the_header_was_seen() {
+    let it = Follower::new(Folder::new().with("in.csv", "n\n"));
+    let source = ReadCsv::new(it.path("in.csv")).field("n", Type::Integer).units(true).follow();
+    let run = it.start(source, 1).await;
+    for (text, count) in [("", 0), ("widgets\n", 0), ("7\n", 1)] {
+        it.append("in.csv", text);
+        assert_eq!(it.rows(&run).await.len(), count);
+    }
+    kill(run).await;
 }

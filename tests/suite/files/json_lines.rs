@@ -21,6 +21,13 @@ fn after_the_sample(last: &str) -> String {
 }
 
 #[tokio::test]
+async fn a_return_in_a_last_line_without_an_end_starts_no_line() {
+    assert_eq!(through("{\"n\":1}\n{\"n\":\r\r2}", "", "").await.unwrap(), "n\n1\n2\n");
+    let error = through("{\"n\":1}\n{\"n\r\r\":2", "", "").await.unwrap_err();
+    assert_says(error, &["in.jsonl:2", "not valid JSON"]);
+}
+
+#[tokio::test]
 async fn common_forms_give_the_same_rows() {
     let clean = "{\"id\":1,\"name\":\"Zoë\"}\n{\"id\":2,\"name\":\"Bob\"}\n";
     let forms = [

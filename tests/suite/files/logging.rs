@@ -74,3 +74,15 @@ fn data_is_written_with_the_values_that_logs_hide() {
     let ended = Ended::of(folder.command("run job.yaml").env("TOKEN", "hunter2"));
     assert_eq!(ended.stdout, "key\nhunter2\n");
 }
+
+#[test]
+fn a_secret_that_is_given_on_the_command_line_is_hidden() {
+    let folder = Folder::job(
+        "params: { db: ~ }\nsteps: [generate: 1, abort: { message: '${api_token} ${db} ${day}' }]",
+    );
+    let given = "--var api_token=oolong --param db=mysql://ada:sencha@here/shop --var day=monday";
+    let ended = folder.samovar(&format!("run job.yaml --report report.json {given}")).with_code(1);
+    for text in [ended.stderr, folder.read("report.json")] {
+        assert_says(text, &["******** mysql://ada:********@here/shop monday"]);
+    }
+}

@@ -8,6 +8,7 @@ mod csv_dialects;
 mod csv_lenient;
 mod csv_options;
 mod csv_structure;
+mod csv_totals;
 mod documents;
 mod file_options;
 mod fixed_width;

@@ -34,3 +34,13 @@ async fn a_name_that_is_not_utf8_matters_only_if_it_matches() {
         assert_says(folder.copy(pattern, "").await.unwrap_err(), &["caf\u{fffd}.txt", "not UTF-8"]);
     }
 }
+
+#[cfg(unix)]
+#[tokio::test]
+async fn a_link_that_leads_back_up_repeats_no_file() {
+    let folder = Folder::new().with("in/a/a.csv", "n\n1\n").with("out/b.csv", "n\n2\n");
+    for (link, to) in [("in/a/up", "../.."), ("in/link", "../out"), ("out/back", "../in")] {
+        std::os::unix::fs::symlink(to, folder.path(link)).unwrap();
+    }
+    assert_eq!(folder.copy("in/**/*.csv", "").await.unwrap(), "n\n1\n2\n");
+}

@@ -1,8 +1,9 @@
 //! File sources go on from a checkpoint, or say which file no longer matches it.
 
 use std::fs;
+use std::time::{Duration, SystemTime};
 
-use samovar::steps::{ReadCsv, ReadJson};
+use samovar::steps::{ReadCsv, ReadJson, WriteCsv};
 use samovar::{CheckpointMode, Error, Transformation, Type};
 
 use super::{Folder, assert_says};
@@ -107,4 +108,36 @@ async fn many_small_files_keep_their_order() {
     });
     let expected: String = (0..1500).map(|n| format!("{n}\n")).collect();
     assert_eq!(folder.copy("in", "").await.unwrap(), format!("n\n{expected}"));
+}
+
+#[tokio::test(start_paused = true)]
+async fn numbers_are_written_alike_though_the_file_that_showed_their_decimals_has_gone() {
+    let rest = format!("{},3.000\n", "x".repeat(2000)).repeat(2000);
+    let folder = Folder::new().with("a.csv", "s,n\nx,2.50\n").with("b.csv", format!("s,n\n{rest}"));
+    let (wire, storage) = (Tripwire::after(100), in_memory());
+    let checkpoints = || on_demand(&storage, CheckpointMode::Aligned);
+    let job = |wire| {
+        let read = Transformation::new("resume").step("in", ReadCsv::new(path(&folder, "*.csv")));
+        read.step("wire", wire).step("out", WriteCsv::new(path(&folder, "out")))
+    };
+    crash(job(wire.clone()), &wire, checkpoints()).await;
+    fs::remove_file(folder.path("a.csv")).unwrap();
+    job(Tripwire::none()).checkpoints(checkpoints()).run().await.unwrap();
+    assert!(folder.read("out") == format!("s,n\nx,2.50\n{}", rest.replace("3.000", "3.00")));
+}
+
+/// Writes a file as if that were long after the run began.
+pub(super) fn write_later(folder: &Folder, name: &str, content: impl AsRef<[u8]>) {
+    fs::write(folder.path(name), content).unwrap();
+    let file = fs::File::options().write(true).open(folder.path(name)).unwrap();
+    file.set_modified(SystemTime::now() + Duration::from_secs(60)).unwrap();
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_edit_that_keeps_the_length_is_noticed_and_a_mere_rewrite_is_not() {
+    let edited = json(3..2000).replacen(":50,", ":51,", 1);
+    let error = resume_after(|it| write_later(it, "b.jsonl", edited), "*.jsonl").await.unwrap_err();
+    assert_says(error, &["b.jsonl has been changed"]);
+    let rewrite = |it: &Folder| write_later(it, "b.jsonl", json(3..2000));
+    assert_eq!(resume_after(rewrite, "*.jsonl").await.unwrap(), 2000);
 }

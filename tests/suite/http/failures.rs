@@ -76,11 +76,38 @@ async fn a_server_that_never_answers_times_out_or_is_cancelled() {
     assert_eq!(rejected[0].1, "http_timeout");
 }
 
+fn gzipped(bytes: &[u8]) -> Vec<u8> {
+    let mut gzip = GzEncoder::new(Vec::new(), flate2::Compression::fast());
+    gzip.write_all(bytes).unwrap();
+    gzip.finish().unwrap()
+}
+
+#[tokio::test]
+async fn a_compressed_body_is_read_whole_or_not_at_all() {
+    let both = [gzipped(b"one, "), gzipped(b"two")].concat();
+    let server = Server::new(move |request| {
+        let len = [both.len(), 0, both.len() - 1][request.number];
+        reply(200, &["Content-Encoding: gzip"], &both[..len])
+    })
+    .await;
+    let step = Http::get(&server.url).retries(0);
+    assert_eq!(response(step.clone()).await.unwrap(), "one, two");
+    assert_eq!(response(step.clone()).await.unwrap(), "");
+    assert_says(response(step).await.unwrap_err(), &["gzip is damaged"]);
+    assert_eq!(server.requests()[0].headers["accept-encoding"], "gzip");
+}
+
+#[tokio::test]
+async fn a_byte_order_mark_says_which_utf_16_a_body_has() {
+    let bodies = [b"\xfe\xff\0h\0i", b"\xff\xfeh\0i\0"];
+    let kind = ["Content-Type: text/plain; charset=UTF-16"];
+    let server = Server::new(move |request| reply(200, &kind, bodies[request.number])).await;
+    assert_eq!(responses(numbers(2), Http::get(&server.url)).await.unwrap(), ["hi", "hi"]);
+}
+
 #[tokio::test]
 async fn the_size_limit_counts_inflated_bytes() {
-    let mut gzip = GzEncoder::new(Vec::new(), flate2::Compression::fast());
-    gzip.write_all(&[b'a'; 100_000]).unwrap();
-    let small = gzip.finish().unwrap();
+    let small = gzipped(&[b'a'; 100_000]);
     let server = Server::new(move |_| reply(200, &["Content-Encoding: gzip"], &small)).await;
     assert_eq!(response(Http::get(&server.url).max_size(100_000)).await.unwrap().len(), 100_000);
     let rejected = rejections(numbers(1), Http::get(&server.url).max_size(99_999)).await;
@@ -150,4 +177,23 @@ async fn no_secret_is_in_an_error_or_in_debug_output() {
         assert!(!error.to_string().contains("hush"), "{error}");
         assert!(std::error::Error::source(&error).is_none());
     }
+}
+
+#[cfg(feature = "cli")]
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn no_part_of_a_request_is_logged_at_any_level() {
+    let server = Server::new(|request| match request.number {
+        0 => reply(307, &["Location: /oolong?again"], ""),
+        1 => reply(503, &[], format!("{request:?}")),
+        _ => echo(request),
+    })
+    .await;
+    let folder = crate::files::Folder::job(&format!(
+        "steps: [generate: 1, http: {{ url: '{}/oolong', method: PUT, query: {{ key: oolong }},
+           headers: {{ X-Key: oolong }}, user: me, password: oolong, form: {{ key: oolong }} }}]",
+        server.url
+    ));
+    let log = folder.samovar("run job.yaml --log-level trace").with_code(0).stderr;
+    let login = server.requests()[0].headers["authorization"].replace("Basic ", "");
+    assert!(log.contains("INFO") && !log.contains("oolong") && !log.contains(&login), "{log}");
 }

@@ -4,7 +4,7 @@ mod failures;
 #[cfg(feature = "kettle")]
 mod kettle;
 mod requests;
-mod server;
+pub mod server;
 
 use samovar::steps::{Http, Rows, Select};
 use samovar::{Transformation, Type, Value};

@@ -114,6 +114,15 @@ steps:
 ";
 
 #[tokio::test]
+async fn rows_whose_key_is_not_a_number_are_one_group() {
+    let parent = PARENT.replace("n / 4", "acos(n / 2.0)");
+    let folder = Folder::new().with("parent.yaml", parent).with("child.yaml", CHILD);
+    let parent = Transformation::load(folder.path("parent.yaml")).unwrap();
+    let groups = crate::engine::support::rows::<(i64, i64)>(&parent).await;
+    assert_eq!(groups, [(1, 1), (2, 2), (3, 12), (6, 13)]);
+}
+
+#[tokio::test]
 async fn a_step_runs_a_child_for_each_group_and_fails_with_it() {
     let folder = Folder::new().with("parent.yaml", PARENT).with("child.yaml", CHILD);
     let load = |folder: &Folder| Transformation::load(folder.path("parent.yaml")).unwrap();

@@ -46,6 +46,13 @@ fn a_job_that_is_killed_resumes_inside_its_transformation() {
 }
 
 #[test]
+fn the_options_for_a_savepoint_are_refused_for_a_job() {
+    let run = "run job.yaml --checkpoint-dir saved --drain --savepoint-dir kept";
+    let said = Folder::job("entries: [log: hello]").samovar(run).with_code(7).stderr;
+    assert_says(said, &["`--drain`", "`--savepoint-dir`"]);
+}
+
+#[test]
 fn a_job_is_checked_and_drawn() {
     let folder = nightly();
     assert_eq!(folder.samovar("check job.yaml").with_code(0).stderr, "job.yaml: ok\n");
@@ -78,6 +85,16 @@ fn a_secret_that_only_a_child_uses_is_hidden() {
     let said =
         crate::files::binary::Ended::of(command.env("KEY", "hunter2hunter2")).with_code(1).stderr;
     assert!(said.contains("is wrong") && !said.contains("hunter2"), "{said}");
+}
+
+#[test]
+fn a_password_in_an_error_reaches_neither_the_log_file_nor_the_report() {
+    let folder = Folder::job("entries: [abort: 'cannot reach mysql://ada:oolong@db']");
+    let run = "run job.yaml --log-file log --log-rotation never --report report.json";
+    folder.samovar(run).with_code(1);
+    for text in ["log", "report.json"].map(|name| folder.read(name)) {
+        assert!(text.contains("cannot reach") && !text.contains("oolong"), "{text}");
+    }
 }
 
 #[test]

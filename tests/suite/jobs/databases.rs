@@ -33,6 +33,23 @@ async fn a_rows_value_is_never_a_piece_of_sql() {
     assert_eq!(copies.collect::<String>().await.unwrap(), ["a');--", "b"]);
 }
 
+#[tokio::test]
+async fn a_join_has_the_rows_that_each_branch_has_added() {
+    let yaml = "
+entries:
+  - sql: { url: '${db}', sql: CREATE TABLE t (n INTEGER) }
+  - { query: { url: '${db}', sql: SELECT 1 AS n }, parallel: true, on_success: [a, b] }
+  - { name: a, query: { url: '${db}', sql: SELECT 2 AS n, rows: append }, on_success: both }
+  - { name: b, query: { url: '${db}', sql: SELECT 3 AS n, rows: append } }
+  - { name: both, join: true, condition: 'true' }";
+    let folder = Folder::new();
+    let report = Job::parse(yaml).unwrap().set_var("db", url(&folder)).run().await.unwrap();
+    let rows = report.results.rows.texts().await.unwrap();
+    let mut numbers = Vec::from_iter(rows.into_iter().flatten().flatten());
+    numbers.sort();
+    assert_eq!(numbers, ["1", "2", "3"]);
+}
+
 #[cfg(feature = "cli")]
 #[tokio::test]
 async fn the_warehouse_example_loads_its_tables_and_can_be_run_again() {

@@ -1,6 +1,7 @@
 //! Kafka's payloads and settings, against the broker that librdkafka can imitate. Offsets,
 //! transactions and outages are tested on a real one, under `servers`.
 
+mod faults;
 #[cfg(feature = "kettle")]
 mod kettle;
 pub mod topic;
@@ -234,4 +235,15 @@ async fn mistakes_are_found_without_a_broker() {
     assert!(
         !format!("{:?}", ReadKafka::new("localhost", "t").connection(secrets)).contains("hush")
     );
+}
+
+#[tokio::test]
+async fn the_writer_passes_all_its_rows_on() {
+    let (_cluster, topic) = imitation(1);
+    for count in [0, 1, 17] {
+        for writer in [topic.writer(), topic.writer().at_once()] {
+            let passing = numbers(count).step("write", writer).step("next", Select::all());
+            assert_eq!(rows::<u64>(&passing.batch_size(16)).await, Vec::from_iter(1..=count));
+        }
+    }
 }

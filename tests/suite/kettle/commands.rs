@@ -145,6 +145,79 @@ fn a_converted_file_keeps_its_parameters() {
     assert_says(ran.with_code(0).stderr, &[": Ada\n"]);
 }
 
+/// A job whose start leads to one entry. `head` is what comes before the entries.
+fn job(head: &str, kind: &str, options: &str) -> String {
+    format!(
+        "<job>{head}<entries>
+          <entry><name>start</name><type>SPECIAL</type></entry>
+          <entry><name>work</name><type>{kind}</type>{options}</entry>
+        </entries><hops>
+          <hop><from>start</from><to>work</to><unconditional>Y</unconditional></hop>
+        </hops></job>"
+    )
+}
+
+#[test]
+fn a_converted_job_runs_the_children_that_were_converted_before_it() {
+    let child = "<filename>${Internal.Entry.Current.Directory}/hello.ktr</filename>";
+    let folder = project().with("jobs/main.kjb", job("", "TRANS", child));
+    let convert = |folder: &Folder, name: &str| {
+        folder.samovar(&format!("convert jobs/{name}")).with_code(0).stdout
+    };
+    let folder = folder.with("jobs/hello.yaml", "steps: [generate: 1]");
+    assert_says(convert(&folder, "main.kjb"), &["/hello.ktr", "no conversion of it"]);
+
+    let yaml = convert(&folder, "hello.ktr");
+    let folder = folder.with("jobs/hello.yaml", yaml);
+    let yaml = convert(&folder, "main.kjb");
+    std::fs::remove_file(folder.path("jobs/hello.ktr")).unwrap();
+    let ran = folder.with("main.yaml", yaml).samovar("run main.yaml");
+    assert_says(ran.with_code(0).stderr, &[": world\n"]);
+}
+
+#[test]
+fn a_child_whose_conversion_has_a_fixed_parameter_is_run_as_it_is() {
+    let field = "<fields><field><name>a</name><type>String</type></field></fields>";
+    let steps = [
+        step("make", "RowGenerator", &format!("<limit>1</limit>{field}")),
+        step("last", "DetectLastRow", "<resultfieldname>${who}</resultfieldname>"),
+    ];
+    let folder = Folder::new()
+        .with("child.ktr", transformation(PARAMETERS, &steps))
+        .with("main.kjb", job("", "TRANS", "<filename>child.ktr</filename>"));
+    let yaml = folder.samovar("convert child.ktr").with_code(0).stdout;
+    let yaml = folder.with("child.yaml", yaml).samovar("convert main.kjb").with_code(0).stdout;
+    assert_says(yaml, &["file: child.ktr", "has a fixed parameter"]);
+}
+
+#[test]
+fn a_converted_job_holds_no_password() {
+    let head = "<parameters>
+      <parameter><name>api_token</name><default_value>oolong1</default_value></parameter>
+      <parameter><name>key</name><default_value>oolong@2</default_value></parameter>
+      <parameter><name>source</name><default_value>mysql://ada:oolong3@db</default_value></parameter>
+    </parameters><connection>
+      <name>db</name><type>POSTGRESQL</type><username>ada</username><password>${key}</password>
+    </connection>";
+    let options = "<connection>db</connection><tablename>t</tablename>";
+    let folder = Folder::new().with("a.kjb", job(head, "TABLE_EXISTS", options));
+    let yaml = folder.samovar("convert a.kjb --var ftp.pass=oolong4").with_code(0).stdout;
+    assert!(!yaml.contains("oolong"), "{yaml}");
+    assert_says(yaml, &["${env.API_TOKEN}", "${env.KEY}", "${env.SOURCE}", "variable FTP_PASS to"]);
+}
+
+#[test]
+fn a_password_that_a_converted_job_sets_comes_from_the_environment() {
+    let field = "<fields><field>
+      <variable_name>db.pass</variable_name><variable_value>oolong</variable_value>
+    </field></fields>";
+    let folder = Folder::new().with("a.kjb", job("", "SET_VARIABLES", field));
+    let yaml = folder.samovar("convert a.kjb").with_code(0).stdout;
+    assert!(yaml.contains("${env.DB_PASS}") && !yaml.contains("oolong"), "{yaml}");
+    let folder = folder.with("a.yaml", yaml);
+    Ended::of(folder.command("run a.yaml").env("DB_PASS", "sencha")).with_code(0);
+}
+
 #[test]
 fn a_graph_shows_kettles_own_steps() {
     let drawn = project().samovar("graph jobs/java.ktr").with_code(0).stdout;
@@ -173,10 +246,52 @@ fn hop_takes_variables_from_its_project_and_environment() {
 }
 
 #[test]
+fn hops_counts_can_come_from_parameters_but_a_converted_file_takes_digits() {
+    let head = "<info><parameters>
+      <parameter><name>rows</name><default_value>5</default_value></parameter>
+      <parameter><name>kept</name><default_value>2</default_value></parameter>
+    </parameters></info>";
+    let count = "<fields><field><aggregate>n</aggregate><type>COUNT_ANY</type></field></fields>";
+    let steps = [
+        step("make", "RowGenerator", "<limit>${rows}</limit>"),
+        step("pick", "ReservoirSampling", "<sample_size>${kept}</sample_size>"),
+        step("count", "GroupBy", count),
+    ];
+    let pipeline = transformation(head, &steps).replace("transformation>", "pipeline>");
+    let folder = Folder::new().with("a.hpl", pipeline);
+    let shown = folder.samovar("preview a.hpl --format csv --param rows=10k --param kept=1.5k");
+    assert_eq!(shown.with_code(0).stdout, "n\n1500\n");
+
+    let yaml = folder.samovar("convert a.hpl").with_code(0).stdout;
+    let refused = folder.with("a.yaml", yaml).samovar("run a.yaml --param rows=10k");
+    assert_says(refused.with_code(7).stderr, &["expected a whole number", "10k"]);
+}
+
+#[test]
 fn the_kettle_reference_is_current() {
     let heading = "# Kettle's steps and entries\n\n\
         The output of `samovar steps --kettle`. Any other type is refused, and so is an option that is\n\
         not known. [The guide](kettle.md) has the differences that all types share.\n\n";
     let page = heading.to_owned() + &Folder::new().samovar("steps --kettle").with_code(0).stdout;
     crate::files::assert_is_current("docs/kettle-steps.md", &page);
+}
+
+#[test]
+fn a_check_warns_of_an_integer_that_is_divided_by_a_number() {
+    let grid = "<fields>
+        <field><name>i</name><type>Integer</type></field><field><name>x</name><type>Number</type></field>
+      </fields><data><line><item>1</item><item>2.0</item></line></data>";
+    for ([a, b], quotient, warnings) in [(["i", "x"], "0", 1), (["x", "i"], "2", 0)] {
+        let divide = format!(
+            "<calculation><field_name>q</field_name><calc_type>DIVIDE</calc_type><field_a>{a}</field_a>\
+             <field_b>{b}</field_b><value_type>Number</value_type></calculation>"
+        );
+        let steps = [step("grid", "DataGrid", grid), step("divide", "Calculator", &divide)];
+        let folder = Folder::new().with("a.ktr", transformation("", &steps));
+        let said = folder.samovar("check a.ktr").with_code(0).stderr;
+        assert_eq!(said.matches("DIVIDE works in whole numbers").count(), warnings, "{said}");
+        let shown =
+            folder.samovar("preview a.ktr --step divide --format jsonl").with_code(0).stdout;
+        assert_says(shown, &[&format!("\"q\":{quotient}.0")]);
+    }
 }

@@ -108,6 +108,30 @@ async fn variables_expand_as_in_kettle_and_not_without_end() {
 }
 
 #[tokio::test]
+async fn copies_count_towards_the_limit_on_native_steps() {
+    let chain = |copies: &[usize]| {
+        let dummy = |(at, it)| step(&format!("s{at}"), "Dummy", &format!("<copies>{it}</copies>"));
+        let first = step("rows", "RowGenerator", "<limit>1</limit>");
+        let steps = [first].into_iter().chain(copies.iter().enumerate().map(dummy));
+        load(transformation("", &Vec::from_iter(steps))).unwrap()
+    };
+    assert_says(chain(&[1025]).check().await.unwrap_err(), &["at most 1024 copies"]);
+    // Each copy deals its rows to every copy of the next step.
+    for copies in [[1024, 1023].repeat(4), [1024].repeat(100)] {
+        assert_says(chain(&copies).check().await.unwrap_err(), &["more than 10000 native steps"]);
+    }
+}
+
+#[tokio::test]
+async fn a_split_into_its_own_name_is_checked_where_the_fields_are_unknown() {
+    let options = "<splitfield>line</splitfield><delimiter>;</delimiter>
+        <fields><field><name>line</name></field></fields>";
+    let steps = [step("in", "SomePlugin", ""), step("split", "FieldSplitter", options)];
+    let error = load(transformation("", &steps)).unwrap().check_offline().await.unwrap_err();
+    assert_says(error, &["`SomePlugin` is not supported"]);
+}
+
+#[tokio::test]
 async fn hops_that_form_a_loop_are_refused() {
     let looped = numbers(1).replace("</order>", "<hop><from>twice</from><to>n</to></hop></order>");
     assert_says(load(looped).unwrap().check().await.unwrap_err(), &["form a loop"]);
@@ -122,4 +146,20 @@ async fn a_reader_counts_rows_as_its_input_and_not_files() {
     );
     let reader = load(transformation("", &[step("in", "getXMLData", &options)])).unwrap();
     assert_eq!(reader.run().await.unwrap().counters("in").input, 3);
+}
+
+#[tokio::test]
+async fn a_bad_row_fails_the_run_if_its_error_hop_leads_nowhere() {
+    let whole =
+        std::fs::read_to_string(format!("{}/hops/errors.ktr", super::cases::CASES)).unwrap();
+    load(&whole).unwrap().run().await.unwrap();
+    let edits = [
+        ("<target_step>bad<", "<target_step>gone<"),
+        ("<to>bad</to>", "<to>bad</to><enabled>N</enabled>"),
+        ("<hop><from>typed</from><to>bad</to></hop>", ""),
+    ];
+    for (old, new) in edits {
+        let error = load(whole.replace(old, new)).unwrap().run().await.unwrap_err();
+        assert_says(error, &["step `typed`", "\"x\" is not an integer"]);
+    }
 }

@@ -1,5 +1,7 @@
 //! Entries that run a process or send mail.
 
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
 use samovar::job::Job;
 use samovar::job::entries::Shell;
 use samovar::{CancellationToken, ErrorKind};
@@ -43,6 +45,34 @@ async fn mailed(folder: &Folder, arguments: &str) -> (Ended, String) {
     (ended.unwrap(), said)
 }
 
+/// The text of a message's last attachment.
+fn attachment(message: &str) -> String {
+    let part = message.rsplit_once("filename=").unwrap().1.split_once("\r\n\r\n").unwrap().1;
+    let encoded = part.split_once("--").unwrap().0.replace("\r\n", "");
+    String::from_utf8(STANDARD.decode(encoded).unwrap()).unwrap()
+}
+
+#[tokio::test]
+async fn mail_reaches_each_named_recipient_with_its_files_unchanged() {
+    let job = |login: &str| {
+        let to = r#""Müller, Ada" <a@example.com>, Bob <b@example.com>"#;
+        let folder = Folder::job(&format!(
+            "entries: [mail: {{ server: 127.0.0.1, port: '${{port}}', security: none,
+               from: etl@example.com, to: '{to}', attach: [totals.csv], {login} }}]"
+        ));
+        folder.with("totals.csv", "total\r\n7\r\n")
+    };
+    let arguments = "run job.yaml --log-level trace --var port={port}";
+    let (ended, said) = mailed(&job("user: etl, password: oolong"), arguments).await;
+    let log = ended.with_code(0).stderr;
+    assert_says(&said, &["RCPT TO:<a@example.com>\r\nRCPT TO:<b@example.com>"]);
+    assert_eq!(attachment(&said), "total\r\n7\r\n");
+    assert!(!log.contains("oolong") && !log.contains(&STANDARD.encode("\0etl\0oolong")), "{log}");
+
+    let refused = job("password: oolong").samovar("check job.yaml --var port=25").with_code(7);
+    assert_says(refused.stderr, &["`password` needs a `user`"]);
+}
+
 #[tokio::test]
 async fn kettles_mail_has_its_recipients_its_summary_and_the_log() {
     let folder = super::cases::copy_of_cases();
@@ -59,9 +89,9 @@ async fn kettles_mail_has_its_recipients_its_summary_and_the_log() {
             "X-Priority: 1",
             "the entry before failed",
             "filename=\"shell.log\"",
-            "no luck",
         ],
     );
+    assert_says(attachment(&said), &["no luck"]);
     assert!(!said.contains("Bcc"), "{said}");
     let yaml = folder.samovar("convert MAIL.kjb --var port=25").with_code(0).stdout;
     assert_says(yaml, &["password: ${env.MAIL_PASSWORD}"]);

@@ -5,12 +5,10 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use samovar::step::Snapshot;
-use samovar::steps::{Compute, Parts, custom};
-use samovar::{
-    CheckpointMode::Aligned, Checkpoints, Context, Flow, Input, Output, Result, Run, Step,
-    Transformation,
-};
+use samovar::CheckpointMode::{Aligned, Unaligned};
+use samovar::step::{Snapshot, StepConfig};
+use samovar::steps::{Compute, Parts, Throttle, custom};
+use samovar::{Checkpoints, Context, Flow, Input, Output, Result, Run, Step, Transformation};
 use tokio::sync::Semaphore;
 
 use super::file_sink::{ROWS, csv, dying_at_the_end, numbers, staged};
@@ -180,29 +178,41 @@ async fn a_commit_can_be_repeated_but_a_lost_part_is_an_error() {
     assert_each_row_once(folder.path());
 }
 
-#[tokio::test(start_paused = true)]
-async fn an_aborted_checkpoint_shows_nothing_and_the_next_shows_its_parts() {
-    /// Takes no snapshot until it has a permit.
-    struct Stubborn(Arc<Semaphore>);
+/// Passes rows on. Its first copy takes no snapshot while there is no permit.
+fn stubborn(permits: &Arc<Semaphore>) -> impl StepConfig {
+    struct Stubborn {
+        permits: Arc<Semaphore>,
+        copy: usize,
+    }
 
     impl Step for Stubborn {
-        async fn process_row(&mut self, input: &mut Input, _: &mut Output) -> Result<Flow> {
-            input.get_batch();
+        async fn init(&mut self, context: &mut Context) -> Result<()> {
+            self.copy = context.copy();
+            Ok(())
+        }
+
+        async fn process_row(&mut self, input: &mut Input, output: &mut Output) -> Result<Flow> {
+            input.get_batch().map_or(Ok(()), |rows| output.put_batch(rows))?;
             Ok(Flow::NeedInput)
         }
 
         fn can_snapshot(&self) -> bool {
-            self.0.available_permits() > 0
+            self.copy > 0 || self.permits.available_permits() > 0
         }
     }
 
+    let permits = Arc::clone(permits);
+    custom(move || Stubborn { permits: Arc::clone(&permits), copy: 0 }).resumable()
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_aborted_checkpoint_shows_nothing_and_the_next_shows_its_parts() {
     let (folder, storage) = (tempfile::tempdir().unwrap(), in_memory());
     let permits = Arc::new(Semaphore::new(0));
     let build = |pause| {
-        let permits = Arc::clone(&permits);
         pausing_at(pause)
             .step("parts", csv(folder.path()).parts(Parts::new().size(1)))
-            .step("stubborn", custom(move || Stubborn(Arc::clone(&permits))).resumable())
+            .step("stubborn", stubborn(&permits))
     };
     let run = started(build(3), on_demand(&storage, Aligned)).await;
     run.checkpoint().await.unwrap_err();
@@ -219,4 +229,47 @@ async fn an_aborted_checkpoint_shows_nothing_and_the_next_shows_its_parts() {
     kill(run).await;
     build(ROWS).checkpoints(on_demand(&storage, Aligned)).run().await.unwrap();
     assert_each_row_once(folder.path());
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_first_checkpoint_that_only_one_copy_has_saved_counts_for_nothing() {
+    let (folder, storage) = (tempfile::tempdir().unwrap(), in_memory());
+    let permits = Arc::new(Semaphore::new(0));
+    let build = |pause| {
+        (pausing_at(pause).copies(2).step("stubborn", stubborn(&permits)).copies(2))
+            .step("parts", csv(folder.path()).parts(Parts::new()))
+            .copies(2)
+    };
+    let run = started(build(100), on_demand(&storage, Aligned)).await;
+    run.checkpoint().await.unwrap_err();
+    kill(run).await;
+    assert_eq!(staged(folder.path()).len(), 1, "the part that the second copy has saved");
+    assert!(visible(folder.path()).is_empty());
+
+    permits.add_permits(1);
+    let report = build(ROWS).checkpoints(on_demand(&storage, Aligned)).run().await.unwrap();
+    assert_eq!(report.counters("n").written, ROWS);
+    assert_each_row_once(folder.path());
+}
+
+#[tokio::test(start_paused = true)]
+async fn parts_of_an_unaligned_checkpoint_that_failed_are_committed_once() {
+    for is_followed_by_another in [false, true] {
+        let (folder, storage) = (tempfile::tempdir().unwrap(), in_memory());
+        let (permits, second) = (Arc::new(Semaphore::new(1)), Duration::from_secs(1));
+        let held_back = (numbers(&Tripwire::none()).chaining(false))
+            .step("parts", csv(folder.path()).parts(Parts::new().size(100)))
+            .step("slow", Throttle::new(100.0))
+            .step("stubborn", stubborn(&permits))
+            .checkpoints(on_demand(&storage, Unaligned).timeout(second));
+        let run = held_back.execute().await.unwrap();
+        for succeeds in [true, false].into_iter().chain(is_followed_by_another.then_some(true)) {
+            tokio::time::sleep(second * 2).await;
+            let _refusal = permits.try_acquire_many(u32::from(!succeeds)).unwrap();
+            assert_eq!(run.checkpoint().await.is_ok(), succeeds);
+        }
+        kill(run).await;
+        assert!(held_back.run().await.unwrap().counters("numbers").written < ROWS);
+        assert_each_row_once(folder.path());
+    }
 }

@@ -1,14 +1,14 @@
 //! Each stateful step goes on from a checkpoint that finds it half done.
 
-use samovar::Transformation;
 use samovar::step::StepConfig;
 use samovar::steps::{
     Abort, Append, Compute, Delay, Duplicate, Duplicates, Filter, Generate, GroupBy, Hold, Iterate,
     Join, JoinMethod, JoinType, Limit, Lookup, MergeSorted, Neighbours, Repeat, Sample, Sequence,
     Sort, Throttle, Unique, Unpivot, flat_map, map, map_async,
 };
+use samovar::{CheckpointMode, Transformation};
 
-use super::support::{Tripwire, assert_rescales, assert_resumes};
+use super::support::{Tripwire, assert_rescales, assert_resumes, crash, in_memory, on_demand};
 
 const ROWS: u64 = 6000;
 /// Small enough that every step spills.
@@ -186,6 +186,25 @@ async fn joins_resume_and_rescale() {
         assert_resumes(2500, |wire| build(wire, 1)).await;
         assert_rescales(2500, build).await;
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_join_refuses_matched_keys_of_another_type() {
+    let joining = |key: &str, wire| {
+        start(PLENTY)
+            .step("left", Compute::new().field("key", key))
+            .step("numbers", Generate::new(10))
+            .step("table", Compute::new().field("key", "n"))
+            .step("join", Join::new("table").key("key").kind(JoinType::Full))
+            .from(["left"])
+            .step("wire", wire)
+    };
+    let (wire, checkpoints) =
+        (Tripwire::after(100), on_demand(&in_memory(), CheckpointMode::Aligned));
+    crash(joining("n", wire.clone()), &wire, checkpoints.clone()).await;
+    let resumed = joining("n / 1.0", Tripwire::none()).checkpoints(checkpoints);
+    let error = resumed.run().await.unwrap_err();
+    assert!(error.step() == Some("join") && !error.message().contains("panicked"), "{error}");
 }
 
 #[tokio::test(start_paused = true)]

@@ -161,3 +161,17 @@ async fn now_stays_what_it_was_when_the_run_first_started() {
     stamped(Tripwire::none()).checkpoints(options()).run().await.unwrap();
     assert_eq!(ledger.rows(), vec![ledger.rows()[0].clone(); 100]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn data_that_vanishes_during_a_run_is_written_again() {
+    let (folder, wire) = (Folder::new(), Tripwire::after(10_000));
+    let sorting = sorting(&wire, &Ledger::default()).checkpoints(checkpoints(&folder));
+    let run = sorting.execute().await.unwrap();
+    wire.tripped().await;
+    run.checkpoint().await.unwrap();
+    fs::remove_file(folder.path(&named(&folder, "data-")[0])).unwrap();
+    run.checkpoint().await.unwrap();
+    run.kill_all_no_wait();
+    run.wait_until_finished().await.unwrap_err();
+    assert_eq!(resume(checkpoints(&folder)).await.unwrap().len(), 20_000);
+}

@@ -12,6 +12,9 @@ mod s3;
 #[cfg(all(feature = "cli", feature = "parquet", feature = "sqlite", target_os = "linux"))]
 mod spark;
 
+#[cfg(all(feature = "http", feature = "s3"))]
+mod uploads;
+
 #[cfg(feature = "http")]
 mod https;
 #[cfg(feature = "kafka")]

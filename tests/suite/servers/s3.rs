@@ -25,7 +25,7 @@ struct Scene {
     folder: Folder,
 }
 
-fn signed(job: Transformation, endpoint: &str) -> Transformation {
+pub fn signed(job: Transformation, endpoint: &str) -> Transformation {
     let job = job.set_var("AWS_ACCESS_KEY_ID", LOGIN).set_var("AWS_SECRET_ACCESS_KEY", PASSWORD);
     job.set_var("AWS_ENDPOINT_URL", endpoint)
 }

@@ -74,3 +74,21 @@ async fn a_job_goes_on_at_the_entry_that_it_had_reached() {
     assert_eq!(resumed["entries"][0]["runs"], 0);
     server.shut_down().await;
 }
+
+#[tokio::test]
+async fn a_run_outlives_the_savepoint_that_it_started_from() {
+    let folder = folder();
+    let server = Mounted::new(&folder).await;
+    let first = server.start(checkpointed()).await;
+    let (_, saved) = server.post(&format!("{first}/savepoint"), json!({ "stop": true })).await;
+    let mut order = checkpointed();
+    order["from_savepoint"] = saved["savepoint"].clone();
+    let run = server.start(order).await;
+    server.until(&run, |it| it["checkpoints"]["completed"].as_u64() > Some(0)).await;
+    server.shut_down().await;
+
+    std::fs::remove_dir_all(folder.path("served/.samovar/savepoints")).unwrap();
+    let server = Mounted::new(&folder).await;
+    server.until(&run, is_restored).await;
+    server.shut_down().await;
+}

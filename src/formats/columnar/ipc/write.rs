@@ -24,6 +24,7 @@ use crate::row::format::append_first;
 /// How the columns of an Arrow file are compressed.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum ArrowCompression {
     /// Not at all, so that a reader can map the file into memory.
     #[default]

@@ -59,10 +59,14 @@ impl Footer {
             _ if len + 8 <= FIRST_READ => tail.slice(tail.len() - 8 - len as usize..tail.len() - 8),
             Some(start) => file.read(start..end)?,
         };
-        let depth =
-            thrift::schema_depth(&bytes).ok_or_else(|| Error::new("its footer is corrupt"))?;
+        let (depth, paths) =
+            thrift::schema_size(&bytes).ok_or_else(|| Error::new("its footer is corrupt"))?;
         if depth > MOST_DEPTH {
             return Err(Error::new(format!("its columns nest more than {MOST_DEPTH} levels deep")));
+        }
+        // The crate gives each column a copy of the names of the groups around it.
+        if paths > (64 * len).max(1 << 20) {
+            return Err(Error::new("the names of its nested columns are too long"));
         }
         let options = ParquetMetaDataOptions::new()
             .with_column_stats_policy(match wants_extremes {

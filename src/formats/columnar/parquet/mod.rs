@@ -1,7 +1,10 @@
 //! Parquet files.
 
+mod allowance;
+mod delta;
 mod encode;
 mod footer;
+mod metered;
 mod pages;
 mod plain;
 mod read;

@@ -6,7 +6,9 @@ use std::ops::Range;
 use std::sync::Mutex;
 
 use bytes::{Buf, Bytes};
+use parquet::basic::CompressionCodec;
 use parquet::errors::ParquetError;
+use parquet::file::metadata::ColumnChunkMetaData;
 use parquet::file::reader::{ChunkReader, Length};
 
 use super::thrift::PageHeader;
@@ -14,7 +16,7 @@ use crate::error::{Error, Result};
 use crate::formats::Ranges;
 use crate::sync::Lock;
 
-const MOST_PAGE_SIZE: u64 = 1 << 30;
+pub(super) const MOST_PAGE_SIZE: u64 = 1 << 30;
 /// A page may claim this size even if the footer gives less for its whole column.
 const HARMLESS_SIZE: u64 = 16 << 20;
 
@@ -36,6 +38,8 @@ struct Cutter {
     window: u64,
     /// That of the whole column, by the footer.
     uncompressed_size: u64,
+    /// How many times its size a page can inflate to.
+    most_inflation: u64,
     /// How many values the pages so far hold.
     values: u64,
 }
@@ -47,10 +51,20 @@ impl Pages {
         range: Range<u64>,
         held: Bytes,
         window: u64,
-        uncompressed_size: u64,
+        column: &ColumnChunkMetaData,
     ) -> Self {
+        use CompressionCodec::{LZ4, LZ4_RAW, SNAPPY, ZSTD};
         let (file, rest) = (file.clone(), range.clone());
-        let cutter = Cutter { file, rest, held, window, uncompressed_size, values: 0 };
+        let uncompressed_size = column.uncompressed_size() as u64;
+        // For these the crate sets aside what a page claims.
+        let most_inflation = match column.compression_codec() {
+            SNAPPY => 22,
+            LZ4 | LZ4_RAW => 256,
+            ZSTD => 1 << 16,
+            _ => u64::MAX,
+        };
+        let cutter =
+            Cutter { file, rest, held, window, uncompressed_size, most_inflation, values: 0 };
         Self { range, cutter: cutter.into(), ready: Mutex::default() }
     }
 
@@ -98,6 +112,7 @@ impl Cutter {
         let (len, most) = (header.len + header.size, self.uncompressed_size.max(HARMLESS_SIZE));
         if len > left
             || header.uncompressed_size > most
+            || header.uncompressed_size > header.size.saturating_mul(self.most_inflation)
             || header.entries > header.uncompressed_size
         {
             return Err(Error::new(format!("the page at byte {start} has impossible sizes")));
@@ -107,6 +122,11 @@ impl Cutter {
                 .help("have the file written with smaller pages"));
         }
         self.hold(len)?;
+        let content = &self.held[header.len as usize..len as usize];
+        if header.checksum != 0 && header.checksum != crc32fast::hash(content) {
+            return Err(Error::new(format!("the page at byte {start} fails its checksum"))
+                .help("the file is damaged; get another copy of it"));
+        }
         self.rest.start += len;
         self.values += header.values;
         Ok((start, self.held.split_to(len as usize)))

@@ -9,12 +9,14 @@ use arrow::datatypes::Fields;
 use bytes::Bytes;
 use parquet::arrow::arrow_reader::{ParquetRecordBatchReader, RowGroups};
 use parquet::arrow::{FieldLevels, ProjectionMask, parquet_to_arrow_field_levels};
+use parquet::basic::Type as Physical;
 use parquet::column::page::{PageIterator, PageReader};
 use parquet::errors::ParquetError;
 use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData, RowGroupMetaData};
-use parquet::file::serialized_reader::SerializedPageReader;
 
+use super::allowance::{Allowance, Meter};
 use super::footer::Footer;
+use super::metered::Metered;
 use super::pages::Pages;
 use crate::error::{Error, Result, catch_panic_now};
 use crate::formats::columnar::group::{self, Decoder, Group, Table};
@@ -91,20 +93,30 @@ impl ParquetFile {
         let leaves = Vec::from_iter(self.strands.iter().flat_map(|(_, leaves)| leaves).copied());
         let ranges = leaves.iter().map(|leaf| place(described.column(*leaf), &self.file));
         let ranges = ranges.collect::<Result<Vec<_>>>()?;
-        let is_whole = ranges.iter().map(|it| it.end - it.start).sum::<u64>() <= MOST_FETCHED;
+        let stored = ranges.iter().map(|it| it.end - it.start).sum::<u64>();
+        let (is_whole, allowance) =
+            (stored <= MOST_FETCHED, Allowance::new(stored.min(self.file.len())));
         let held = match is_whole {
             true => group::fetch(&self.file, &ranges, MOST_FETCHED)?,
             false => vec![Bytes::new(); ranges.len()],
         };
         let window = (MOST_FETCHED / leaves.len().max(1) as u64).max(LEAST_WINDOW);
         let (mut pages, mut bytes) = (HashMap::new(), 0_u64);
+        // Bytes of a fixed length take that much room even where they are null.
+        let mut fixed = 0;
         for ((leaf, range), held) in leaves.iter().zip(ranges).zip(held) {
-            let size = described.column(*leaf).uncompressed_size() as u64;
-            bytes = bytes.saturating_add(size);
-            pages.insert(*leaf, Arc::new(Pages::new(&self.file, range, held, window, size)));
+            let column = described.column(*leaf);
+            bytes = bytes.saturating_add(column.uncompressed_size() as u64);
+            if column.column_type() == Physical::FIXED_LEN_BYTE_ARRAY {
+                fixed += column.column_descr().type_length().max(0) as u64;
+            }
+            pages.insert(*leaf, Arc::new(Pages::new(&self.file, range, held, window, column)));
         }
-        let columns = Columns { footer: &self.footer, described, pages };
+        let meters = leaves.iter().map(|leaf| (*leaf, allowance.meter())).collect();
+        let columns = Columns { footer: &self.footer, described, pages, meters };
+        let bytes = bytes.max(fixed.saturating_mul(rows as u64));
         Group::new(rows, leaves.len(), bytes, |chunk_rows| {
+            allowance.take(fixed.saturating_mul(chunk_rows as u64))?;
             let mut decoder = RowGroup::default();
             for (levels, leaves) in &self.strands {
                 let (repeated, flat): (Vec<usize>, _) =
@@ -118,6 +130,7 @@ impl ParquetFile {
                 )?;
                 let strand = Strand {
                     reader: Ok(reader),
+                    meters: leaves.iter().map(|leaf| Arc::clone(&columns.meters[leaf])).collect(),
                     rows: 0..rows,
                     chunk_rows,
                     decoded: HashMap::new(),
@@ -160,6 +173,7 @@ struct RowGroup {
 /// Some columns, which are decoded in order by whichever core needs their rows first.
 struct Strand {
     reader: Result<ParquetRecordBatchReader>,
+    meters: Vec<Arc<Meter>>,
     /// Those that are yet to be decoded.
     rows: Range<usize>,
     chunk_rows: usize,
@@ -175,6 +189,7 @@ impl Strand {
             && let Ok(reader) = &mut self.reader
         {
             let len = self.rows.len().min(self.chunk_rows);
+            self.meters.iter().for_each(|meter| meter.start_chunk());
             let chunk = catch_panic_now(|| {
                 let chunk = reader.next().transpose()?.filter(|chunk| chunk.num_rows() == len);
                 chunk.ok_or_else(|| Error::new("a column has not as many rows as its footer says"))
@@ -213,6 +228,7 @@ struct Columns<'a> {
     footer: &'a Footer,
     described: &'a RowGroupMetaData,
     pages: HashMap<usize, Arc<Pages>>,
+    meters: HashMap<usize, Arc<Meter>>,
 }
 
 impl RowGroups for Columns<'_> {
@@ -221,13 +237,10 @@ impl RowGroups for Columns<'_> {
     }
 
     fn column_chunks(&self, leaf: usize) -> Result<Box<dyn PageIterator>, ParquetError> {
-        let pages = Arc::clone(&self.pages[&leaf]);
-        let column = ColumnChunkMetaData::builder(self.footer.schema.column(leaf))
-            .set_compression_codec(self.described.column(leaf).compression_codec())
-            .set_data_page_offset(pages.range.start as i64)
-            .set_total_compressed_size((pages.range.end - pages.range.start) as i64)
-            .build()?;
-        let reader = SerializedPageReader::new(pages, &column, self.num_rows(), None)?;
+        let (pages, meter) = (Arc::clone(&self.pages[&leaf]), Arc::clone(&self.meters[&leaf]));
+        let codec = self.described.column(leaf).compression_codec();
+        let reader =
+            Metered::new(pages, self.footer.schema.column(leaf), codec, self.num_rows(), meter)?;
         Ok(Box::new(OneColumn(Some(Box::new(reader)))))
     }
 

@@ -4,6 +4,7 @@
 //! any depth.
 
 const STOP: u8 = 0;
+const TEXT: u8 = 8;
 const LIST: u8 = 9;
 const STRUCT: u8 = 12;
 
@@ -16,6 +17,8 @@ pub(super) struct PageHeader {
     pub values: u64,
     /// How many it holds if it is a dictionary.
     pub entries: u64,
+    /// The CRC-32 of what follows the header, or 0.
+    pub checksum: u32,
 }
 
 impl PageHeader {
@@ -29,12 +32,14 @@ impl PageHeader {
             size: fields[3].into(),
             values: fields[5].max(fields[8]).into(),
             entries: fields[7].into(),
+            checksum: fields[4],
         })
     }
 }
 
-/// How deeply the schema in a footer nests; `None` if it cannot be read.
-pub(super) fn schema_depth(footer: &[u8]) -> Option<usize> {
+/// How deeply the schema in a footer nests, and how long the paths of its columns are in all; `None`
+/// if it cannot be read.
+pub(super) fn schema_size(footer: &[u8]) -> Option<(usize, u64)> {
     let (mut thrift, mut id) = (Thrift(footer), 0);
     loop {
         match (thrift.field(&mut id)?, id) {
@@ -42,23 +47,27 @@ pub(super) fn schema_depth(footer: &[u8]) -> Option<usize> {
             (kind, _) => thrift.skip(kind, 0)?,
         }
     }
-    // For each group that is open, how many of its children are yet to come.
-    let (mut open, mut deepest) = (Vec::<u32>::new(), 0);
+    // For each group that is open, how many of its children are yet to come, and its path's length.
+    let (mut open, mut deepest, mut paths) = (Vec::<(u32, u64)>::new(), 0, 0_u64);
     for _ in 0..thrift.list()?.0 {
-        open.last_mut().into_iter().for_each(|left| *left -= 1);
-        open.push(thrift.counts(0)?[5]);
+        open.last_mut().into_iter().for_each(|(left, _)| *left -= 1);
+        let fields = thrift.counts(0)?;
+        let (name, children) = (fields[4], fields[5]);
+        let path = open.last().map_or(0, |it| it.1) + u64::from(name);
+        paths = paths.saturating_add(path);
+        open.push((children, path));
         deepest = deepest.max(open.len());
-        while open.pop_if(|left| *left == 0).is_some() {}
+        while open.pop_if(|(left, _)| *left == 0).is_some() {}
     }
-    Some(deepest)
+    Some((deepest, paths))
 }
 
 /// Thrift's compact protocol.
-struct Thrift<'a>(&'a [u8]);
+pub(super) struct Thrift<'a>(pub &'a [u8]);
 
 impl Thrift<'_> {
-    /// Reads a struct. Gives, by the number of the field, each 32-bit integer, and the first field
-    /// of each struct.
+    /// Reads a struct. Gives, by the number of the field, each 32-bit integer, the length of each
+    /// text, and the first field of each struct.
     fn counts(&mut self, depth: usize) -> Option<[u32; 9]> {
         (depth < 16).then_some(())?;
         let (mut counts, mut id) = ([0; 9], 0);
@@ -66,6 +75,7 @@ impl Thrift<'_> {
             let count = match self.field(&mut id)? {
                 STOP => return Some(counts),
                 5 => self.integer()? as u32,
+                TEXT => self.text()?.len() as u32,
                 STRUCT => self.counts(depth + 1)?[1],
                 other => self.skip(other, depth).map(|()| 0)?,
             };
@@ -93,7 +103,7 @@ impl Thrift<'_> {
             3 => 1,
             4..=6 => self.varint().map(|_| 0)?,
             7 => 8,
-            8 => self.varint()? as usize,
+            TEXT => self.text().map(|_| 0)?,
             LIST if depth < 16 => {
                 // In a list, a boolean takes a byte.
                 let (len, kind) = self.list()?;
@@ -105,11 +115,16 @@ impl Thrift<'_> {
         self.0.split_off(..len).map(drop)
     }
 
-    fn integer(&mut self) -> Option<i64> {
+    fn text(&mut self) -> Option<&[u8]> {
+        let len = self.varint()? as usize;
+        self.0.split_off(..len)
+    }
+
+    pub fn integer(&mut self) -> Option<i64> {
         self.varint().map(|it| (it >> 1) as i64 ^ -((it & 1) as i64))
     }
 
-    fn varint(&mut self) -> Option<u64> {
+    pub fn varint(&mut self) -> Option<u64> {
         let len = self.0.iter().take(10).position(|byte| *byte < 0x80)? + 1;
         let bytes = self.0.split_off(..len)?;
         Some(bytes.iter().rev().fold(0, |value, byte| value << 7 | u64::from(byte & 0x7f)))

@@ -35,6 +35,7 @@ const MOST_PAGE_BYTES: usize = 16 << 20;
 /// How the pages of a Parquet file are compressed.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum ParquetCompression {
     /// Fast, and every reader has it.
     #[default]

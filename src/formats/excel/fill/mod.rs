@@ -19,8 +19,9 @@ use super::area::Address;
 use super::limits::{self, MOST_HELD};
 use super::write::{self, WIDEST};
 use crate::error::{Error, Result};
+use crate::formats::encoder::columns_of;
 use crate::formats::{Conversion, Encoder};
-use crate::row::format::{Cells, Column};
+use crate::row::format::Cells;
 
 /// The options of `write_cells`, which describes them.
 pub(crate) struct Filling {
@@ -205,9 +206,7 @@ impl Pen<'_> {
     }
 
     fn rows(&mut self, rows: &RecordBatch) -> Result<()> {
-        let values = rows.schema_ref().fields().iter().zip(rows.columns());
-        let values = values.map(|(field, array)| Column::new(field, array));
-        let (values, mut buffer) = (values.collect::<Result<Vec<_>>>()?, Vec::new());
+        let (values, mut buffer) = (columns_of(rows)?, Vec::new());
         for row in 0..rows.num_rows() {
             for (offset, (values, column)) in values.iter().zip(&self.filling.columns).enumerate() {
                 if values.is_null(row) {

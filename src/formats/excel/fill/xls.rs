@@ -12,7 +12,7 @@ use super::{Content, Filling, Look, Sheet};
 use crate::error::{Error, Result};
 use crate::formats::excel::area::Address;
 use crate::formats::excel::book::damaged;
-use crate::formats::excel::locked::compound_file;
+use crate::formats::excel::records::{BEGIN, CONTINUE, END, SHEET, STRINGS, TEXT, compound_file};
 
 pub(super) const MOST_COLUMNS: u32 = 256;
 const MOST_ROWS: u32 = 1 << 16;
@@ -23,18 +23,13 @@ const AUTHOR: &[u8] = b"\x07\0\0samovar";
 /// The styles that come before the plain one for cells.
 const NAMED_STYLES: u16 = 15;
 
-// The types of record.
-const END: u16 = 0x000a;
+// More types of record.
 const FONT: u16 = 0x0031;
-const CONTINUE: u16 = 0x003c;
 const WINDOW: u16 = 0x003d;
 const CODE_PAGE: u16 = 0x0042;
 const LAST_AUTHOR: u16 = 0x005c;
 const WIDTH: u16 = 0x007d;
-const SHEET: u16 = 0x0085;
 const STYLE: u16 = 0x00e0;
-const STRINGS: u16 = 0x00fc;
-const TEXT: u16 = 0x00fd;
 const DIMENSIONS: u16 = 0x0200;
 const BLANK: u16 = 0x0201;
 const NUMBER: u16 = 0x0203;
@@ -42,7 +37,6 @@ const BOOLEAN: u16 = 0x0205;
 const SHEET_WINDOW: u16 = 0x023e;
 const STYLE_NAME: u16 = 0x0293;
 const FORMAT: u16 = 0x041e;
-const BEGIN: u16 = 0x0809;
 
 #[derive(Default)]
 pub(super) struct Book {

@@ -77,7 +77,7 @@ impl Edited {
             row: None,
             cells: BTreeMap::new(),
             corner: Address { row: 0, column: 0 },
-            rows: BufWriter::new(tempfile::tempfile()?),
+            rows: BufWriter::new(crate::formats::staged::scratch_file()?),
             package,
             part,
             models,

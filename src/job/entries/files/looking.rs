@@ -10,11 +10,12 @@ use tokio::time::{sleep, timeout};
 
 use super::choice::{Choice, Progress, local_path, perform};
 use crate::error::{Error, Result};
-use crate::expr::{Expr, Scope, Sql};
+use crate::expr::{Expr, Sql};
 use crate::formats::Listed;
 use crate::formats::handling::failure;
+use crate::job::entries::condition::{compiled, value_for};
 use crate::job::{Context, Entry, FileKind, ResultFiles};
-use crate::row::{BatchBuilder, Type, Value, types};
+use crate::row::{Type, Value, types};
 
 chooser! {
     /// Succeeds if a file or a folder exists, and with a pattern, if a file in it matches. Otherwise
@@ -49,15 +50,8 @@ impl TestFiles {
 
     fn holds(&self, totals: [i64; 2], context: &Context) -> Result<bool> {
         let schema = types::schema_of(["files", "size"].map(|name| Type::Integer.field(name)))?;
-        let expand = &|text: &str| context.expand(text);
-        let scope =
-            Scope { schema: &schema, expand, now: &chrono::Utc::now, memo: &Default::default() };
-        let test = Expr::condition(&Sql::from(self.test.as_str()), scope)?;
-        let mut row = BatchBuilder::new(schema.clone(), 1)?;
-        row.push_row(totals.map(Value::from))?;
-        let answers = test.evaluate(&row.finish()?)?;
-        let answer = Value::at(&answers, 0).into_owned();
-        Ok(answer == Value::Boolean(true))
+        let test = compiled(&Sql::from(self.test.as_str()), &schema, context, Expr::condition)?;
+        Ok(value_for(&test, schema, totals.map(Value::from))? == Value::Boolean(true))
     }
 }
 

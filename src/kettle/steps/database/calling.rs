@@ -3,13 +3,14 @@
 use serde_json::{Map, Value as Json, json};
 
 use super::pasting::pasted;
-use super::target::{Target, flag, merged, new_field, temporary_names};
+use super::target::{Target, new_field, temporary_names};
 use crate::database::{Statement, Token, tokens};
 use crate::error::{Error, Result};
 use crate::kettle::assembly::Stream;
 use crate::kettle::connections::System;
 use crate::kettle::field::{Field, Kind};
 use crate::kettle::lowering::Lowering;
+use crate::kettle::native::{flag, merged};
 use crate::kettle::steps::StepType;
 use crate::kettle::value::Value;
 use crate::kettle::xml::{Xml, verbatim};

@@ -3,11 +3,12 @@
 use serde_json::{Map, Value as Json, json};
 
 use super::looking_up::Columns;
-use super::target::{Target, column, flag, listed, merged};
+use super::target::{Target, column, listed};
 use crate::error::Result;
 use crate::kettle::connections::System;
-use crate::kettle::field::{Field, Format, Kind};
+use crate::kettle::field::{Field, Kind};
 use crate::kettle::lowering::Lowering;
+use crate::kettle::native::{flag, merged};
 use crate::kettle::steps::StepType;
 use crate::kettle::steps::system::{NOW, STARTED};
 use crate::kettle::value::Value;
@@ -86,8 +87,7 @@ fn keys<'a>(xml: Xml<'a>) -> Vec<(&'a str, &'a str)> {
 }
 
 fn technical_key(step: &Lowering, name: &str, length: u32) -> Field {
-    let format = Format { length: Some(length), precision: Some(0), ..Format::default() };
-    Field::new(step.fields().free_name(name), Value::new("", Kind::Integer).with_format(&format))
+    Field::new(step.fields().free_name(name), Value::new("", Kind::Integer).sized(length))
 }
 
 async fn dimension_lookup(step: &mut Lowering<'_>, xml: Xml<'_>) -> Result<()> {
@@ -239,8 +239,9 @@ async fn combination_lookup(step: &mut Lowering<'_>, xml: Xml<'_>) -> Result<()>
     if xml.flag("crc") {
         let hashes =
             Vec::from_iter(fields.iter().map(|it| format!("kettle_hash({})", it.nulled().sql)));
-        let hash =
-            step.temporary(Value::new(format!("({})", hashes.join(" ^ ")), Kind::Integer)).await?;
+        let hash = step
+            .temporary(Value::new(format!("({})", hashes.join(" xor ")), Kind::Integer))
+            .await?;
         pairs.insert(hash.name, column(hash_column).into());
     }
     pairs.extend(target.pairs(step, &keys).await?);

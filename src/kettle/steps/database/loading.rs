@@ -3,11 +3,12 @@
 use serde_json::{Value as Json, json};
 
 use super::keys::is_same;
-use super::target::{FROM_ROW, Target, column, listed, merged, new_field};
+use super::target::{FROM_ROW, Target, column, listed, new_field};
 use crate::error::Result;
 use crate::kettle::connections::System;
 use crate::kettle::field::Kind;
 use crate::kettle::lowering::Lowering;
+use crate::kettle::native::merged;
 use crate::kettle::steps::StepType;
 use crate::kettle::value::Value;
 use crate::kettle::xml::Xml;

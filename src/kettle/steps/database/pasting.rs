@@ -3,12 +3,12 @@
 use serde_json::{Value as Json, json};
 
 use super::calling::are_plain;
-use super::target::flag;
 use crate::database::{Token, tokens};
 use crate::error::{Error, Result};
 use crate::kettle::connections::{Connection, System};
 use crate::kettle::field::Kind;
 use crate::kettle::lowering::Lowering;
+use crate::kettle::native::flag;
 use crate::kettle::value::Value;
 
 /// A script in two forms, as far as it has been read.

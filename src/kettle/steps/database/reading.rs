@@ -4,12 +4,13 @@ use std::path::Path;
 
 use serde_json::json;
 
-use super::target::{Target, flag, merged};
+use super::target::Target;
 use crate::database::{Token, tokens};
 use crate::definition::read_text;
 use crate::error::{Error, Result};
 use crate::kettle::field::{Format, Kind};
 use crate::kettle::lowering::Lowering;
+use crate::kettle::native::{flag, merged};
 use crate::kettle::steps::StepType;
 use crate::kettle::xml::Xml;
 

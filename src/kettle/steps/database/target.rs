@@ -8,6 +8,7 @@ use crate::error::Result;
 use crate::kettle::connections::{Connection, System};
 use crate::kettle::field::{Field, Format, Kind};
 use crate::kettle::lowering::Lowering;
+use crate::kettle::native::{flag, merged};
 use crate::kettle::value::{Value, cast};
 use crate::kettle::xml::{Xml, verbatim};
 use crate::row::Type;
@@ -40,7 +41,7 @@ impl<'a> Target<'a> {
 
     /// The same for the step's `<commit>`, in which 0 stands for `unlimited`.
     pub fn commit_size(&self, unlimited: u64) -> Option<u64> {
-        let rows = self.xml.number::<i64>("commit").and_then(|it| u64::try_from(it).ok());
+        let rows = self.xml.count::<i64>("commit").and_then(|it| u64::try_from(it).ok());
         self.commits(rows.filter(|it| *it > 0).unwrap_or(unlimited))
     }
 
@@ -186,11 +187,6 @@ pub fn column(name: &str) -> &str {
     inside.unwrap_or(name)
 }
 
-/// For a native option that is left out unless it is set.
-pub fn flag(is_set: bool) -> Option<bool> {
-    is_set.then_some(true)
-}
-
 /// For a native map that must be given even if it is empty. One whose sides are equal is a list.
 pub fn listed(pairs: Map<String, Json>) -> Json {
     match pairs.iter().all(|(field, column)| column == field) {
@@ -198,13 +194,6 @@ pub fn listed(pairs: Map<String, Json>) -> Json {
         true => pairs.into_values().collect(),
         false => pairs.into(),
     }
-}
-
-pub fn merged(mut options: Json, more: Json) -> Json {
-    if let (Json::Object(options), Json::Object(more)) = (&mut options, more) {
-        options.extend(more);
-    }
-    options
 }
 
 /// A new field for the option at `path`, if that names one.

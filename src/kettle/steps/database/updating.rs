@@ -3,10 +3,11 @@
 use serde_json::{Value as Json, json};
 
 use super::keys::{Keys, is_same};
-use super::target::{FROM_ROW, Target, column, flag, listed, merged, new_field};
+use super::target::{FROM_ROW, Target, column, listed, new_field};
 use crate::error::Result;
 use crate::kettle::field::Kind;
 use crate::kettle::lowering::Lowering;
+use crate::kettle::native::{flag, merged};
 use crate::kettle::steps::StepType;
 use crate::kettle::value::Value;
 use crate::kettle::xml::Xml;

@@ -9,7 +9,7 @@ use crate::kettle::field::{Format, Kind, Trim};
 use crate::kettle::lowering::Lowering;
 use crate::kettle::steps::StepType;
 use crate::kettle::steps::files::columns::{Column, fill_down_within};
-use crate::kettle::steps::files::selection::{self, Detail, InputFiles, sized};
+use crate::kettle::steps::files::selection::{self, Detail, InputFiles};
 use crate::kettle::value::Value;
 use crate::kettle::xml::{Xml, verbatim};
 use crate::row::Mask;
@@ -55,7 +55,7 @@ async fn excel_input(step: &mut Lowering<'_>, xml: Xml<'_>) -> Result<()> {
         ..Default::default()
     };
     let files = files.choose(step, xml).await?;
-    files.add_to_result(step, xml).await?;
+
     let columns = reading::columns(step, xml)?;
     let [sheet, line] = ["sheet", "row"].map(|it| format!("{} {it}", step.temporary_name()));
     let password = Some(password(xml, xml.text("password"))).filter(|it| !it.is_empty());
@@ -92,9 +92,9 @@ async fn excel_input(step: &mut Lowering<'_>, xml: Xml<'_>) -> Result<()> {
     step.remove(&typed).await?;
     fill_down_within(step, &columns, &[files.path_field(), &sheet]).await?;
     let places = [
-        ("filefield", sized(files.value(Detail::Fact(FileFact::Path)), 250)),
-        ("sheetfield", sized(Value::new(Value::identifier(&sheet), Kind::String), 250)),
-        ("sheetrownumfield", sized(Value::new(Value::identifier(&line), Kind::Integer), 10)),
+        ("filefield", files.value(Detail::Fact(FileFact::Path)).sized(250)),
+        ("sheetfield", Value::new(Value::identifier(&sheet), Kind::String).sized(250)),
+        ("sheetrownumfield", Value::count(Value::identifier(&line))),
     ];
     for (tag, value) in places.into_iter().filter(|(tag, _)| xml.given(tag).is_some()) {
         step.append(xml.text(tag), value).await?;

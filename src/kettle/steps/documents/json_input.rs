@@ -7,10 +7,10 @@ use super::reading::{self, Origin};
 use crate::error::Result;
 use crate::kettle::field::{Format, Kind};
 use crate::kettle::lowering::Lowering;
+use crate::kettle::native::merged;
 use crate::kettle::steps::StepType;
 use crate::kettle::steps::files::columns::{Column, fill_down};
-use crate::kettle::steps::files::selection::merged;
-use crate::kettle::value::{Value, is_true};
+use crate::kettle::value::Value;
 use crate::kettle::xml::Xml;
 
 pub const JSON_INPUT: StepType = step_type!(["JsonInput"], json_input)
@@ -51,9 +51,7 @@ async fn json_input(step: &mut Lowering<'_>, xml: Xml<'_>) -> Result<()> {
     for (field, name) in listed.iter().zip(&raw) {
         paths.extend(name.clone().map(|name| (name, field.template("path"))));
     }
-    let variable =
-        if xml.is_hop() { "HOP" } else { "KETTLE" }.to_owned() + "_JSON_INPUT_INCLUDE_NULLS";
-    let has_null_rows = xml.scope().get(&variable).map_or(xml.is_hop(), is_true);
+    let has_null_rows = xml.switch("JSON_INPUT_INCLUDE_NULLS").unwrap_or(xml.is_hop());
     let options = json!({
         "paths": paths,
         "raw": Vec::from_iter(raw.iter().flatten()),

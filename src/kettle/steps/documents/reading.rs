@@ -6,6 +6,7 @@ use crate::error::Result;
 use crate::kettle::field::Kind;
 use crate::kettle::lowering::Lowering;
 use crate::kettle::steps::files::columns::Column;
+use crate::kettle::steps::files::row_paths::{expanded, input};
 use crate::kettle::steps::files::selection::{self, Chosen, InputFiles};
 use crate::kettle::value::Value;
 use crate::kettle::xml::Xml;
@@ -42,9 +43,9 @@ impl Origin {
         let name = xml.text(field);
         let mut source = None;
         if is_in_field {
-            let mut value = selection::input(step, name)?;
+            let mut value = input(step, name)?;
             if is_file || is_url {
-                value = selection::expanded(step, xml, &value, false)?;
+                value = expanded(step, xml, &value, false)?;
             } else if value.kind != Kind::Binary {
                 value = value.to(Kind::String)?;
             }
@@ -62,7 +63,7 @@ impl Origin {
                 ..InputFiles::default()
             };
             let files = files.choose(step, xml).await?;
-            files.add_to_result(step, xml).await?;
+
             let option = json!({ "path_field": files.path_field() });
             return Ok(Self { option, files: Some(files) });
         };

@@ -8,9 +8,10 @@ use crate::error::Result;
 use crate::formats::xml::Selection;
 use crate::kettle::field::{Field, Format, Kind, Trim};
 use crate::kettle::lowering::Lowering;
+use crate::kettle::native::merged;
 use crate::kettle::steps::StepType;
 use crate::kettle::steps::files::columns::{Column, encoding, fill_down};
-use crate::kettle::steps::files::selection::{local_path, merged, sized};
+use crate::kettle::steps::files::row_paths::local_path;
 use crate::kettle::value::Value;
 use crate::kettle::xml::Xml;
 
@@ -152,7 +153,7 @@ async fn xml_input_stream(step: &mut Lowering<'_>, xml: Xml<'_>) -> Result<()> {
     }
     let file_field = xml.value("filenameField");
     if xml.flag("includeFilenameField") {
-        step.append(&file_field, sized(file, 256)).await?;
+        step.append(&file_field, file.sized(256)).await?;
     }
     let (mut parts, mut lengths) = (IndexMap::new(), Vec::new());
     let usual = xml.number("defaultStringLen").unwrap_or(1024);
@@ -176,7 +177,7 @@ async fn xml_input_stream(step: &mut Lowering<'_>, xml: Xml<'_>) -> Result<()> {
     });
     step.add("xml_events", merged(origin, options)).await?;
     for (name, length) in lengths {
-        let value = sized(step.field(&name)?.value, length);
+        let value = step.field(&name)?.value.sized(length);
         step.describe([Field::new(name, value)]);
     }
     if !has_values {

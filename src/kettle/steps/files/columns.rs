@@ -3,10 +3,11 @@
 use indexmap::IndexMap;
 use serde_json::{Value as Json, json};
 
-use super::selection::{Chosen, merged};
+use super::selection::Chosen;
 use crate::error::{Error, Result};
 use crate::kettle::field::{Field, Format, Kind, Trim};
 use crate::kettle::lowering::Lowering;
+use crate::kettle::native::merged;
 use crate::kettle::value::Value;
 use crate::kettle::xml::{Xml, verbatim};
 
@@ -93,8 +94,7 @@ impl<'a> Column<'a> {
     pub fn name_apart(columns: &mut [Self], step: &Lowering) {
         let mut fields = step.fields().clone();
         for column in columns {
-            column.name = fields.free_name(&column.name);
-            fields.list.push(Field::new(&column.name, Value::null(Kind::None)));
+            column.name = fields.claim(&column.name);
         }
     }
 }

@@ -5,10 +5,12 @@ use serde_json::json;
 
 use super::columns::{Column, encoding};
 use super::places::{self, Place};
-use super::selection::{self, Chosen, Detail, InputFiles, local_path, merged, sized};
+use super::row_paths::{expanded, input, local_path};
+use super::selection::{self, Chosen, Detail, InputFiles};
 use crate::error::Result;
 use crate::kettle::field::{Field, Kind};
 use crate::kettle::lowering::Lowering;
+use crate::kettle::native::merged;
 use crate::kettle::steps::StepType;
 use crate::kettle::value::Value;
 use crate::kettle::xml::{Xml, verbatim};
@@ -54,7 +56,7 @@ async fn get_file_names(step: &mut Lowering<'_>, xml: Xml<'_>) -> Result<()> {
             ("exclude_field", exclude),
         ] {
             let Some(name) = name else { continue };
-            let mut text = selection::expanded(step, xml, &selection::input(step, name)?, false)?;
+            let mut text = expanded(step, xml, &input(step, name)?, false)?;
             if option == "path_field" {
                 text = local_path(xml, &text)?;
             }
@@ -75,7 +77,7 @@ async fn get_file_names(step: &mut Lowering<'_>, xml: Xml<'_>) -> Result<()> {
     files.add_to_result(step, xml).await?;
     let texts = [("filename", Path), ("short_filename", Name), ("path", Folder), ("type", Type)];
     for (name, fact) in texts {
-        step.append(name, sized(files.value(Detail::Fact(fact)), 500)).await?;
+        step.append(name, files.value(Detail::Fact(fact)).sized(500)).await?;
     }
     step.append("exists", Value::new("true", Kind::Boolean)).await?;
     let rest = [("size", Detail::Fact(Size)), ("extension", Detail::Fact(Extension))];
@@ -89,7 +91,7 @@ async fn get_sub_folders(step: &mut Lowering<'_>, xml: Xml<'_>) -> Result<()> {
     let (options, places) = (merged(files.fields(), own), Place::all(xml));
     let field = xml.value("foldername_field");
     if xml.flag("foldername_dynamic") {
-        let path = selection::expanded(step, xml, &selection::input(step, &field)?, false)?;
+        let path = expanded(step, xml, &input(step, &field)?, false)?;
         let path = step.temporary(local_path(xml, &path)?).await?;
         step.add(
             "list_files",
@@ -101,7 +103,7 @@ async fn get_sub_folders(step: &mut Lowering<'_>, xml: Xml<'_>) -> Result<()> {
     }
     limit(step, xml, true).await?;
     for (name, fact) in [("folderName", Path), ("short_folderName", Name), ("path", Folder)] {
-        step.append(name, sized(files.value(Detail::Fact(fact)), 500)).await?;
+        step.append(name, files.value(Detail::Fact(fact)).sized(500)).await?;
     }
     let children = Some(xml.value("children_field")).filter(|it| !it.is_empty());
     let children = children.unwrap_or("childrens".into());
@@ -244,9 +246,9 @@ async fn get_files_rows_count(step: &mut Lowering<'_>, xml: Xml<'_>) -> Result<(
     let (rows_name, files_name) =
         (xml.value("rows_count_fieldname"), xml.value("files_count_fieldname"));
     let files_name = xml.flag("files_count").then_some(files_name);
-    let count = |sql: &str| sized(Value::new(sql, Kind::Integer), 10);
+
     if is_named {
-        step.append(&rows_name, count(&lines)).await?;
+        step.append(&rows_name, Value::count(lines)).await?;
         return match files_name {
             Some(name) => files.add_row_number(step, &name, false).await.map(drop),
             None => Ok(()),
@@ -255,6 +257,6 @@ async fn get_files_rows_count(step: &mut Lowering<'_>, xml: Xml<'_>) -> Result<(
     let mut totals = IndexMap::from([(rows_name, format!("sum({lines})"))]);
     totals.extend(files_name.map(|name| (name, "count(*)".to_owned())));
     step.add("group_by", json!({ "aggregates": totals })).await?;
-    step.describe(totals.into_keys().map(|name| Field::new(name, count(""))));
+    step.describe(totals.into_keys().map(|name| Field::new(name, Value::count(""))));
     Ok(())
 }

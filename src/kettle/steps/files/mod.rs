@@ -6,6 +6,7 @@ mod listing;
 pub(super) mod naming;
 mod places;
 mod properties;
+pub(super) mod row_paths;
 pub(super) mod selection;
 mod text_input;
 mod text_output;

@@ -3,9 +3,10 @@
 use indexmap::IndexMap;
 use serde_json::{Value as Json, json};
 
-use super::selection::{expanded, local_path, merged, set};
+use super::row_paths::{expanded, local_path};
 use crate::error::{Error, Result};
 use crate::kettle::lowering::Lowering;
+use crate::kettle::native::{merged, without_nulls};
 use crate::kettle::xml::{Xml, verbatim};
 use crate::steps::Compression;
 
@@ -118,7 +119,10 @@ impl<'a> OutputFiles<'a> {
 
         step.add(
             kind,
-            merged(merged(json!({ "path": path }), options), json!({ "file": set(file) })),
+            merged(
+                merged(json!({ "path": path }), options),
+                json!({ "file": without_nulls(file) }),
+            ),
         )
         .await
     }

@@ -2,9 +2,9 @@
 
 use serde_json::{Value as Json, json};
 
-use super::selection::merged;
 use crate::error::Result;
 use crate::kettle::lowering::Lowering;
+use crate::kettle::native::merged;
 use crate::kettle::value::Value;
 use crate::kettle::xml::Xml;
 

@@ -5,7 +5,8 @@ use serde_json::json;
 
 use super::columns::{Column, encoding, fill_down};
 use super::naming::OutputFiles;
-use super::selection::{self, InputFiles, sized};
+use super::row_paths::expanded;
+use super::selection::{self, InputFiles};
 use crate::error::Result;
 use crate::kettle::field::Kind;
 use crate::kettle::lowering::Lowering;
@@ -55,7 +56,7 @@ async fn property_input(step: &mut Lowering<'_>, xml: Xml<'_>) -> Result<()> {
     }
     selection::limit(step, xml).await?;
     if xml.flag("resolvevaluevariable") {
-        value = selection::expanded(step, xml, &value, true)?;
+        value = expanded(step, xml, &value, true)?;
     }
     Column::name_apart(&mut columns, step);
     for column in &columns {
@@ -75,7 +76,7 @@ async fn property_input(step: &mut Lowering<'_>, xml: Xml<'_>) -> Result<()> {
         }
     }
     if xml.flag("ini_section") && !section_name.is_empty() {
-        step.append(&section_name, sized(section, 500)).await?;
+        step.append(&section_name, section.sized(500)).await?;
     }
     files.add_details(step, xml, Kind::Integer).await
 }

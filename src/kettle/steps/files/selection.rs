@@ -4,12 +4,13 @@ use indexmap::IndexMap;
 use serde_json::{Value as Json, json};
 
 use super::places::{Place, list};
+use super::row_paths::{input, local_path, through_archive};
 use crate::error::{Error, Result};
-use crate::kettle::field::{Field, Format, Kind};
+use crate::kettle::field::{Field, Kind};
 use crate::kettle::lowering::Lowering;
-use crate::kettle::scope::declared_parameters;
+use crate::kettle::native::merged;
 use crate::kettle::value::Value;
-use crate::kettle::xml::{Xml, verbatim};
+use crate::kettle::xml::Xml;
 use crate::steps::FileFact;
 
 /// The tags that name a field for something about each row's file, in the order of those fields.
@@ -58,78 +59,6 @@ pub struct Chosen {
     options: Json,
     /// The temporary fields that tell of them.
     facts: Vec<(FileFact, String)>,
-}
-
-/// The options of both; of the second, where they differ.
-pub fn merged(mut options: Json, more: Json) -> Json {
-    if let (Json::Object(options), Json::Object(more)) = (&mut options, more) {
-        options.extend(more);
-    }
-    options
-}
-
-/// Without the options that are null.
-pub fn set(mut options: Json) -> Json {
-    options.as_object_mut().into_iter().for_each(|it| it.retain(|_, value| !value.is_null()));
-    options
-}
-
-/// The path on this machine that a field names, as `Project::local_path` gives it for a text.
-pub fn local_path(xml: Xml, field: &Value) -> Result<Value> {
-    let mut sql = format!("replace(trim({}), '\\', '/')", field.to(Kind::String)?.sql);
-    let mut replace = |pattern: &str, by: &str| {
-        let [pattern, by] = [pattern, by].map(|it| Value::text(it).sql);
-        sql = format!("regexp_replace({sql}, {pattern}, {by})");
-    };
-    replace("^file:/*", "/");
-    for (from, to) in &xml.scope().project.paths {
-        let from = regex::escape(from.replace('\\', "/").trim_end_matches('/'));
-        let to = to.trim_end_matches('/').replace('$', "$$");
-        replace(&format!("(?i)^/?{}(/|$)", from.trim_start_matches('/')), &format!("{to}\\1"));
-    }
-    Ok(Value::new(sql, Kind::String))
-}
-
-/// `zip:file:///a.zip!b.txt` as the readers take it: `file:///a.zip/b.txt`.
-fn through_archive(path: &Value) -> Result<Value> {
-    let sql = path.to(Kind::String)?.sql;
-    Ok(Value::new(
-        format!(r"regexp_replace({sql}, '^zip:(.*?\.(?i:zip))!/?', '\1/')"),
-        Kind::String,
-    ))
-}
-
-/// The input field `name`. It is null in a step that no hop feeds, which has no rows.
-pub fn input(step: &Lowering, name: &str) -> Result<Value> {
-    Ok(if step.has_input { step.field(name)?.value } else { Value::null(Kind::String) })
-}
-
-/// A field's text with the variables in it replaced.
-///
-/// A conversion must not hold them all, since any may be a password. It has the parameters and the
-/// internal ones if the text `is_meant` to name variables, and otherwise none.
-pub fn expanded(step: &mut Lowering, xml: Xml, field: &Value, is_meant: bool) -> Result<Value> {
-    let (text, scope) = (field.to(Kind::String)?, xml.scope());
-    let parameters = declared_parameters(&scope.document);
-    let is_open = |name: &&String| name.starts_with("Internal.") || parameters.contains_key(*name);
-    let named = |name: &String| format!("${{{name}}}");
-    let variables = if step.is_for_run() {
-        let values = scope
-            .variables
-            .keys()
-            .filter_map(|it| Some((it, scope.substitute(&named(it)).ok()?.text)));
-        step.secret("variables", &json!(IndexMap::<_, _>::from_iter(values)).to_string())
-    } else if is_meant {
-        let values =
-            scope.variables.keys().filter(is_open).map(|it| (it, xml.substitute(&named(it))));
-        verbatim(&json!(IndexMap::<_, _>::from_iter(values)).to_string())
-    } else {
-        return Ok(text);
-    };
-    Ok(Value::new(
-        format!("kettle_expand({}, {})", text.sql, Value::template(&variables).sql),
-        Kind::String,
-    ))
 }
 
 impl InputFiles<'_> {
@@ -314,7 +243,7 @@ impl Chosen {
     pub async fn add_path(&self, step: &mut Lowering<'_>, xml: Xml<'_>, length: u32) -> Result<()> {
         let name = xml.value("include_field");
         if xml.flag("include") {
-            step.append(&name, sized(self.value(Detail::Fact(FileFact::Path)), length)).await?;
+            step.append(&name, self.value(Detail::Fact(FileFact::Path)).sized(length)).await?;
         }
         Ok(())
     }
@@ -335,7 +264,7 @@ impl Chosen {
             step.add("sequence", json!({ "field": name })).await?;
         }
         step.errors = errors;
-        let field = Field::new(name, sized(Value::new("", Kind::Integer), 10));
+        let field = Field::new(name, Value::count(""));
         step.describe([field.clone()]);
         Ok(field)
     }
@@ -350,22 +279,16 @@ impl Chosen {
         for (tag, detail) in FILE_FIELDS.into_iter().filter(|(tag, _)| xml.given(tag).is_some()) {
             let value = match (detail, self.value(detail)) {
                 (Detail::Size, size) if size_kind == Kind::String => {
-                    sized(Value::new(format!("cast({} as string)", size.sql), size_kind), 9)
+                    Value::new(format!("cast({} as string)", size.sql), size_kind).sized(9)
                 }
-                (Detail::Size, size) => sized(size, 9),
-                (_, text) if text.kind == Kind::String => sized(text, 100),
+                (Detail::Size, size) => size.sized(9),
+                (_, text) if text.kind == Kind::String => text.sized(100),
                 (_, value) => value,
             };
             step.append(&xml.value(tag), value).await?;
         }
         Ok(())
     }
-}
-
-/// The same with a length.
-pub fn sized(value: Value, length: u32) -> Value {
-    let precision = (value.kind == Kind::Integer).then_some(0);
-    value.with_format(&Format { length: Some(length), precision, ..Format::default() })
 }
 
 /// Passes on only as many rows as `<limit>` says, if that is above zero.

@@ -4,10 +4,11 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value as Json, json};
 
 use super::columns::{Column, convert_rest, encoding, fill_down, read_delimited};
-use super::selection::{Chosen, InputFiles, merged, set, sized};
+use super::selection::{Chosen, InputFiles};
 use crate::error::Result;
 use crate::kettle::field::{Field, Kind};
 use crate::kettle::lowering::Lowering;
+use crate::kettle::native::{merged, without_nulls};
 use crate::kettle::steps::StepType;
 use crate::kettle::value::Value;
 use crate::kettle::xml::Xml;
@@ -148,11 +149,11 @@ fn layout(xml: Xml) -> (Json, u32) {
         let text = decoded.map_or(text.to_owned(), |it| String::from_utf8_lossy(&it).into_owned());
         if !text.is_empty() {
             let mut texts = rules[list].as_array().cloned().unwrap_or_default();
-            texts.push(set(json!({ "text": filter.template_of(&text), "at": at })));
+            texts.push(without_nulls(json!({ "text": filter.template_of(&text), "at": at })));
             rules[list] = texts.into();
         }
     }
-    let mut rules = Some(set(rules)).filter(|it| *it != json!({}));
+    let mut rules = Some(without_nulls(rules)).filter(|it| *it != json!({}));
     match (&mut rules, header) {
         (Some(rules), Some(header)) => rules["header"] = header.into(),
         (None, _) => skip = header,
@@ -243,7 +244,7 @@ async fn convert_what_fits(
         true => Value::null(Kind::String),
         false => Value::new(format!("concat_ws('{between}', {})", parts.join(", ")), Kind::String),
     };
-    let values = [sized(count, 10), joined('\t', names), joined('\n', texts)];
+    let values = [count.sized(10), joined('\t', names), joined('\n', texts)];
     for (path, value) in
         ["error_count_field", "error_fields_field", "error_text_field"].into_iter().zip(values)
     {

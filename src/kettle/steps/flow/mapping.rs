@@ -23,7 +23,7 @@ pub const MAPPING_OUTPUT: StepType =
     step_type!(["MappingOutput"], |_, _| async { Ok(()) }).harmless("fields");
 
 /// One way in or out.
-struct Connection<'a> {
+struct Passage<'a> {
     /// Steps; empty for the main path, or for the child's only one.
     from: &'a str,
     to: &'a str,
@@ -32,13 +32,13 @@ struct Connection<'a> {
     renames_back: bool,
 }
 
-impl<'a> Connection<'a> {
+impl<'a> Passage<'a> {
     /// `side` is `input` or `output`.
     fn read(xml: Xml<'a>, side: &str) -> Vec<Self> {
         let renames = |it: Xml<'a>, [old, new]: [&str; 2]| {
             it.all("connector").iter().map(|it| (it.text(old), it.text(new))).collect()
         };
-        let connection = |it: Xml<'a>, tags| {
+        let passage = |it: Xml<'a>, tags| {
             it.ignore("main_path");
             let (from, to) = (it.text("input_step"), it.text("output_step"));
             Self { from, to, renames: renames(it, tags), renames_back: it.flag("rename_on_output") }
@@ -46,11 +46,11 @@ impl<'a> Connection<'a> {
         let mut all = Vec::from_iter(
             xml.all(&format!("mappings/{side}/mapping"))
                 .into_iter()
-                .map(|it| connection(it, ["parent", "child"])),
+                .map(|it| passage(it, ["parent", "child"])),
         );
         // As Kettle 2 wrote it.
         let tags = if side == "input" { ["field", "mapping"] } else { ["mapping", "field"] };
-        all.extend(xml.all(side).into_iter().map(|it| connection(it, tags)));
+        all.extend(xml.all(side).into_iter().map(|it| passage(it, tags)));
         if all.is_empty() {
             all.push(Self { from: "", to: "", renames: Vec::new(), renames_back: false });
         }
@@ -59,7 +59,7 @@ impl<'a> Connection<'a> {
 }
 
 async fn mapping(step: &mut Lowering<'_>, xml: Xml<'_>) -> Result<()> {
-    let (mut inputs, outputs) = (Connection::read(xml, "input"), Connection::read(xml, "output"));
+    let (mut inputs, outputs) = (Passage::read(xml, "input"), Passage::read(xml, "output"));
     let scope = match child_scope(xml) {
         Ok(scope) => scope,
         Err(error) => {

@@ -35,7 +35,7 @@ async fn detect_empty_stream(step: &mut Lowering<'_>, _: Xml<'_>) -> Result<()> 
 
 async fn reservoir_sampling(step: &mut Lowering<'_>, xml: Xml<'_>) -> Result<()> {
     let seed = xml.number::<i64>("reservoir_sampling/seed|seed").unwrap_or(1);
-    match xml.number::<i64>("reservoir_sampling/sample_size|sample_size").unwrap_or(100) {
+    match xml.count::<i64>("reservoir_sampling/sample_size|sample_size").unwrap_or(100) {
         0 => Ok(()),
         ..0 => step.add("filter", json!("false")).await,
         rows => {

@@ -6,7 +6,7 @@ use crate::error::Result;
 use crate::kettle::field::Kind;
 use crate::kettle::lowering::Lowering;
 use crate::kettle::steps::StepType;
-use crate::kettle::steps::files::selection::local_path;
+use crate::kettle::steps::files::row_paths::local_path;
 use crate::kettle::value::Value;
 use crate::kettle::xml::Xml;
 

@@ -2,9 +2,9 @@
 
 use serde_json::{Map, Value as Json};
 
-use super::keys::{comparable, is_on, names, unranked};
+use super::keys::{comparable, names, unranked};
 use crate::error::Result;
-use crate::kettle::field::{Field, Fields, Format, Kind};
+use crate::kettle::field::{Field, Fields, Kind};
 use crate::kettle::lowering::Lowering;
 use crate::kettle::value::{Value, scale};
 use crate::kettle::xml::Xml;
@@ -41,12 +41,6 @@ pub struct Rules {
     filter: Option<String>,
 }
 
-/// An integer with the size that Kettle gives its counts.
-pub fn counter(sql: &str) -> Value {
-    let format = Format { length: Some(10), precision: Some(0), ..Format::default() };
-    Value::new(sql, Kind::Integer).with_format(&format)
-}
-
 /// What is summed in place of `value`.
 pub fn numeric(value: &Value) -> Result<Value> {
     match value.kind {
@@ -69,8 +63,8 @@ pub fn average(sum: &Value, count: &str) -> Value {
 impl Rules {
     pub fn read(xml: Xml) -> Self {
         Self {
-            nulls_are_zero: is_on(xml, "AGGREGATION_ALL_NULLS_ARE_ZERO"),
-            null_is_least: is_on(xml, "AGGREGATION_MIN_NULL_IS_VALUED"),
+            nulls_are_zero: xml.switch("AGGREGATION_ALL_NULLS_ARE_ZERO").unwrap_or(false),
+            null_is_least: xml.switch("AGGREGATION_MIN_NULL_IS_VALUED").unwrap_or(false),
             filter: None,
         }
     }

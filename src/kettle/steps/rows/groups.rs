@@ -2,8 +2,8 @@
 
 use serde_json::{Map, json};
 
-use super::aggregates::{Aggregate, Rules, average, carried, counter, group, numeric};
-use super::keys::{compared, is_on, listed, names, unranked};
+use super::aggregates::{Aggregate, Rules, average, carried, group, numeric};
+use super::keys::{compared, listed, names, unranked};
 use crate::error::{Error, Result};
 use crate::kettle::field::{Field, Fields, Format, Kind};
 use crate::kettle::lowering::Lowering;
@@ -184,7 +184,7 @@ async fn on_each_row(
     let mut order = input;
     for line in lines {
         let name = added.taken.free_name(&line.name);
-        let format = Format { mask: line.mask().mask, ..counter("").format };
+        let format = Format { mask: line.mask().mask, ..Value::count("").format };
         let format = if line.is_count() { format } else { line.mask() };
         let subject = || numeric(&line.subject);
         let value = match line.function {
@@ -220,7 +220,7 @@ async fn on_each_row(
         order.push(name);
     }
     if let Some(name) = number {
-        order.push(added.append(name, counter("row_number()")));
+        order.push(added.append(name, Value::count("row_number()")));
     }
     if !aggregates.is_empty() {
         let options = json!({
@@ -232,8 +232,7 @@ async fn on_each_row(
     for (name, value) in later {
         step.set(&name, value).await?;
     }
-    let order = order.into_iter().map(|name| Ok((step.field(&name)?, name)));
-    step.select(order.collect::<Result<_>>()?).await
+    step.keep(order).await
 }
 
 /// The fields of a `neighbours` step that is still to be added.
@@ -255,9 +254,8 @@ impl Added {
 
     /// Returns the name that the field gets.
     fn append(&mut self, name: &str, call: Value) -> String {
-        let name = self.taken.free_name(name);
-        self.calls.insert(name.clone(), call.sql.clone().into());
-        self.taken.set(Field::new(&name, call));
+        let name = self.taken.append(name, call.clone());
+        self.calls.insert(name.clone(), call.sql.into());
         name
     }
 
@@ -281,7 +279,8 @@ async fn memory_group_by(step: &mut Lowering<'_>, xml: Xml<'_>) -> Result<()> {
         }
     }
     let (lines, rules) = (lines(step, xml)?, Rules::read(xml));
-    let sums_numbers = is_on(xml, "COMPATIBILITY_MEMORY_GROUP_BY_SUM_AVERAGE_RETURN_NUMBER_TYPE");
+    let sums_numbers =
+        xml.switch("COMPATIBILITY_MEMORY_GROUP_BY_SUM_AVERAGE_RETURN_NUMBER_TYPE").unwrap_or(false);
     let options = json!({ "row_if_empty": row_if_empty(xml, &lines, &keys) });
     for mut line in lines {
         let format = match line.function {

@@ -77,8 +77,7 @@ async fn multiway_merge_join(step: &mut Lowering<'_>, xml: Xml<'_>) -> Result<()
         }
         joined = Side { stream: step.stream().await?, keys };
     }
-    let fields = all.fields.names().into_iter().map(|name| Ok((step.field(&name)?, name)));
-    step.select(fields.collect::<Result<_>>()?).await
+    step.keep(all.fields.names()).await
 }
 
 async fn join_rows(step: &mut Lowering<'_>, xml: Xml<'_>) -> Result<()> {

@@ -3,7 +3,7 @@
 use crate::error::Result;
 use crate::kettle::field::{Field, Format, Kind, Sorting};
 use crate::kettle::lowering::Lowering;
-use crate::kettle::value::{Value, is_true};
+use crate::kettle::value::Value;
 use crate::kettle::xml::Xml;
 
 /// The texts at `path`, but for empty ones.
@@ -13,13 +13,6 @@ pub fn listed<'a>(xml: Xml<'a>, path: &str) -> Vec<&'a str> {
 
 pub fn names(fields: &[Field]) -> Vec<String> {
     fields.iter().map(|field| field.name.clone()).collect()
-}
-
-/// Whether the variable `KETTLE_name`, or Hop's counterpart, is on.
-pub fn is_on(xml: Xml, name: &str) -> bool {
-    let name = format!("{}_{name}", if xml.is_hop() { "HOP" } else { "KETTLE" });
-    let value = xml.scope().get(&name).map(|_| xml.substitute(&format!("${{{name}}}")));
-    value.is_some_and(|it| is_true(&it))
 }
 
 pub fn with_sorting(value: &Value, sorting: Sorting) -> Value {

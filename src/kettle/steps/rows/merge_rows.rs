@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::keys::{comparable, is_on, listed, names, with_sorting};
+use super::keys::{comparable, listed, names, with_sorting};
 use super::sides::{Side, Sides, UNSORTED};
 use crate::error::Result;
 use crate::kettle::condition::joined;
@@ -69,7 +69,9 @@ async fn merge_rows(step: &mut Lowering<'_>, xml: Xml<'_>) -> Result<()> {
     );
     let flag =
         step.temporary(Value { may_be_empty: false, ..Value::new(flag, Kind::String) }).await?;
-    let takes_old = match is_on(xml, "COMPATIBILITY_MERGE_ROWS_USE_REFERENCE_STREAM_WHEN_IDENTICAL")
+    let takes_old = match xml
+        .switch("COMPATIBILITY_MERGE_ROWS_USE_REFERENCE_STREAM_WHEN_IDENTICAL")
+        .unwrap_or(false)
     {
         true => format!("{} in ('deleted', 'identical')", flag.sql),
         false => is_deleted,

@@ -6,7 +6,7 @@ use serde_json::{Map, json};
 use super::aggregates::{Aggregate, Rules, carried, group};
 use super::keys::{compared, listed, unranked};
 use crate::error::{Error, Result};
-use crate::kettle::field::{Field, Fields, Format, Kind};
+use crate::kettle::field::{Field, Format, Kind};
 use crate::kettle::lowering::Lowering;
 use crate::kettle::steps::StepType;
 use crate::kettle::value::Value;
@@ -90,8 +90,7 @@ async fn normaliser(step: &mut Lowering<'_>, xml: Xml<'_>) -> Result<()> {
     taken.list.retain(|it| !sources.contains(&it.name));
     let length = rows.keys().map(|it| it.chars().count() as u32).max();
     let text = Value { may_be_empty: rows.contains_key(""), ..Value::new("", Kind::String) };
-    let label =
-        append(&mut taken, label, text.with_format(&Format { length, ..Format::default() }));
+    let label = taken.append(label, text.with_format(&Format { length, ..Format::default() }));
 
     let (mut values, mut used) = (Map::new(), Vec::new());
     for (at, (name, mut target)) in targets.into_iter().enumerate() {
@@ -107,20 +106,13 @@ async fn normaliser(step: &mut Lowering<'_>, xml: Xml<'_>) -> Result<()> {
             names.push(source.name);
         }
         used.extend(names.iter().cloned());
-        values.insert(append(&mut taken, name, target), names.into());
+        values.insert(taken.append(name, target), names.into());
     }
     step.remove(&Vec::from_iter(sources.into_iter().filter(|it| !used.contains(it)))).await?;
     let labels = Vec::from_iter(rows.into_keys());
     step.add("unpivot", json!({ "label": label, "labels": labels, "values": values })).await?;
     step.describe(taken.list);
     Ok(())
-}
-
-/// Returns the name that the field gets.
-fn append(fields: &mut Fields, name: &str, value: Value) -> String {
-    let name = fields.free_name(name);
-    fields.list.push(Field::new(&name, value));
-    name
 }
 
 async fn flattener(step: &mut Lowering<'_>, xml: Xml<'_>) -> Result<()> {

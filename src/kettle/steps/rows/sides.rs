@@ -123,11 +123,13 @@ async fn native_keys(
 /// `table`, with the names that its fields get after those of `first`.
 pub async fn beside(step: &mut Lowering<'_>, first: &Stream, table: Stream) -> Result<Stream> {
     let mut taken = first.fields.clone();
-    let renamed = Vec::from_iter(table.fields.list.iter().map(|field| {
-        let name = taken.free_name(&field.name);
-        taken.list.push(Field::new(&name, field.value.clone()));
-        (field.clone(), name)
-    }));
+    let renamed = Vec::from_iter(
+        table
+            .fields
+            .list
+            .iter()
+            .map(|field| (field.clone(), taken.append(&field.name, field.value.clone()))),
+    );
     step.switch_to(table).await?;
     step.select(renamed).await?;
     step.stream().await

@@ -2,7 +2,6 @@
 
 use serde_json::{Value as Json, json};
 
-use super::aggregates::counter;
 use super::keys::{compared, listed, mark, names};
 use crate::error::Result;
 use crate::kettle::field::{Field, Kind, Sorting};
@@ -31,7 +30,7 @@ async fn unique(step: &mut Lowering<'_>, xml: Xml<'_>) -> Result<()> {
         let aggregates = json!({ &name: "count(*)" });
         let options = json!({ "keys": keys, "consecutive": true, "keep_rows": true, "aggregates": aggregates });
         step.add("group_by", options).await?;
-        step.describe([Field::new(name, counter(""))]);
+        step.describe([Field::new(name, Value::count(""))]);
     }
     let options =
         json!({ "keys": keys, "consecutive": true, "reject": rejects(step, xml, "UNR001") });

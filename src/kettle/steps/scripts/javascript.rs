@@ -6,7 +6,6 @@ use serde_json::{Map, Value as Json, json};
 use crate::error::{Error, Result};
 use crate::kettle::field::{Field, Format, Kind};
 use crate::kettle::lowering::Lowering;
-use crate::kettle::scope::declared_parameters;
 use crate::kettle::steps::StepType;
 use crate::kettle::value::Value;
 use crate::kettle::xml::{Xml, verbatim};
@@ -84,12 +83,7 @@ async fn javascript(step: &mut Lowering<'_>, xml: Xml<'_>) -> Result<()> {
 }
 
 /// Refuses what a script has that cannot run: Java that is not here, or else wrong syntax.
-pub(in crate::kettle) async fn check_script(
-    xml: Xml<'_>,
-    path: &str,
-    name: &'static str,
-    text: &str,
-) -> Result<()> {
+async fn check_script(xml: Xml<'_>, path: &str, name: &'static str, text: &str) -> Result<()> {
     let lacks = kettle::lacks(text).await?;
     lacks.iter().for_each(|it| xml.refuse(path, format_args!("`{it}`")));
     if lacks.is_empty()
@@ -180,7 +174,7 @@ fn variables(
     script: &str,
 ) -> (Map<String, Json>, Vec<String>) {
     let (mut given, mut withheld) = (Map::new(), Vec::new());
-    let parameters = declared_parameters(&xml.scope().document);
+    let parameters = xml.scope().document.parameters();
     let computes_names = kettle::computes_variable_names(script);
     for (name, value) in xml.scope().variables.iter() {
         let is_wanted = mentions(script, name) || computes_names && parameters.contains_key(name);

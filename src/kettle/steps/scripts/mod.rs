@@ -3,7 +3,7 @@
 mod computing;
 mod formula;
 mod java;
-pub(in crate::kettle) mod javascript;
+mod javascript;
 mod syntax;
 
 use super::StepType;

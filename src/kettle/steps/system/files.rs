@@ -5,7 +5,7 @@ use serde_json::json;
 use crate::error::Result;
 use crate::kettle::lowering::Lowering;
 use crate::kettle::steps::StepType;
-use crate::kettle::steps::files::selection::{input, local_path};
+use crate::kettle::steps::files::row_paths::{input, local_path};
 use crate::kettle::xml::Xml;
 
 pub const PROCESS_FILES: StepType = step_type!(["ProcessFiles"], process_files).notes(&[

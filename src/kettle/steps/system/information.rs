@@ -7,6 +7,7 @@ use crate::kettle::field::{Format, Kind};
 use crate::kettle::lowering::Lowering;
 use crate::kettle::scope::argument;
 use crate::kettle::steps::StepType;
+use crate::kettle::surroundings::VERSION;
 use crate::kettle::value::Value;
 use crate::kettle::xml::Xml;
 
@@ -101,7 +102,7 @@ fn fact(step: &Lowering, xml: Xml, what: &str) -> Option<Value> {
         "current pid" => Value::count("process_id()"),
         "available processors" => Value::count("processors()"),
         "kettle version" | "kettle build version" | "hop version" | "hop build version" => {
-            text(xml.scope().get("Internal.Kettle.Version")?)
+            text(xml.scope().get(VERSION)?)
         }
         "" => Value::null(Kind::None),
         _ => {

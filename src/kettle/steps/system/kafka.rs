@@ -7,6 +7,7 @@ use crate::kettle::children::Child;
 use crate::kettle::connections::password;
 use crate::kettle::field::Kind;
 use crate::kettle::lowering::Lowering;
+use crate::kettle::native::merged;
 use crate::kettle::steps::StepType;
 use crate::kettle::value::Value;
 use crate::kettle::xml::Xml;
@@ -44,7 +45,7 @@ fn connection(step: &mut Lowering, xml: Xml) -> (Json, Option<String>) {
             ("security.protocol", value) if ["SSL", "PLAINTEXT"].contains(&value) => {
                 connection.insert("tls".into(), (value == "SSL").into());
             }
-            (name, value) if name.contains("password") || name.contains("jaas") => {
+            (name, value) if ["password", "secret", "jaas"].iter().any(|it| name.contains(it)) => {
                 let secret = step.secret(name, &password(xml, value));
                 properties.insert(name.into(), secret.into());
             }
@@ -54,13 +55,6 @@ fn connection(step: &mut Lowering, xml: Xml) -> (Json, Option<String>) {
     connection.insert("properties".into(), properties.into());
     let (brokers, topic) = (xml.template("directBootstrapServers"), xml.template("topic"));
     (json!({ "brokers": brokers, "topic": topic, "connection": connection }), reset)
-}
-
-fn with(mut options: Json, more: Json) -> Json {
-    if let (Some(options), Json::Object(more)) = (options.as_object_mut(), more) {
-        options.extend(more);
-    }
-    options
 }
 
 async fn producer(step: &mut Lowering<'_>, xml: Xml<'_>) -> Result<()> {
@@ -73,12 +67,12 @@ async fn producer(step: &mut Lowering<'_>, xml: Xml<'_>) -> Result<()> {
     let message = sent(xml.text("messageField"))?;
     let message = step.temporary(message).await?.name;
     let more = json!({ "format": "raw", "fields": [message], "key": key, "at_once": true });
-    step.add("write_kafka", with(options, more)).await
+    step.add("write_kafka", merged(options, more)).await
 }
 
 async fn consumer(step: &mut Lowering<'_>, xml: Xml<'_>) -> Result<()> {
     let (options, reset) = connection(step, xml);
-    let options = with(options, json!({ "group": xml.template("consumerGroup") }));
+    let options = merged(options, json!({ "group": xml.template("consumerGroup") }));
     if xml.all("topic").len() > 1 {
         xml.refuse("topic", "reading several topics");
     }
@@ -122,7 +116,7 @@ async fn consumer(step: &mut Lowering<'_>, xml: Xml<'_>) -> Result<()> {
         "timestamp_field": "timestamp",
         "start": reset.unwrap_or("latest".into()),
     });
-    step.add("read_kafka", with(options.clone(), reading)).await?;
+    step.add("read_kafka", merged(options.clone(), reading)).await?;
     step.set("topic", Value::template(&xml.template("topic"))).await?;
     step.set("timestamp", Value::new("to_unix_millis(\"timestamp\")", Kind::Integer)).await?;
     let mut selected = Vec::new();
@@ -139,7 +133,7 @@ async fn consumer(step: &mut Lowering<'_>, xml: Xml<'_>) -> Result<()> {
         json!({ "file": xml.path_of(&file.to_string_lossy()), "rows": rows, "every": every }),
     )
     .await?;
-    step.add("commit_kafka", with(options, places)).await?;
+    step.add("commit_kafka", merged(options, places)).await?;
     if !step.readers.is_empty() {
         step.add("filter", json!("false")).await?;
     }

@@ -1,7 +1,7 @@
 use serde_json::json;
 
 use crate::error::Result;
-use crate::kettle::field::{Field, Format, Kind};
+use crate::kettle::field::{Field, Kind};
 use crate::kettle::lowering::Lowering;
 use crate::kettle::steps::StepType;
 use crate::kettle::value::Value;
@@ -32,8 +32,7 @@ async fn exec_process(step: &mut Lowering<'_>, xml: Xml<'_>) -> Result<()> {
     let delimiter = Value::text(xml.text("outputlinedelimiter")).sql;
     let joined = |name| {
         let sql = format!("replace({}, chr(10), {delimiter})", Value::identifier(name));
-        Value::new(sql, Kind::String)
-            .with_format(&Format { length: Some(100), ..Format::default() })
+        Value::new(sql, Kind::String).sized(100)
     };
     let status = Field::new(status, Value::count("")).value;
     for (path, value) in [

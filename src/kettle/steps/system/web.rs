@@ -4,10 +4,10 @@ use serde_json::{Map, Value as Json, json};
 
 use crate::error::Result;
 use crate::kettle::connections::password;
-use crate::kettle::field::{Field, Kind};
-use crate::kettle::lowering::{Lowering, NULL};
+use crate::kettle::field::Kind;
+use crate::kettle::lowering::Lowering;
+use crate::kettle::native::NULL;
 use crate::kettle::steps::StepType;
-use crate::kettle::value::Value;
 use crate::kettle::xml::Xml;
 
 const HARMLESS: &str = "closeIdleConnectionsTime connectionTimeout proxyPort preemptive \
@@ -136,14 +136,11 @@ async fn request(step: &mut Lowering<'_>, xml: Xml<'_>, mut options: Json) -> Re
     ];
     for (tag, option) in added {
         if let Some(name) = xml.given(&format!("result/{tag}")) {
-            let name = fields.free_name(&xml.substitute(name));
-            fields.list.push(Field::new(&name, Value::null(Kind::None)));
-            options[option] = name.into();
+            options[option] = fields.claim(&xml.substitute(name)).into();
         }
     }
     step.add("http", options).await?;
-    let in_order = fields.list.into_iter().map(|it| Ok((step.field(&it.name)?, it.name)));
-    step.select(in_order.collect::<Result<_>>()?).await
+    step.keep(fields.names()).await
 }
 
 fn text_of(step: &Lowering, field: &str) -> Result<String> {

@@ -1,6 +1,6 @@
 //! A checksum of some fields. Versions differ in the bytes that they take for a value.
 
-use super::{call, java_text, listed_or_all, with_length};
+use super::{call, java_text, listed_or_all};
 use crate::error::{Error, Result};
 use crate::kettle::field::Kind;
 use crate::kettle::lowering::Lowering;
@@ -57,9 +57,7 @@ async fn checksum(step: &mut Lowering<'_>, xml: Xml<'_>) -> Result<()> {
     };
     let value = match (algorithm, spelling) {
         ("crc32" | "adler32", _) => Value::new(digest, Kind::Integer),
-        ("md5", Spelling::Binary) if xml.is_hop() => {
-            with_length(Value::new(digest, Kind::Binary), 16)
-        }
+        ("md5", Spelling::Binary) if xml.is_hop() => Value::new(digest, Kind::Binary).sized(16),
         (_, Spelling::Binary) => Value::new(digest, Kind::Binary),
         (_, Spelling::Decimal) => call("kettle_digest_text", &[&digest]),
         _ if is_compatible => call("kettle_digest_hex", &[&digest]),

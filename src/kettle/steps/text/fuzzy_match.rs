@@ -2,9 +2,9 @@
 
 use serde_json::{Map, json};
 
-use super::{as_field, call, with_length};
+use super::{as_field, call};
 use crate::error::{Error, Result};
-use crate::kettle::field::{Field, Fields, Kind};
+use crate::kettle::field::{Field, Kind};
 use crate::kettle::lowering::Lowering;
 use crate::kettle::steps::StepType;
 use crate::kettle::value::Value;
@@ -74,8 +74,8 @@ async fn look_up<'a>(
     let key = step.field(&xml.value("lookupfield"))?.to(Kind::String)?;
     let key = step.temporary(call("coalesce", &[&key.sql, "''"])).await?;
     let code = as_field(step, compared(&key)).await?;
-    let mut added = vec![(key, claim(&mut taken, &name))];
-    let mut score = score.map(|name| claim(&mut taken, &name));
+    let mut added = vec![(key, taken.claim(&name))];
+    let mut score = score.map(|name| taken.claim(&name));
     added.extend(score.take_if(|_| sound.is_some()).map(|name| (code.clone(), name)));
     let scored_at = added.len();
     for value in xml.all("lookup/value") {
@@ -85,11 +85,11 @@ async fn look_up<'a>(
         }
         match xml.is_hop() && rows.fields.position(name).is_some() {
             true => renames.push((name, new_name)),
-            false => added.push((step.field(name)?, claim(&mut taken, new_name))),
+            false => added.push((step.field(name)?, taken.claim(new_name))),
         }
     }
     let mut names = Vec::from_iter(added.iter().map(|(_, name)| name.clone()));
-    let with = claim(&mut taken, "compared");
+    let with = taken.claim("compared");
     step.select(added.into_iter().chain([(code, with.clone())]).collect()).await?;
     let table = step.stream().await?;
     step.switch_to(rows.clone()).await?;
@@ -110,13 +110,10 @@ async fn look_up<'a>(
     step.add("fuzzy_match", options.into()).await?;
     if let Some(name) = score {
         let score = step.field(&name)?.value;
-        step.describe(
-            (score.kind == Kind::Integer).then(|| Field::new(&name, with_length(score, 10))),
-        );
+        step.describe((score.kind == Kind::Integer).then(|| Field::new(&name, score.sized(10))));
         names.insert(scored_at, name);
     }
-    let names = rows.fields.names().into_iter().chain(names);
-    step.select(names.map(|name| Ok((step.field(&name)?, name))).collect::<Result<_>>()?).await
+    step.keep([rows.fields.names(), names].concat()).await
 }
 
 fn algorithm(xml: Xml) -> Algorithm {
@@ -163,11 +160,4 @@ fn search(xml: Xml, algorithm: Algorithm, mode: Mode) -> Map<String, serde_json:
         ("separator", json!(Some(xml.template("separator")).filter(|_| mode == Mode::List))),
     ];
     options.into_iter().map(|(name, value)| (name.to_owned(), value)).collect()
-}
-
-/// The name that a new field gets, which is then taken too.
-fn claim(taken: &mut Fields, wanted: &str) -> String {
-    let name = taken.free_name(wanted);
-    taken.set(Field::new(&name, Value::null(Kind::None)));
-    name
 }

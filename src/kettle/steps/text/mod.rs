@@ -10,7 +10,7 @@ mod validator;
 
 use super::StepType;
 use crate::error::{Error, Result};
-use crate::kettle::field::{Field, Format, Kind};
+use crate::kettle::field::{Field, Kind};
 use crate::kettle::lowering::Lowering;
 use crate::kettle::value::{Value, cast};
 use crate::kettle::xml::Xml;
@@ -73,8 +73,4 @@ pub(super) fn java_text(value: &Value) -> Result<Value> {
         Kind::Date => call("format_timestamp", &[&value.sql, "'EEE MMM dd HH:mm:ss ''UTC'' yyyy'"]),
         _ => value.to_plain_text()?,
     })
-}
-
-fn with_length(value: Value, length: u32) -> Value {
-    value.with_format(&Format { length: Some(length), ..Format::default() })
 }

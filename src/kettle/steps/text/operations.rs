@@ -2,7 +2,7 @@
 
 use indexmap::IndexMap;
 
-use super::{string_field, with_length};
+use super::string_field;
 use crate::error::Result;
 use crate::kettle::field::{Field, Kind, Trim};
 use crate::kettle::lowering::Lowering;
@@ -35,7 +35,7 @@ async fn change_each(
         let value = change(rule, &field);
         match &*rule.value("out_stream_name") {
             "" => _ = in_place.insert(field.name, value),
-            name => _ = step.append(name, with_length(value, 100)).await?,
+            name => _ = step.append(name, value.sized(100)).await?,
         }
     }
     for (name, value) in in_place {

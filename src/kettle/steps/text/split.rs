@@ -7,7 +7,7 @@ use crate::error::{Error, Result};
 use crate::kettle::field::{Field, Format, Kind};
 use crate::kettle::lowering::Lowering;
 use crate::kettle::steps::StepType;
-use crate::kettle::value::{Value, is_true};
+use crate::kettle::value::Value;
 use crate::kettle::xml::Xml;
 
 pub const FIELD_SPLITTER: StepType = step_type!(["FieldSplitter"], field_splitter).notes(&[
@@ -28,10 +28,8 @@ async fn field_splitter(step: &mut Lowering<'_>, xml: Xml<'_>) -> Result<()> {
     for (name, path) in [("enclosure", "enclosure"), ("escape", "escape_string")] {
         options.extend(xml.given(path).map(|_| format!("{name} => {}", text(path))));
     }
-    let owner = if xml.is_hop() { "HOP" } else { "KETTLE" };
-    let unwraps = xml.scope().get(&format!("{owner}_SPLIT_FIELDS_REMOVE_ENCLOSURE"));
-    options.extend(unwraps.is_some_and(is_true).then(|| "unwrap => true".to_owned()));
-
+    let unwraps = xml.switch("SPLIT_FIELDS_REMOVE_ENCLOSURE").unwrap_or(false);
+    options.extend(unwraps.then(|| "unwrap => true".to_owned()));
     let mut added = Vec::new();
     for (number, part) in (1..).zip(parts) {
         let which = match (has_ids, part.text("id"), part.flag("idrem")) {
@@ -49,7 +47,8 @@ async fn field_splitter(step: &mut Lowering<'_>, xml: Xml<'_>) -> Result<()> {
     let keeps_field = xml.flag("keep_split_field");
     let mut fields =
         Vec::from_iter(step.fields().list.iter().map(|it| (it.clone(), it.name.clone())));
-    let mut new = Vec::new();
+    // A check that does not know the fields does not find it, though a part may take its name.
+    let (place, mut new) = (step.fields().position(&field.name), Vec::new());
     for (name, value) in added {
         let takes_name =
             !keeps_field && step.fields().position(name) == step.fields().position(&field.name);
@@ -57,7 +56,7 @@ async fn field_splitter(step: &mut Lowering<'_>, xml: Xml<'_>) -> Result<()> {
         let name = if takes_name { name.to_owned() } else { part.name.clone() };
         new.push((part, name));
     }
-    if let Some(at) = step.fields().position(&field.name).filter(|_| !keeps_field) {
+    if let Some(at) = place.filter(|_| !keeps_field) {
         fields.splice(at..=at, new);
         step.select(fields).await?;
     }
@@ -84,8 +83,6 @@ async fn split_field_to_rows(step: &mut Lowering<'_>, xml: Xml<'_>) -> Result<()
     if numbers && !restarts {
         step.add("sequence", json!({ "field": number })).await?;
     }
-    let format = Format { length: Some(10), precision: Some(0), ..Format::default() };
-    let number = Field::new(number, Value::new("", Kind::Integer).with_format(&format));
-    step.describe(numbers.then_some(number));
+    step.describe(numbers.then(|| Field::new(number, Value::count(""))));
     Ok(())
 }

@@ -6,6 +6,7 @@ use crate::error::{Error, Result};
 use crate::kettle::field::{Field, Fields, Format, Kind};
 use crate::kettle::lowering::Lowering;
 use crate::kettle::steps::StepType;
+use crate::kettle::steps::system::NOW;
 use crate::kettle::value::Value;
 use crate::kettle::xml::{Xml, verbatim};
 use crate::row::{self, Type};
@@ -85,10 +86,9 @@ async fn row_generator(step: &mut Lowering<'_>, xml: Xml<'_>) -> Result<()> {
 }
 
 async fn endless(step: &mut Lowering<'_>, xml: Xml<'_>) -> Result<()> {
-    let every =
-        xml.number::<i64>("interval_in_ms").filter(|it| *it > 0).map(|it| format!("{it}ms"));
+    let every = xml.count::<i64>("interval_in_ms").filter(|it| *it > 0).map(|it| format!("{it}ms"));
     step.add("generate", json!({ "field": step.temporary_name(), "every": every })).await?;
-    let now = Value::new("date_trunc('millisecond', local_time(clock_time()))", Kind::Date);
+    let now = Value::new(NOW, Kind::Date);
     let (own, last) = (xml.given("row_time_field"), xml.given("last_time_field"));
     let time = match own {
         Some(name) => step.append(name, now).await?,

@@ -76,7 +76,7 @@ impl Selection {
     }
 
     fn push(&mut self, name: &str, source: Field) {
-        self.fields.list.push(Field::new(self.fields.free_name(name), source.value));
+        self.fields.append(name, source.value);
         self.sources.push(source.name);
     }
 

@@ -3,16 +3,7 @@
 use std::cmp::Ordering;
 
 use crate::row::Rounding;
-
-/// Those that are exact as floats.
-pub(super) const POWERS_OF_TEN: [f64; 23] = {
-    let (mut powers, mut at) = ([1.0; 23], 1);
-    while at < powers.len() {
-        powers[at] = powers[at - 1] * 10.0;
-        at += 1;
-    }
-    powers
-};
+use crate::row::decimals::FLOAT_POWERS;
 
 /// A magnitude: `0.` and the digits, times ten to the power of `point`. Zero has no digits, and no
 /// other value has a zero at either end.
@@ -99,7 +90,7 @@ impl Digits {
 /// digits.
 #[inline(always)]
 pub(super) fn rounded_units(value: f64, decimals: usize) -> Option<u64> {
-    let power = *POWERS_OF_TEN.get(decimals)?;
+    let power = *FLOAT_POWERS.get(decimals)?;
     let scaled = Some(value * power).filter(|it| *it < 1e14)?;
     let below = scaled as i64;
     let rest = scaled - below as f64;

@@ -1,8 +1,7 @@
 //! Text to an integer, a number or a decimal.
 
-use super::digits::POWERS_OF_TEN;
 use super::{INFINITY, NumberMask, Symbol};
-use crate::row::decimals;
+use crate::row::decimals::{self, FLOAT_POWERS};
 use crate::row::parse::{self, Spelling, Text};
 
 /// A value as it was found: its digits times ten to the power of `exponent`.
@@ -44,7 +43,7 @@ impl NumberMask {
     pub fn read_number(&self, text: Text) -> Option<f64> {
         let Some(found) = self.find(text.bytes()) else { return self.not_finite(text.bytes()) };
         // If both are exact as floats, their quotient is correctly rounded.
-        match (found.units, POWERS_OF_TEN.get(-found.exponent as usize)) {
+        match (found.units, FLOAT_POWERS.get(-found.exponent as usize)) {
             (Some(units @ ..0x20_0000_0000_0000), Some(power)) => {
                 Some(found.signed(units as i64 as f64 / power))
             }

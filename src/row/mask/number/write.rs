@@ -1,8 +1,9 @@
 //! An integer, a number or a decimal to text.
 
-use super::digits::{self, Digits, POWERS_OF_TEN};
+use super::digits::{self, Digits};
 use super::{INFINITY, Layout, NumberMask};
-use crate::row::{Rounding, decimals, format};
+use crate::row::decimals::{self, FLOAT_POWERS};
+use crate::row::{Rounding, format};
 
 /// The most decimals of the quick way. A mask with more still takes it for a value with fewer.
 const QUICK_DECIMALS: usize = 6;
@@ -37,11 +38,11 @@ impl NumberMask {
             return to.extend_from_slice(self.locale.not_a_number.as_bytes());
         }
         let Layout { most_fraction, exponent, .. } = self.layout;
-        let size = value.abs() * POWERS_OF_TEN[self.shift as usize];
+        let size = value.abs() * FLOAT_POWERS[self.shift as usize];
         let (scale, least) = (most_fraction.min(QUICK_DECIMALS), self.least_fraction(decimals));
         let is_whole = |units: &u64| {
             scale == most_fraction && self.rounding == Rounding::HalfEven
-                || *units as i64 as f64 / POWERS_OF_TEN[scale] == size
+                || *units as i64 as f64 / FLOAT_POWERS[scale] == size
         };
         let units = digits::rounded_units(size, scale).filter(is_whole);
         self.with_affixes(value.is_sign_negative(), to, |to| match units {
@@ -76,7 +77,7 @@ impl NumberMask {
         }
         let Layout { least_whole, groups, always_has_point, .. } = self.layout;
         if least_whole == 1 && groups.is_none() && !always_has_point && scale >= least {
-            let power = POWERS_OF_TEN[scale] as u64;
+            let power = FLOAT_POWERS[scale] as u64;
             format::integer((units / power) as i64, to);
             if scale > 0 {
                 self.decimal.write(to);

@@ -16,6 +16,7 @@ use crate::steps::database::writing::{
     Finding, Generating, Named, Prepared, Recipe, Routing, Writing,
 };
 use crate::steps::join::Pairs;
+use crate::steps::string_field;
 
 impl WriteTable {
     fn check(&self, truncates: bool) -> Result<()> {
@@ -124,7 +125,7 @@ impl WriteTable {
             actions.into_iter().map(|(word, action)| Ok((word, self.recipe(binder, action)?)));
         let recipes = recipes.collect::<Result<Vec<_>>>()?;
         let action =
-            self.action_field.as_ref().map(|it| binding::text_field(binder, it)).transpose()?;
+            self.action_field.as_ref().map(|it| string_field(binder, 0, it)).transpose()?;
         let (session, mut name) = (binding::session(binder, &self.url)?, None);
         if let Some(table) = &self.table {
             let table = name.insert(binding::name(binder, table, &session, self.lenient)?).clone();

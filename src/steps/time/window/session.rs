@@ -12,7 +12,7 @@ use super::Plan;
 use super::sessions::{self, ENDS, STARTS, Sessions};
 use crate::error::Result;
 use crate::row::{BatchBuilder, Time, Type, Value, batch};
-use crate::state::keyed::{KeyedState, Packed, Packer, StateBackend, group_hash};
+use crate::state::keyed::{KeyedState, Packed, Packer, StateBackend};
 use crate::step::{Binder, Context, Flow, Input, Output, Snapshot, Sql, Step};
 use crate::steps::keyed::{Grouping, Merger, Results};
 use crate::steps::time::progress::{Progress, SavedWatermark};
@@ -137,13 +137,10 @@ impl SessionStep {
             (batch::columns(&rows, &plan.grouping.keys), batch::columns(&rows, &own.kept));
         let mut keys = Packer::keys(&plan.grouping.key_fields, &keys)?;
         let mut values = Packer::values(&own.kept_fields, &values)?;
-        let (mut late, mut scratch) = (Vec::<u32>::new(), Vec::new());
+        let mut late = Vec::<u32>::new();
         for (row, time) in times.iter().enumerate() {
             let key = keys.pack(row);
-            let watermark = match self.watermark.is_even() {
-                true => self.watermark.least(),
-                false => self.watermark.of_hash(group_hash(&key, &mut scratch)?),
-            };
+            let watermark = self.watermark.of_key(&key)?.micros();
             let kept = (*time, values.pack(row));
             if !self.keys.with(key, |key| sessions::add(key, kept, own.gap, watermark))? {
                 late.push(row as u32);

@@ -1,6 +1,8 @@
 //! Parquet and Arrow files. The files that are read come from the writers of the two crates.
 
 mod corrupt;
+#[cfg(feature = "parquet")]
+mod crafted;
 mod many_files;
 mod resuming;
 mod round_trips;

@@ -8,6 +8,7 @@ use samovar::steps::{Parts, WriteArrow};
 
 use super::{FORMS, Form, numbered};
 use crate::engine::support::table;
+use crate::files::resuming::write_later;
 use crate::files::{Folder, assert_says};
 use crate::recovery::file_sink::{ROWS, numbers};
 use crate::recovery::support::*;
@@ -40,6 +41,29 @@ async fn a_replaced_file_is_named() {
         let again = reading(*form, &folder, Tripwire::none());
         let error = again.checkpoints(on_demand(&storage, Aligned)).run().await.unwrap_err();
         assert_says(error, &["in/b has been changed or replaced"]);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_file_that_is_edited_in_its_middle_is_named_and_a_copy_of_it_is_read() {
+    for is_edited in [true, false] {
+        let (form, wire, storage) = (Form::ArrowFile, Tripwire::after(200), in_memory());
+        let folder = long_rows(form);
+        crash(reading(form, &folder, wire.clone()), &wire, on_demand(&storage, Aligned)).await;
+        let mut content = fs::read(folder.path("in/b")).unwrap();
+        if is_edited {
+            content[100_000] ^= 1;
+            write_later(&folder, "in/b", content);
+        } else {
+            write_later(&folder, "copy", content);
+            fs::rename(folder.path("copy"), folder.path("in/b")).unwrap();
+        }
+        let again = reading(form, &folder, Tripwire::none());
+        let ended = again.checkpoints(on_demand(&storage, Aligned)).run().await;
+        match is_edited {
+            true => assert_says(ended.unwrap_err(), &["in/b has been written to"]),
+            false => drop(ended.unwrap()),
+        }
     }
 }
 

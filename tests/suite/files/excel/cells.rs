@@ -171,3 +171,12 @@ async fn a_formula_without_a_value_is_not_null() {
     let error = read(&without_values(sheet("a|=999\n1|2")), "").await.unwrap_err();
     assert_says(error, &["[Data]:1", "the header has a formula"]);
 }
+
+#[tokio::test]
+async fn texts_and_errors_under_nulls_are_null_and_leave_a_column_its_type() {
+    let content = sheet("id|n\n1|2\n2|n/a\n3|=#N/A\nn/a|n/a\n5|6");
+    let rows = typed(&content, "nulls: [n/a, '#N/A']").await.replace('\n', "");
+    let expected =
+        "{'id':1,'n':2}{'id':2,'n':null}{'id':3,'n':null}{'id':null,'n':null}{'id':5,'n':6}";
+    assert_eq!(rows, expected);
+}

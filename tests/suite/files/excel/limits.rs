@@ -1,5 +1,7 @@
 //! Files that are not workbooks, or would fill the memory.
 
+use std::io::{Cursor, Write};
+
 use super::{fixture, ods, read, sheet};
 use crate::files::assert_says;
 
@@ -59,4 +61,56 @@ async fn an_ods_may_repeat_only_so_much() {
     for (rows, cause) in cases {
         assert_says(read(&ods(&rows), "").await.unwrap_err(), &[cause]);
     }
+}
+
+fn record(kind: u16, content: &[u8]) -> Vec<u8> {
+    [&kind.to_le_bytes(), &(content.len() as u16).to_le_bytes(), content].concat()
+}
+
+/// An xls file with these records for the workbook, and so many sheets that all have the `cells`.
+fn xls(globals: &[u8], sheets: u8, cells: &[u8]) -> Vec<u8> {
+    let (begin, end) = (record(0x0809, &[0, 6, 5, 0]), record(0x000a, &[]));
+    let start = (begin.len() + globals.len() + 13 * usize::from(sheets) + end.len()) as u32;
+    let sheet = |at| record(0x0085, &[&start.to_le_bytes()[..], &[0, 0, 1, 0, b'a' + at]].concat());
+    let sheets = Vec::from_iter((0..sheets).flat_map(sheet));
+    let mut file = cfb::CompoundFile::create(Cursor::new(Vec::new())).unwrap();
+    let records = [&begin, globals, &sheets, &end, &begin, cells, &end].concat();
+    let mut stream = file.create_stream("Workbook").unwrap();
+    stream.write_all(&records).and_then(|()| stream.flush()).unwrap();
+    drop(stream);
+    file.into_inner().into_inner()
+}
+
+#[tokio::test]
+async fn an_xls_may_repeat_its_strings_only_so_much() {
+    // `a` with a run of formatting, and then 60,000 characters in two records.
+    let first =
+        [&[0; 8][..], b"\x01\0\x08\x01\0a\0\0\0\0", b"\x60\xea\0", &[b'x'; 30_000]].concat();
+    let second = [&[1][..], &b"x\0".repeat(30_000)].concat();
+    let strings = [record(0x00fc, &first), record(0x003c, &second)].concat();
+    let column = |rows: u16, string| {
+        let cell = |row: u16| [&row.to_le_bytes()[..], &[0, 0, 0, 0, string, 0, 0, 0]].concat();
+        Vec::from_iter((0..rows).flat_map(|row| record(0x00fd, &cell(row))))
+    };
+    assert_eq!(read(&xls(&strings, 1, &column(2, 1)), "").await.unwrap().len(), 2 * 60_001);
+    assert_eq!(read(&xls(&strings, 1, &column(20_000, 0)), "").await.unwrap().len(), 40_000);
+    for (sheets, rows) in [(1, 20_000), (20, 1000)] {
+        let error = read(&xls(&strings, sheets, &column(rows, 1)), "sheet: a").await.unwrap_err();
+        assert_says(error, &["each with its text", "512.0 MiB"]);
+    }
+}
+
+#[tokio::test]
+async fn the_formulas_of_an_xls_are_not_spelled_out() {
+    // Each cell shares a formula that adds a long name to itself 10,000 times.
+    let name = record(0x0018, &[&[0, 0, 0, 255][..], &[0; 11], &[b'n'; 255]].concat());
+    let tokens = [&b"\x23\x01\0\0\0"[..], &b"\x23\x01\0\0\0\x03".repeat(10_000)].concat();
+    let shared = [&b"\0\0\xff\xff\0\0\0\0"[..], &(tokens.len() as u16).to_le_bytes(), &tokens];
+    let cell = |row: u16| {
+        let rest = b"\0\0\0\0\0\0\x05\0\x01\0\0\0\0";
+        record(0x0006, &[&row.to_le_bytes()[..], &[0; 4], &7_f64.to_le_bytes(), rest].concat())
+    };
+    let cells = Vec::from_iter((0..20_000).flat_map(cell).chain(record(0x04bc, &shared.concat())));
+    let rows = read(&xls(&name, 1, &cells), "header: false").await.unwrap();
+    assert!(rows == format!("field_1\n{}", "7\n".repeat(20_000)));
 }

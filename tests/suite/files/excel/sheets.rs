@@ -18,6 +18,9 @@ async fn a_messy_sheet_gives_the_clean_rows() {
         "id|name|price\n\n1|a|1.5\n@0|@0|@0\n\n2||2.5\n\n@0",
         " id |name |price|@0|' \n1|a|1.5|@0\n2||2.5||' ",
         "id|name|price\n'1|a|'1.5\n2||'2.5",
+        "id|name|price\n||[EUR]\n1|a|1.5\n2||2.5",
+        "id|name|price\n1|a|1.5\n2||2.5\n\nTotal||=4",
+        "Orders\n\n|id|name|price\n|-||€\n|1|a|1.5\n|2||2.5\n||Sum:|4",
         &format!("{}id|name|price\n1|a|1.5\n2||2.5", "\n".repeat(500)),
     ];
     for form in forms {
@@ -116,8 +119,36 @@ fn what_is_skipped_or_doubtful_is_reported_once() {
     let folder = Folder::job("steps: [read_excel: in.xlsx, write_csv: '-']").with("in.xlsx", book);
     let ended = folder.samovar("run job.yaml").with_code(0);
     assert_eq!(ended.stdout, "a,b\nx,2\nTotal:,2\n");
-    for report in ["\"Orders\"", "`_Lists`, which is hidden", "`Notes`", "row 5 looks like totals"]
-    {
+    for report in [
+        "\"Orders\"",
+        "`_Lists`, which is hidden",
+        "`Notes`",
+        "[Data]:5: the last row looks like totals",
+    ] {
         assert_eq!(ended.stderr.matches(report).count(), 1, "{report}: {}", ended.stderr);
     }
+}
+
+#[tokio::test]
+async fn options_say_whether_units_and_totals_are_rows() {
+    let both = sheet("name|price\n|EUR\na|1\nb|2\nTotal|3");
+    let cases = [
+        ("", "a,1\nb,2\n"),
+        ("units: false", ",EUR\na,1\nb,2\n"),
+        ("keep_totals: true", "a,1\nb,2\nTotal,3\n"),
+        ("range: A1:B5", "a,1\nb,2\nTotal,3\n"),
+    ];
+    for (options, rows) in cases {
+        assert_eq!(read(&both, options).await.unwrap(), format!("name,price\n{rows}"), "{options}");
+    }
+    let unknown = sheet("name|price\nwho|doubloons\na|1");
+    assert_eq!(read(&unknown, "units: true").await.unwrap(), "name,price\na,1\n");
+}
+
+#[tokio::test]
+async fn each_sheet_has_totals_of_its_own_over_all_its_blocks() {
+    let long = format!("name|n\n{}Total|20000", "a|2\n".repeat(10_000));
+    let book = workbook(&[("Long", &long), ("Short", "name|n\nb|1\nb|1\nTotal|2")]);
+    let expected = format!("name,n\n{}b,1\nb,1\n", "a,2\n".repeat(10_000));
+    assert!(read(&book, "sheet: '*'").await.unwrap() == expected);
 }

@@ -131,3 +131,13 @@ async fn a_wrong_name_is_refused() {
         );
     }
 }
+
+#[tokio::test]
+async fn a_column_of_mostly_nulls_keeps_its_place() {
+    let rare =
+        |n: u32, every: u32| if n.is_multiple_of(every) { format!("v{n}") } else { String::new() };
+    let rows = (1..=12_000).map(|n| format!("{},{n},{},x\n", rare(n, 5000), rare(n, 7)));
+    let csv = format!("first,full,rare,last\n{}", String::from_iter(rows));
+    let folder = write(&csv, "").await.unwrap();
+    assert!(read(&fs::read(folder.path("out.xlsx")).unwrap(), "").await.unwrap() == csv);
+}

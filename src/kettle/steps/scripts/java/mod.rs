@@ -226,6 +226,7 @@ fn binary(operator: &str, a: Term, b: Term) -> Result<Term> {
         ("|", "boolean") => "or",
         (">>>", _) => return Err(lacks("`>>>`")),
         ("&" | "|" | "^" | "<<" | ">>", "double") => return Err(wrong),
+        ("^", _) if x.is_numeric() => "xor",
         _ if x.is_numeric() => operator,
         _ => return Err(wrong),
     };

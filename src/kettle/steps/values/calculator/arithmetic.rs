@@ -80,6 +80,21 @@ pub(super) fn calculate(operation: &Operation) -> Result<Outcome> {
     Ok(Some((value, if is_whole { Kind::Integer } else { Kind::Number })))
 }
 
+/// What a check says of a calculation that drops fractions only because A is an Integer.
+pub(super) fn doubt(operation: &Operation) -> Option<Error> {
+    let [a, others @ ..] = operation.operands.each_ref().map(|it| it.as_ref().map(|it| it.kind));
+    let used = match &*operation.function {
+        "ADD" | "SUBTRACT" | "MULTIPLY" | "DIVIDE" | "PERCENT_1" | "PERCENT_2" | "PERCENT_3" => 1,
+        "ADD3" | "COMBINATION_1" => 2,
+        _ => 0,
+    };
+    let has_fraction = |it: &Option<Kind>| matches!(it, Some(Kind::Number | Kind::BigNumber));
+    (a == Some(Kind::Integer) && others[..used].iter().any(has_fraction)).then(|| {
+        let what = format!("{} works in whole numbers, since A is an Integer", operation.function);
+        Error::new(what).help("to keep fractions, convert A to a Number first")
+    })
+}
+
 /// The name of the rounding mode that has this number.
 fn mode(number: &Value) -> Result<String> {
     let number = number.to(Kind::Integer)?.sql;

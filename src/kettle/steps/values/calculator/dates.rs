@@ -75,7 +75,6 @@ pub(super) fn calculate(operation: &Operation) -> Result<Outcome> {
 
 /// Whether a field's own time zone is left out of its hour. Kettle takes no `Y` for this.
 fn ignores_zones(xml: Xml) -> bool {
-    const NAME: &str = "KETTLE_COMPATIBILITY_CALCULATION_TIMEZONE_DECOMPOSITION";
-    let value = xml.scope().get(NAME).map(|_| xml.substitute(&format!("${{{NAME}}}")));
+    let value = xml.variable("KETTLE_COMPATIBILITY_CALCULATION_TIMEZONE_DECOMPOSITION");
     !xml.is_hop() && value.is_some_and(|it| it.eq_ignore_ascii_case("true"))
 }

@@ -6,7 +6,7 @@ use super::{Operation, Outcome, fixed};
 use crate::error::Result;
 use crate::kettle::field::Kind;
 use crate::kettle::lowering::Lowering;
-use crate::kettle::steps::files::selection;
+use crate::kettle::steps::files::row_paths::local_path;
 use crate::kettle::steps::text::java_text;
 use crate::kettle::value::Value;
 
@@ -30,7 +30,7 @@ pub(super) async fn calculate(
         _ => return Ok(None),
     };
     let text = step.temporary(java_text(operation.operand(0)?)?).await?;
-    let path = step.set(&text.name, selection::local_path(operation.xml, &text)?).await?;
+    let path = step.set(&text.name, local_path(operation.xml, &text)?).await?;
     let content = step.temporary_name();
     let options = json!({
         "path_field": path.name,

@@ -16,6 +16,7 @@ pub const CALCULATOR: StepType = step_type!(["Calculator"], calculator).notes(&[
     "An Integer that overflows fails the run, where Kettle's wraps around.",
     "A BigNumber has 38 digits, 18 of them after the point unless an operand has more. A product or \
      a quotient is rounded to those, not to the digits of the longer operand: 12 × 12 is 144.",
+    "As in Kettle, A's type governs, so Integer 1 / Number 2.0 is 0. `check` warns of that.",
     "Rounding, ABS, CEIL and FLOOR of a BigNumber are exact, where Kettle goes through a float.",
     "The hypotenuse of two Integers is right, where Kettle divides B by itself.",
     "A null operand gives null, also in the date functions in which Kettle fails at one.",
@@ -71,6 +72,9 @@ async fn calculator(step: &mut Lowering<'_>, xml: Xml<'_>) -> Result<()> {
         let [a, b, c] = operands.map(Option::transpose);
         let wanted = Kind::read(xml, "value_type");
         let operation = Operation { xml, function, operands: [a?, b?, c?], wanted };
+        if let Some(doubt) = arithmetic::doubt(&operation).filter(|_| !step.is_for_run()) {
+            tracing::warn!("{}", xml.located("", doubt.in_field(name)));
+        }
         let value = calculate(step, &operation, needs_files).await;
         let mut value = value.map_err(|error| xml.located("", error))?;
         if name.is_empty() {

@@ -4,7 +4,7 @@ use super::{Operation, Outcome, fixed};
 use crate::error::Result;
 use crate::kettle::field::Kind;
 use crate::kettle::lowering::Lowering;
-use crate::kettle::steps::files::selection;
+use crate::kettle::steps::files::row_paths::expanded;
 use crate::kettle::steps::text::java_text;
 use crate::kettle::value::Value;
 
@@ -55,7 +55,7 @@ pub(super) fn calculate(step: &mut Lowering, operation: &Operation) -> Result<Ou
             text if let Some(text) = text.as_text() => {
                 Value::template(&operation.xml.template_of(&text)).sql
             }
-            text => selection::expanded(step, operation.xml, &text, true)?.sql,
+            text => expanded(step, operation.xml, &text, true)?.sql,
         },
         "STRING_LEN" => {
             return fixed(format!("coalesce({}, 0)", call("java_length", "")?), Kind::Integer);

@@ -1,5 +1,7 @@
 //! Any other database, through ODBC and in standard SQL. Each call runs on a blocking thread.
 
+mod interrupt;
+
 use std::num::NonZeroUsize;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -10,22 +12,22 @@ use async_trait::async_trait;
 use odbc_api::handles::StatementImpl;
 use odbc_api::parameter::{InputParameter, VarBinaryBox, VarCharBox, VarWCharBox, WithDataType};
 use odbc_api::{
-    Bit, ColumnDescription, ConnectionOptions, Cursor, CursorRow, DataType, Nullable, Prepared,
-    ResultSetMetadata,
+    Bit, ColumnDescription, ConnectionOptions, Cursor, CursorRow, DataType, Nullable,
+    ParameterCollectionRef, Prepared, ResultSetMetadata,
 };
 use tokio::sync::mpsc;
 use tokio::task::spawn_blocking;
-use tokio_util::sync::{CancellationToken, DropGuard};
 
-use super::connection::{Collector, NO_TABLE};
+use super::collector::Collector;
 use super::dialect::{Place, Syntax, delete_all};
 use super::{
     Access, Address, Column, Connection, Control, Dialect, Fitted, Found, Limit, Statement, Table,
     TableName, refusal,
 };
-use crate::error::{Error, Result};
+use crate::error::{Error, NO_TABLE, Result};
 use crate::row::{Row, Type, Value};
 use crate::sync::Lock;
+use interrupt::{Activity, Stop};
 
 pub(super) const DIALECT: Dialect = Dialect {
     name: "ODBC",
@@ -49,13 +51,12 @@ struct Odbc {
     source: Arc<Mutex<Source>>,
     /// The name of the database system.
     system: String,
-    stop: DropGuard,
+    stop: Stop,
 }
 
 struct Source {
     connection: odbc_api::Connection<'static>,
-    /// Looked at between two statements or rows.
-    stopped: CancellationToken,
+    activity: Activity,
     is_read_only: bool,
 }
 
@@ -67,10 +68,10 @@ async fn connect(address: Address, access: Access) -> Result<Box<dyn Connection>
             odbc_api::environment()?.connect_with_connection_string(&address.database, options)?;
         // So nothing that a reader does is ever committed.
         connection.set_autocommit(false)?;
-        let (system, stopped) =
-            (connection.database_management_system_name()?, CancellationToken::new());
-        let stop = stopped.clone().drop_guard();
-        let source = Source { connection, stopped, is_read_only: access == Access::Read };
+        let (system, activity) =
+            (connection.database_management_system_name()?, Activity::default());
+        let stop = Stop(activity.clone());
+        let source = Source { connection, activity, is_read_only: access == Access::Read };
         Ok(Box::new(Odbc { source: Arc::new(Mutex::new(source)), system, stop }) as _)
     })
     .await?
@@ -87,8 +88,9 @@ impl Odbc {
 }
 
 impl Source {
-    fn go_on(&self) -> Result<()> {
-        if self.stopped.is_cancelled() { Err(Error::cancelled()) } else { Ok(()) }
+    fn run(&self, sql: &str, values: impl ParameterCollectionRef) -> Result<()> {
+        let mut statement = self.connection.preallocate()?;
+        self.activity.with(&mut statement, |it| Ok(it.execute(sql, values).map(drop)?))
     }
 
     fn prepare(&self, statement: &Statement) -> Result<Prepared<StatementImpl<'_>>> {
@@ -99,15 +101,16 @@ impl Source {
 
     fn read(
         &self,
+        prepared: &mut Prepared<StatementImpl<'_>>,
         query: &Statement,
         rows: &RecordBatch,
         schema: &SchemaRef,
         to: &mpsc::Sender<Found>,
     ) -> Result<()> {
-        let (mut prepared, mut collector) = (self.prepare(query)?, Collector::new(query, schema)?);
+        let mut collector = Collector::new(query, schema)?;
         let mut buffers = (Vec::new(), Vec::new());
         for origin in 0..rows.num_rows() {
-            self.go_on()?;
+            self.activity.go_on()?;
             let values = Vec::from_iter(query.values(rows, origin).map(encode));
             let Some(mut cursor) = prepared.execute(&values[..])? else {
                 return collector.expect_columns(0);
@@ -135,7 +138,7 @@ impl Source {
 impl Connection for Odbc {
     async fn run(&mut self, sql: &str) -> Result<()> {
         let sql = sql.to_owned();
-        self.with(move |it| Ok(it.connection.execute(&sql, (), None).map(drop)?)).await
+        self.with(move |it| it.run(&sql, ())).await
     }
 
     /// ODBC has no call for savepoints.
@@ -170,12 +173,12 @@ impl Connection for Odbc {
             let mut prepared = prepared.collect::<Result<Vec<_>>>()?;
             let mut counts = vec![0; statements.len()];
             for row in 0..rows.num_rows() {
-                source.go_on()?;
                 for (at, statement) in statements.iter().enumerate() {
                     let values = Vec::from_iter(statement.values(&rows, row).map(encode));
-                    if prepared[at].execute(&values[..])?.is_none() {
-                        counts[at] += prepared[at].row_count()?.unwrap_or(0) as u64;
-                    }
+                    counts[at] += source.activity.with(&mut prepared[at], |it| {
+                        let has_rows = it.execute(&values[..])?.is_some();
+                        Ok(if has_rows { 0 } else { it.row_count()?.unwrap_or(0) as u64 })
+                    })?;
                 }
             }
             Ok(counts)
@@ -192,7 +195,8 @@ impl Connection for Odbc {
     ) -> Result<()> {
         let (query, rows, schema) = (query.clone(), rows.clone(), Arc::clone(schema));
         self.with(move |source| {
-            source.read(&query, &rows, &schema, &to)?;
+            let read = |it: &mut _| source.read(it, &query, &rows, &schema, &to);
+            source.activity.with(&mut source.prepare(&query)?, read)?;
             // The next query must see what has been committed since.
             if source.is_read_only { Ok(source.connection.rollback()?) } else { Ok(()) }
         })
@@ -207,23 +211,17 @@ impl Connection for Odbc {
             let width = table.columns.len();
             let mut rows = parts.iter().flat_map(|part| Row::all(&part.rows));
             loop {
-                source.go_on()?;
                 let some = rows.by_ref().take((MOST_PARAMETERS / width).max(1));
                 let values = Vec::from_iter(some.flatten().map(encode));
                 if values.is_empty() {
                     return Ok(());
                 }
-                source.connection.execute(
-                    &table.insert_many(values.len() / width),
-                    &values[..],
-                    None,
-                )?;
+                source.run(&table.insert_many(values.len() / width), &values[..])?;
             }
         })
         .await
     }
 
-    /// A statement that is running cannot be interrupted. The rollback then follows its end.
     async fn close(self: Box<Self>) {
         let Self { source, stop, .. } = *self;
         drop(stop);
@@ -296,8 +294,9 @@ fn column(name: &str, kind: DataType) -> Column {
         }
         DataType::Real | DataType::Float { precision: ..=7 } => of(Type::Number, Limit::Single),
         DataType::Double | DataType::Float { .. } => of(Type::Number, Limit::None),
+        // Oracle's scales go down to -84, and -127 stands for none.
         DataType::Numeric { precision, scale } | DataType::Decimal { precision, scale } => {
-            Column::decimal(name, u32::try_from(scale).ok().map(|scale| (precision as u32, scale)))
+            Column::decimal(name, (scale >= -84).then_some((precision as u32, scale.into())))
         }
         DataType::Date => of(Type::Date, Limit::None),
         DataType::Timestamp { precision } => {

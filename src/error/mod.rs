@@ -1,14 +1,19 @@
 //! The one error type.
 
-use std::fmt;
-use std::panic::AssertUnwindSafe;
-use std::sync::Arc;
+mod advice;
+mod panics;
 
-use futures::FutureExt;
+use std::sync::Arc;
+use std::{fmt, io};
+
+use advice::{remedy, system_error};
+pub(crate) use panics::{catch_panic, catch_panic_now};
 
 const ENDLESS: &str = "endless";
 /// The code of an error that says that there is no such table.
 pub(crate) const NO_TABLE: &str = "no table";
+/// The code of an error that ends a run of which no checkpoint could be written.
+pub(crate) const NO_CHECKPOINT: &str = "no checkpoint";
 #[cfg(feature = "kettle")]
 pub(crate) const UNSUPPORTED: &str = "unsupported";
 
@@ -60,6 +65,7 @@ pub enum ErrorKind {
 
 /// A place in a definition or a data file.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Location {
     /// The path, as the user gave it.
     pub file: Arc<str>,
@@ -67,6 +73,13 @@ pub struct Location {
     pub line: u64,
     /// In characters, counted from 1.
     pub column: Option<usize>,
+}
+
+impl Location {
+    /// A line of a file, counted from 1.
+    pub fn new(file: impl Into<Arc<str>>, line: u64) -> Self {
+        Self { file: file.into(), line, column: None }
+    }
 }
 
 impl Error {
@@ -100,6 +113,7 @@ impl Error {
             Ok(ours) => *ours,
             Err(source) => {
                 let mut error = Self::new(&source);
+                error.0.advice = system_error(&*source).and_then(remedy).map(str::to_owned);
                 error.0.source = Some(source.into());
                 error
             }
@@ -124,7 +138,7 @@ impl Error {
         &self.0.suspects
     }
 
-    /// Sets the `error_code` that the row carries on an error hop.
+    /// Sets what the row has in `error_codes` on an error hop.
     #[must_use]
     pub fn with_code(mut self, code: &'static str) -> Self {
         self.0.code = Some(code);
@@ -244,34 +258,16 @@ impl Error {
     }
 
     /// An I/O failure: "cannot `action` `path`: …".
-    pub(crate) fn io(action: &str, path: impl fmt::Display, source: std::io::Error) -> Self {
+    pub(crate) fn io(action: &str, path: impl fmt::Display, source: io::Error) -> Self {
         Self::caused_by(source).prefixed(format_args!("cannot {action} {path}"))
     }
 
-    /// "There is no `what` `name`", with the nearest of the known names as advice.
-    pub(crate) fn unknown<'a>(
-        what: &str,
-        name: &str,
-        known: impl IntoIterator<Item = &'a str>,
-    ) -> Self {
-        const MOST_LISTED: usize = 20;
-        let error = Self::invalid(format!("there is no {what} `{name}`")).about(name);
-        let known: Vec<&str> = known.into_iter().collect();
-        let typed = name.to_lowercase();
-        let near_enough = typed.chars().count().div_ceil(3).min(4);
-        let nearest = (known.iter())
-            .filter(|other| other.len().abs_diff(name.len()) <= 16 && other.len() <= 256)
-            .map(|other| (strsim::osa_distance(&typed, &other.to_lowercase()), other))
-            .min_by_key(|(distance, _)| *distance);
-        match nearest {
-            Some((distance, other)) if distance <= near_enough => {
-                error.help(format!("did you mean `{other}`?"))
-            }
-            _ if (1..=MOST_LISTED).contains(&known.len()) => {
-                error.help(format!("choose from `{}`", known.join("`, `")))
-            }
-            _ => error,
+    /// Drops a library's words around what the operating system said.
+    pub(crate) fn unwrapped(mut self) -> Self {
+        if let Some(message) = system_error(&self).map(ToString::to_string) {
+            self.0.message = message;
         }
+        self
     }
 
     /// Fails with all of `problems`, if there are any.
@@ -374,23 +370,6 @@ pub(crate) fn every<T>(results: impl IntoIterator<Item = Result<T>>) -> Result<V
     Error::all(problems).map(|()| values)
 }
 
-/// Awaits user code, turning a panic into an error.
-pub(crate) async fn catch_panic<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
-    AssertUnwindSafe(work).catch_unwind().await.unwrap_or_else(|panic| Err(from_panic(&*panic)))
-}
-
-/// Calls user code, turning a panic into an error.
-pub(crate) fn catch_panic_now<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
-    std::panic::catch_unwind(AssertUnwindSafe(work))
-        .unwrap_or_else(|panic| Err(from_panic(&*panic)))
-}
-
-fn from_panic(panic: &(dyn std::any::Any + Send)) -> Error {
-    let text = panic.downcast_ref::<String>().map(String::as_str);
-    let text = text.or_else(|| panic.downcast_ref::<&str>().copied());
-    Error::new(format!("panicked: {}", text.unwrap_or("no message")))
-}
-
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         if let Some(location) = &self.0.location {
@@ -424,8 +403,8 @@ impl std::error::Error for Error {
     }
 }
 
-impl From<std::io::Error> for Error {
-    fn from(source: std::io::Error) -> Self {
+impl From<io::Error> for Error {
+    fn from(source: io::Error) -> Self {
         Self::caused_by(source)
     }
 }
@@ -433,12 +412,6 @@ impl From<std::io::Error> for Error {
 impl From<arrow::error::ArrowError> for Error {
     fn from(source: arrow::error::ArrowError) -> Self {
         Self::caused_by(source)
-    }
-}
-
-impl From<tokio::task::JoinError> for Error {
-    fn from(error: tokio::task::JoinError) -> Self {
-        error.try_into_panic().map_or_else(|_| Self::cancelled(), |panic| from_panic(&*panic))
     }
 }
 
