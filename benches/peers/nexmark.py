@@ -6,6 +6,7 @@ warmed up.
 """
 
 import argparse
+import os
 import shutil
 import statistics
 import sys
@@ -50,6 +51,10 @@ def compare(args: argparse.Namespace, query: str, scratch: Path) -> float:
     params = ["--param", f"data={data}", "--param", f"output={ours}"]
     command: Command = [args.samovar, "run", args.queries / f"{query}.yaml", *params]
     runs, peer_runs = [], []
+    # Whichever engine went first would otherwise wait for the disk.
+    for file in data.glob("*/*.*"):
+        with open(file, "rb") as source, open(os.devnull, "wb") as nowhere:
+            shutil.copyfileobj(source, nowhere)
     for _ in range(args.runs):
         ours.unlink(missing_ok=True)
         runs.append(measure(checkpointed(command, scratch), is_peer=False))
