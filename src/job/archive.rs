@@ -8,6 +8,7 @@ use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 
 use super::agenda::{Agenda, Visit};
+use super::bundles::{self, Bundles};
 use super::execution::Execution;
 use crate::definition::properties;
 use crate::error::{Error, Result, every};
@@ -28,6 +29,7 @@ pub(super) struct Archive {
     folder: PathBuf,
     files: state::Archive,
     started_at: DateTime<Utc>,
+    bundles: Bundles,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -55,6 +57,9 @@ struct SavedResults {
     has_error: bool,
     /// The name that they are saved under.
     rows: String,
+    /// The name of the bundles of the first files, if there are many.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    bundles: Option<String>,
     files: Vec<ResultFile>,
     counters: Counters,
     exit_status: i32,
@@ -86,7 +91,8 @@ impl Archive {
             ));
         };
         let (folder, files) = (folder.to_owned(), options.open().await?);
-        let mut archive = Self { options, folder, files, started_at: Utc::now() };
+        let (started_at, bundles) = (Utc::now(), Bundles::default());
+        let mut archive = Self { options, folder, files, started_at, bundles };
         let saved = match archive.options.is_fresh {
             true => None,
             false => archive.files.read_latest(&execution.store).await?,
@@ -121,25 +127,22 @@ impl Archive {
     ) -> Result<()> {
         let left = Vec::from_iter(agenda.visits.iter().filter(|it| !it.is_aftermath && !is_final));
         let (mut stage, mut visits) = (StageState::default(), Vec::new());
-        let rows = &mut stage.rows;
+        self.bundles.start_save();
+        let mut saved = |it: &Results| SavedResults::new(it, &mut stage.rows, &mut self.bundles);
         for visit in &left {
             let is_left = |id: &u64| left.iter().any(|other| other.id == *id);
             visits.push(SavedVisit {
                 id: visit.id,
                 entry: execution.job.entries[visit.entry].name.clone(),
-                given: SavedResults::new(&visit.given, rows),
+                given: saved(&visit.given)?,
                 waits_for: visit.waits_for.iter().copied().filter(is_left).collect(),
                 is_parallel: visit.is_parallel,
                 rows_done: visit.rows_done,
-                so_far: visit.so_far.as_ref().map(|it| SavedResults::new(it, rows)),
+                so_far: visit.so_far.as_ref().map(&mut saved).transpose()?,
             });
         }
         // The visits that made it fail are still to do.
-        let ended = SavedResults {
-            has_succeeded: true,
-            has_error: false,
-            ..SavedResults::new(&agenda.ended, rows)
-        };
+        let ended = SavedResults { has_succeeded: true, has_error: false, ..saved(&agenda.ended)? };
         let variables = SavedVariable::all(&execution.frame);
         let job = SavedJob { visits, ended, next_id: agenda.next_id, variables };
         encode(&job, stage.value.insert(Default::default()))?;
@@ -207,13 +210,14 @@ async fn restore(saved: &Checkpoint, execution: &Execution) -> Result<Agenda> {
     let log = execution.log.inner(None);
     let results = async |saved: SavedResults| {
         let rows = stage.rows.get(&saved.rows).cloned().unwrap_or_default();
+        let bundles = saved.bundles.and_then(|name| stage.rows.get(&name));
         Ok::<_, Error>(Results {
             has_succeeded: saved.has_succeeded,
             error: saved
                 .has_error
                 .then(|| Error::new("an entry failed before the job was resumed")),
             rows: ResultRows::of(rows, None).await?,
-            files: saved.files.into_iter().collect(),
+            files: bundles::join(bundles.map_or(&[], Vec::as_slice), saved.files).await?,
             counters: saved.counters,
             exit_status: saved.exit_status,
             log: log.clone(),
@@ -268,20 +272,24 @@ impl SavedVariable {
 }
 
 impl SavedResults {
-    fn new(results: &Results, all: &mut Rows) -> Self {
+    fn new(results: &Results, all: &mut Rows, bundles: &mut Bundles) -> Result<Self> {
         let name = all.len().to_string();
         let blocks = match &results.rows.first {
             Some(fields) if results.rows.is_empty() => vec![Block::of_fields(fields.schema())],
             _ => results.rows.blocks.to_vec(),
         };
         all.insert(name.clone(), blocks);
-        Self {
+        let (blocks, files) = bundles.split(&results.files)?;
+        let bundles = (!blocks.is_empty()).then(|| format!("files {name}"));
+        all.extend(bundles.clone().map(|name| (name, blocks)));
+        Ok(Self {
             has_succeeded: results.has_succeeded,
             has_error: results.error.is_some(),
             rows: name,
-            files: results.files.list(),
+            bundles,
+            files,
             counters: results.counters,
             exit_status: results.exit_status,
-        }
+        })
     }
 }

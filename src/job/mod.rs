@@ -28,6 +28,7 @@
 mod agenda;
 mod archive;
 mod builder;
+mod bundles;
 mod check;
 pub mod entries;
 mod entry;

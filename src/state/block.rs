@@ -100,8 +100,13 @@ impl Block {
 
     /// For rows that are in memory anyway, and so are not counted. `None` if there are none.
     pub fn in_passing(batch: RecordBatch) -> Option<Self> {
+        (batch.num_rows() > 0).then(|| Self::uncounted(batch))
+    }
+
+    /// One in memory that the budget does not know of.
+    pub fn uncounted(batch: RecordBatch) -> Self {
         let size = batch::size(&batch);
-        (batch.num_rows() > 0).then(|| Self::new(Place::Memory { batch, _reservation: None }, size))
+        Self::new(Place::Memory { batch, _reservation: None }, size)
     }
 
     /// One that has no rows, and so keeps only their fields.

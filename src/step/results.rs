@@ -1,5 +1,6 @@
 //! What passes from one entry of a job to the next, and to and from the transformations that it runs.
 
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
@@ -232,7 +233,16 @@ impl ResultFiles {
 
     /// A copy of them.
     pub fn list(&self) -> Vec<ResultFile> {
-        self.shared.locked().values().take(self.count).cloned().collect()
+        self.range(0..self.count)
+    }
+
+    pub(crate) fn range(&self, range: Range<usize>) -> Vec<ResultFile> {
+        self.shared.locked()[range].values().cloned().collect()
+    }
+
+    /// Whether the shorter of the two is known to be the start of the other.
+    pub(crate) fn starts_like(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.shared, &other.shared)
     }
 
     /// Adds a file, unless it is there.

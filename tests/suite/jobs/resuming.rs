@@ -1,10 +1,11 @@
 //! Going on where a job stopped.
 
-use std::sync::Arc;
+use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::{Arc, Mutex};
 
-use samovar::job::Reach;
 use samovar::job::entries::{Abort, Run, Variables};
+use samovar::job::{Context, Entry, FileKind, Reach, ResultFile};
 use samovar::steps::{Generate, PutFiles, PutRows, Rows, SetVariables, custom};
 use samovar::{Checkpoints, Error, Flow, Input, Job, Output, Report, Result, Step};
 use samovar::{Transformation, TransformationListener, async_trait};
@@ -96,6 +97,44 @@ async fn a_transformation_that_had_committed_gives_its_results_without_running_a
     let report = job.run().await.unwrap();
     assert_eq!((report.entry("child").unwrap().counters.read, report.results.files.len()), (0, 1));
     assert_eq!(trace.text(), "/in/a.txt /in/a.txt");
+}
+
+/// Names ten files for each row, and notes the size of the job's manifest.
+struct Names {
+    saved: PathBuf,
+    sizes: Arc<Mutex<Vec<u64>>>,
+}
+
+#[async_trait]
+impl Entry for Names {
+    async fn run(&self, context: &mut Context) -> Result<bool> {
+        let first = context.results.files.len();
+        let file = |n| ResultFile::new(format!("/in/{n}"), FileKind::General, "names");
+        context.results.files.extend((first..first + 10).map(file));
+        let entries = std::fs::read_dir(&self.saved)?.flatten();
+        let manifests = entries.filter(|it| it.file_name().to_string_lossy().starts_with("check"));
+        self.sizes.lock().unwrap().extend(manifests.map(|it| it.metadata().unwrap().len()));
+        Ok(true)
+    }
+}
+
+#[tokio::test]
+async fn many_result_files_are_resumed_and_not_saved_again_at_each_row() {
+    let (trace, folder, sizes) = (Trace::default(), Folder::new(), Arc::default());
+    let names = Names { saved: folder.path("saved"), sizes: Arc::clone(&sizes) };
+    let job = Job::new("job").entry("rows", numbers(50)).entry("names", names).for_each_row();
+    let job = saved(job.entry("last", trace.failing("last", 1)), &folder);
+    assert!(job.run().await.is_err());
+    let files = job.run().await.unwrap().results.files.list();
+    assert!(
+        files
+            .iter()
+            .map(|it| it.path.display().to_string())
+            .eq((0..500).map(|n| format!("/in/{n}")))
+    );
+    let sizes = sizes.lock().unwrap();
+    let [early, late] = [&sizes[..10], &sizes[40..]].map(|it| *it.iter().max().unwrap());
+    assert!(late < early * 2, "{sizes:?}");
 }
 
 struct Unresumable;

@@ -79,6 +79,15 @@ fn a_job_resumes_from_format_1() {
     assert_eq!(output(&folder), output(&straight));
 }
 
+#[test]
+fn a_jobs_many_result_files_resume_from_format_1() {
+    let folder = add(Folder::new(), "job-files");
+    let command = "run job.yaml --checkpoint-dir saved --var go=yes --log-level info";
+    let listed = folder.samovar(command).with_code(0);
+    assert!(listed.stderr.contains("Resuming at `gate`"), "{}", listed.stderr);
+    assert!(listed.stdout.lines().skip(1).eq((1..=200).map(|n| format!("/in/{n}"))));
+}
+
 /// Each key collects its numbers, and gives them 50 seconds of event time after the first.
 fn collecting(ledger: &Ledger) -> Transformation {
     let collect = process(
