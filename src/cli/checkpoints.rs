@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use clap::Args;
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 use humantime::parse_duration;
 
 use super::{print, secrets, table};
@@ -23,7 +24,7 @@ pub(super) struct RunOptions {
     #[arg(long, value_name = "TIME", value_parser = parse_duration, requires = "checkpoint_dir")]
     checkpoint_every: Option<Duration>,
     /// How barriers pass rows [default: aligned]
-    #[arg(long, value_name = "MODE", requires = "checkpoint_dir")]
+    #[arg(long, value_name = "MODE", value_parser = mode_parser(), requires = "checkpoint_dir")]
     checkpoint_mode: Option<CheckpointMode>,
     /// Abort a checkpoint that takes longer [default: 10m]
     #[arg(long, value_name = "TIME", value_parser = parse_duration, requires = "checkpoint_dir")]
@@ -59,6 +60,14 @@ pub(super) struct ListOptions {
     /// A checkpoint folder or a savepoint
     #[arg(value_name = "DIR")]
     folder: PathBuf,
+}
+
+const MODES: [CheckpointMode; 3] =
+    [CheckpointMode::Aligned, CheckpointMode::Unaligned, CheckpointMode::AtLeastOnce];
+
+fn mode_parser() -> impl TypedValueParser<Value = CheckpointMode> {
+    let named = |name: String| MODES.into_iter().find(|it| it.name() == name).unwrap_or_default();
+    PossibleValuesParser::new(MODES.map(CheckpointMode::name)).map(named)
 }
 
 impl RunOptions {

@@ -111,13 +111,11 @@ pub(super) fn entries(report: &crate::job::Report) -> String {
 /// A line for each, with the path that `--from` takes.
 pub(super) fn checkpoints(checkpoints: &[(PathBuf, StoredCheckpoint)]) -> String {
     let lines = checkpoints.iter().map(|(path, checkpoint)| {
-        let mode =
-            clap::ValueEnum::to_possible_value(&checkpoint.mode).map(|it| it.get_name().to_owned());
         vec![
             checkpoint.id.to_string(),
             checkpoint.taken_at.format("%Y-%m-%d %H:%M:%S").to_string(),
             printable(&checkpoint.transformation),
-            if checkpoint.is_final { "final".to_owned() } else { mode.unwrap_or_default() },
+            if checkpoint.is_final { "final" } else { checkpoint.mode.name() }.to_owned(),
             size(checkpoint.steps.values().map(|step| step.bytes).sum()),
             printable(&path.display().to_string()),
         ]

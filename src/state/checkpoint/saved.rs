@@ -34,7 +34,6 @@ impl fmt::Display for CheckpointId {
 /// What a step with several input channels does while it waits for their barriers.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-#[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
 #[non_exhaustive]
 pub enum CheckpointMode {
     /// Exactly once. Barriers queue behind the rows, and a channel that has brought its own waits.
@@ -44,6 +43,18 @@ pub enum CheckpointMode {
     Unaligned,
     /// No channel waits, so after a restore some rows may be counted twice.
     AtLeastOnce,
+}
+
+#[cfg(feature = "cli")]
+impl CheckpointMode {
+    /// What the command line calls it.
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Aligned => "aligned",
+            Self::Unaligned => "unaligned",
+            Self::AtLeastOnce => "at-least-once",
+        }
+    }
 }
 
 #[derive(Clone, Serialize, Deserialize)]
