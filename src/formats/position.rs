@@ -27,7 +27,7 @@ pub(crate) struct Position {
     head: u64,
     /// The hash of the bytes before `offset`.
     tail: u64,
-    /// The CRC-32 of all those bytes, in a run with checkpoints.
+    /// In a run with checkpoints, the CRC-32 of all those bytes; or, in records, of a local file.
     #[serde(default)]
     sum: Option<u32>,
     /// How the file looked when it was opened. If it no longer does, the hashes of its ends are not
@@ -86,21 +86,29 @@ impl Position {
         Self { offset: records, lines: records, head: fingerprint, ..Self::default() }
     }
 
-    /// How many records come before a [counted](Self::counted) position, if the file is the same.
-    pub fn records(&self, source: &Source, fingerprint: u64) -> Result<u64> {
-        if self.is_start() {
-            return Ok(0);
+    /// Checks that a [counted](Self::counted) position is in this file, and gives it what a later
+    /// check needs. Blocks.
+    pub fn confirmed(self, source: &Source, fingerprint: u64, is_saved: bool) -> Result<Self> {
+        let stamps = self.stamp.zip(source.stamp()?);
+        // In a bucket or an archive, the stamp stands for the content.
+        let sum = match self.sum {
+            Some(sum) if stamps.is_some_and(|(old, new)| old == new) => Some(sum),
+            _ if is_saved && source.is_local() => Some(sum_of(source, source.stored(0)?)?),
+            _ => None,
+        };
+        let is_same = match self.sum.zip(sum) {
+            Some((old, new)) => old == new,
+            None => stamps.is_none_or(|(old, new)| old == new || old.identity != new.identity),
+        };
+        match self.is_start() || self.head == fingerprint && is_same {
+            true => Ok(Self { sum, ..Self::counted(self.offset, fingerprint) }),
+            false => Err(self.mismatch(source, "has been changed or replaced")),
         }
-        if self.head != fingerprint {
-            return Err(self.mismatch(source, "has been changed or replaced"));
-        }
-        // Such a file is seldom read whole, so it has no sum. A copy of it has another identity.
-        match self.stamp.zip(source.stamp()?) {
-            Some((old, new)) if old.identity == new.identity && old != new => {
-                Err(self.mismatch(source, "has been written to"))
-            }
-            _ => Ok(self.offset),
-        }
+    }
+
+    /// The place after some `records` of the file of a [confirmed](Self::confirmed) position.
+    pub fn at(self, records: u64) -> Self {
+        Self { offset: records, lines: records, ..self }
     }
 
     /// A hash of a file's length and both its ends, where formats keep their indexes. It leaves the
@@ -175,10 +183,7 @@ impl Position {
         if source.stamp()? == Some(stamp) {
             return Ok(false);
         }
-        let text = BufReader::with_capacity(CHUNK_SIZE, source.open(encoding)?.take(self.offset));
-        let mut text = CrcReader::new(text);
-        io::copy(&mut text, &mut io::sink()).map_err(|why| Error::io("read", &source.name, why))?;
-        Ok(text.crc().sum() != sum)
+        Ok(sum_of(source, source.open(encoding)?.take(self.offset))? != sum)
     }
 
     /// The error for a file that no longer has this position.
@@ -186,6 +191,12 @@ impl Position {
         Error::new(format!("{} {how} since it was read up to line {}", source.name, self.lines))
             .help("put the file back as it was, or start over (with checkpoints, `--fresh`)")
     }
+}
+
+fn sum_of(source: &Source, bytes: impl Read) -> Result<u32> {
+    let mut bytes = CrcReader::new(BufReader::with_capacity(CHUNK_SIZE, bytes));
+    io::copy(&mut bytes, &mut io::sink()).map_err(|why| Error::io("read", &source.name, why))?;
+    Ok(bytes.crc().sum())
 }
 
 fn take(source: &Source, text: &mut dyn Read, len: u64) -> Result<Vec<u8>> {

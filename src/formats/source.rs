@@ -138,6 +138,11 @@ impl Source {
         }
     }
 
+    /// Whether it is a file of this machine, and not in an archive.
+    pub(super) fn is_local(&self) -> bool {
+        matches!(self.origin, Origin::File(_))
+    }
+
     /// Whether a read waits for a server. It does not block.
     pub(super) fn is_remote(&self) -> bool {
         match &self.origin {

@@ -62,6 +62,8 @@ pub(crate) struct TableReader<T> {
     file: Arc<File>,
     /// The group in hand, and how many of its rows have been given.
     group: Option<(Group, usize)>,
+    /// Where it was opened.
+    start: Position,
     /// How many rows come before the next chunk.
     rows: u64,
     /// How many of those are yet to be passed over.
@@ -233,11 +235,11 @@ impl<T: Table> Format for Tables<T> {
             File { name: Arc::clone(&source.name), format: T::FORMAT, columns: Vec::new() };
         // Spark leaves this mark beside the files that it has written.
         if source.name.ends_with("/_SUCCESS") {
-            return Ok(TableReader::new(None, file, 0, false));
+            return Ok(TableReader::new(None, file, Position::default(), false));
         }
         let is_narrowed = self.columns.iter().any(|it| !it.intervals.is_empty());
         let mut table = file.guard(|| T::open(source, is_narrowed))?;
-        let rows = from.records(source, table.fingerprint())?;
+        let start = from.confirmed(source, table.fingerprint(), visit.is_saved)?;
         let positions = self.positions(&source.name, table.fields())?;
         // The sample of a pipe, which reports, goes on as the run without ever being planned.
         let is_glance = !self.is_planned && !visit.reports;
@@ -264,7 +266,7 @@ impl<T: Table> Format for Tables<T> {
         file.guard(|| table.select(selected))?;
         let until = visit.until.map_or(u64::MAX, |it| it.offset());
         let unwanted = file.guard(|| self.unwanted(&table, &positions))?;
-        Ok(TableReader { until, unwanted, ..TableReader::new(Some(table), file, rows, is_glance) })
+        Ok(TableReader { until, unwanted, ..TableReader::new(Some(table), file, start, is_glance) })
     }
 
     fn cuts(&mut self, source: &Source, parts: u64) -> Result<Vec<Position>> {
@@ -297,9 +299,10 @@ impl File {
 }
 
 impl<T: Table> TableReader<T> {
-    fn new(table: Option<T>, file: File, rows: u64, is_glance: bool) -> Self {
+    fn new(table: Option<T>, file: File, start: Position, is_glance: bool) -> Self {
+        let (file, rows) = (file.into(), start.offset());
         let (skip, until, unwanted) = (rows as usize, u64::MAX, VecDeque::new());
-        Self { table, file: file.into(), group: None, rows, skip, is_glance, until, unwanted }
+        Self { table, file, group: None, start, rows, skip, is_glance, until, unwanted }
     }
 
     fn cut(&mut self) -> Result<Option<Chunk>> {
@@ -358,7 +361,7 @@ impl<T: Table> Reader for TableReader<T> {
     }
 
     fn position(&self) -> Position {
-        Position::counted(self.rows, self.table.as_ref().map_or(0, T::fingerprint))
+        self.start.at(self.rows)
     }
 }
 

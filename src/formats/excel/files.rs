@@ -54,10 +54,10 @@ pub(crate) struct Reader {
     sums: Sums,
     /// Read when the file was opened.
     first: Option<Chunk>,
-    fingerprint: u64,
-    /// How many rows of data have been seen, and how many an earlier run has read.
+    /// Where an earlier run has stopped.
+    start: Position,
+    /// How many rows of data have been seen.
     count: u64,
-    done: u64,
 }
 
 /// Leaves its workbook as the spare, if it is given one.
@@ -83,7 +83,7 @@ impl Format for Excel {
             Position::fingerprint(&mut bytes).map_err(|why| Error::io("read", &file, why))?;
         let identity = format!("{file}!{}", self.selection.wording());
         let fingerprint = XxHash3_64::oneshot_with_seed(seed, identity.as_bytes());
-        let done = from.records(source, fingerprint)?;
+        let start = from.confirmed(source, fingerprint, visit.is_saved)?;
 
         let spare = self.spare.locked().take_if(|(other, _)| *other == fingerprint);
         let mut loan =
@@ -110,9 +110,8 @@ impl Format for Excel {
             sheet: None,
             sums: Sums::default(),
             first: None,
-            fingerprint,
+            start,
             count: 0,
-            done,
         };
         reader.first = reader.next_chunk()?;
         self.headers = reader.headers.clone();
@@ -158,7 +157,7 @@ impl Reader {
                 self.cut_totals(&table, &mut block);
             }
             let rows = block.rows.len() as u64;
-            block.rows.drain(..self.done.saturating_sub(self.count).min(rows) as usize);
+            block.rows.drain(..self.start.offset().saturating_sub(self.count).min(rows) as usize);
             self.count += rows;
             if !block.rows.is_empty() {
                 return Ok(Some(Chunk { table, block }));
@@ -197,7 +196,7 @@ impl formats::Reader for Reader {
     }
 
     fn position(&self) -> Position {
-        Position::counted(self.count, self.fingerprint)
+        self.start.at(self.count)
     }
 }
 

@@ -107,6 +107,14 @@ async fn a_page_cannot_claim_more_than_its_codec_could_give() {
 }
 
 #[tokio::test]
+async fn a_page_past_the_limit_is_refused_unread() {
+    let claim = Some((1 << 30) + 1);
+    let page = Page { content: vec![0; 2 << 20], values: 1, claim, ..Page::default() };
+    let file = page.file("required int64 n;", 1, Compression::ZSTD(Default::default()));
+    assert_is_refused(file, "larger than 1 GiB").await;
+}
+
+#[tokio::test]
 async fn a_page_cannot_inflate_without_end() {
     let mut gzip = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::best());
     gzip.write_all(&[0; 1 << 20]).unwrap();

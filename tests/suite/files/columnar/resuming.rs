@@ -46,22 +46,19 @@ async fn a_replaced_file_is_named() {
 
 #[tokio::test(start_paused = true)]
 async fn a_file_that_is_edited_in_its_middle_is_named_and_a_copy_of_it_is_read() {
-    for is_edited in [true, false] {
+    for (is_edited, is_copy) in [(true, false), (true, true), (false, false), (false, true)] {
         let (form, wire, storage) = (Form::ArrowFile, Tripwire::after(200), in_memory());
         let folder = long_rows(form);
         crash(reading(form, &folder, wire.clone()), &wire, on_demand(&storage, Aligned)).await;
         let mut content = fs::read(folder.path("in/b")).unwrap();
-        if is_edited {
-            content[100_000] ^= 1;
-            write_later(&folder, "in/b", content);
-        } else {
-            write_later(&folder, "copy", content);
-            fs::rename(folder.path("copy"), folder.path("in/b")).unwrap();
-        }
+        content[100_000] ^= u8::from(is_edited);
+        let name = if is_copy { "copy" } else { "in/b" };
+        write_later(&folder, name, content);
+        fs::rename(folder.path(name), folder.path("in/b")).unwrap();
         let again = reading(form, &folder, Tripwire::none());
         let ended = again.checkpoints(on_demand(&storage, Aligned)).run().await;
         match is_edited {
-            true => assert_says(ended.unwrap_err(), &["in/b has been written to"]),
+            true => assert_says(ended.unwrap_err(), &["in/b has been changed or replaced"]),
             false => drop(ended.unwrap()),
         }
     }
