@@ -92,9 +92,7 @@ impl Draft {
 
     /// Starts with `header`, which is empty unless the file has nothing yet. It does not block.
     pub fn start(&mut self, header: &[u8]) {
-        if self.compression.is_none() {
-            self.outlet.set_header(header.len());
-        }
+        self.outlet.set_header(header.len(), self.compression);
         self.hold(header);
     }
 

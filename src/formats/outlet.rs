@@ -6,6 +6,7 @@ use std::fs::File;
 use std::io::{self, ErrorKind, Seek, Write};
 use std::path::PathBuf;
 
+use super::Compression;
 use super::staged::{Mark, Tidying, Unsynced, scratch_file, sync_folder};
 use crate::error::{Error, Result};
 
@@ -44,8 +45,9 @@ pub(super) trait Outlet: Send {
     /// It does not block.
     fn length(&self) -> u64;
 
-    /// Says that its first `length` bytes are to be left out if it is added to a file that has some.
-    fn set_header(&mut self, _length: usize) {}
+    /// Says that the first `length` of its plain bytes are to be left out if it is added to a file
+    /// that has some.
+    fn set_header(&mut self, _length: usize, _: Option<Compression>) {}
 
     /// Gives back its file descriptor until the next write.
     fn release(&mut self) {}

@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 use twox_hash::XxHash3_64;
 
+use super::Compression;
 use super::outlet::{Outlet, Place};
 use super::s3::SavedUpload;
 use super::stamp::Stamp;
@@ -52,8 +53,8 @@ struct StagedFile {
     replaces: bool,
     /// Whether it is to be added to the end of its target.
     appends: bool,
-    /// Known if it is not compressed.
-    header_length: Option<usize>,
+    /// The plain length of its header, and how it is compressed.
+    header: Option<(u64, Option<Compression>)>,
     is_published: bool,
 }
 
@@ -85,7 +86,7 @@ impl Folder {
             saved_length: None,
             replaces: self.permissions.is_some() && !self.appends,
             appends: self.appends,
-            header_length: None,
+            header: None,
             is_published: false,
         }
     }
@@ -168,8 +169,8 @@ impl Outlet for StagedFile {
         self.mark.length
     }
 
-    fn set_header(&mut self, length: usize) {
-        self.header_length = Some(length);
+    fn set_header(&mut self, length: usize, compression: Option<Compression>) {
+        self.header = Some((length as u64, compression));
     }
 
     fn release(&mut self) {
@@ -265,15 +266,21 @@ impl StagedFile {
         target.lock()?;
         let length = target.metadata()?.len();
         let mut staged = File::open(&self.path)?;
-        let mut line_end: &[u8] = &[];
-        if let Some(header) = self.header_length.filter(|_| length > 0) {
-            // Another writer may have come first since this one found the file empty.
-            staged.seek(SeekFrom::Start(header as u64))?;
-            if last_line_end(&self.target)?.is_none() {
-                line_end = last_line_end(&self.path)?.unwrap_or_default();
+        // Another writer may have come first since this one found the file empty.
+        let copied = match self.header.filter(|_| length > 0) {
+            Some((header, None)) => {
+                staged.seek(SeekFrom::Start(header))?;
+                let line_end = match last_line_end(&self.target)? {
+                    Some(_) => None,
+                    None => last_line_end(&self.path)?,
+                };
+                io::copy(&mut line_end.unwrap_or_default().chain(staged), &mut target)
             }
-        }
-        let copied = io::copy(&mut line_end.chain(staged), &mut target);
+            Some((header @ 1.., Some(compression))) => {
+                io::copy(&mut compression.without_start(staged, header)?, &mut target)
+            }
+            _ => io::copy(&mut staged, &mut target),
+        };
         copied.map(drop).inspect_err(|_| _ = target.set_len(length))
     }
 }

@@ -4,9 +4,11 @@
 //! For zstd each piece is a frame. For gzip and zip it is deflate blocks that end on a byte, and all
 //! of them make one stream, since some readers stop at the end of the first.
 
-use std::io;
+use std::fs::File;
+use std::io::{self, Read};
 
 use crc32fast::Hasher;
+use flate2::read::GzEncoder;
 use flate2::{Compress, FlushCompress};
 use serde::{Deserialize, Serialize};
 
@@ -66,6 +68,20 @@ impl Compression {
             compressor.compress_vec(rest, &mut packed, FlushCompress::Sync)?;
         }
         Ok((packed, Sum { length, crc: crc32fast::hash(plain) }))
+    }
+
+    /// A file of gzip or zstd, packed again without the first `length` of its plain bytes.
+    pub(in crate::formats) fn without_start(
+        self,
+        file: File,
+        length: u64,
+    ) -> io::Result<Box<dyn Read>> {
+        let mut plain = self.unpack(Box::new(file))?;
+        io::copy(&mut plain.by_ref().take(length), &mut io::sink())?;
+        Ok(match self {
+            Self::Zstd => Box::new(zstd::stream::read::Encoder::new(plain, ZSTD_LEVEL)?),
+            _ => Box::new(GzEncoder::new(plain, flate2::Compression::new(DEFLATE_LEVEL))),
+        })
     }
 
     /// What follows the last piece, which ends at `offset`.

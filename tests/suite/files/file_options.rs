@@ -57,6 +57,18 @@ async fn two_steps_that_append_to_a_new_file_give_it_one_header() {
 }
 
 #[tokio::test]
+async fn two_steps_that_append_to_a_new_compressed_file_give_it_one_header() {
+    for name in ["log.gz", "log.zst"] {
+        let (folder, path) = (Folder::new(), format!("'${{here}}/{name}'"));
+        let step =
+            format!("write_csv: {{ path: {path}, file: {{ append: true, columns: {{ n: n }} }} }}");
+        run(&folder, &format!("{step}, {step}")).await.unwrap();
+        let read = folder.load(&format!("steps: [read_csv: {path}]")).unwrap();
+        assert_eq!(read.collect::<i64>().await.unwrap(), [1, 2, 3, 1, 2, 3]);
+    }
+}
+
+#[tokio::test]
 async fn without_rows_a_file_has_its_header_is_blank_or_stays() {
     for (choice, text) in [("header", "n,to\n"), ("blank", ""), ("nothing", "old")] {
         let folder = Folder::new().with("out", "old");
