@@ -77,7 +77,7 @@ impl Aggregates {
         let fields = scope.fields()?;
         let mut calls = Vec::new();
         let outer = every(named.into_iter().map(|(name, sql)| {
-            let expr = scope.plan(sql).and_then(|expr| split(sql, expr, keys, &fields, &mut calls));
+            let expr = sql.with_stack(|| split(sql, scope.plan(sql)?, keys, &fields, &mut calls));
             Ok((name, sql, expr.map_err(|error| mistake_in(sql, error))?))
         }))?;
 
@@ -86,7 +86,7 @@ impl Aggregates {
             Arc::new(Schema::new(keys.iter().cloned().chain(call_fields).collect::<Vec<_>>()));
         let total_fields = DFSchema::try_from(Arc::clone(&totals))?;
         let results = outer.into_iter().map(|(name, sql, expr)| {
-            let expr = Expr::from_logical(sql, &expr, &total_fields);
+            let expr = sql.with_stack(|| Expr::from_logical(sql, &expr, &total_fields));
             Ok((name.clone(), expr.map_err(|error| mistake_in(sql, error))?))
         });
         Ok(Self { results: results.collect::<Result<_>>()?, calls, totals })

@@ -6,7 +6,10 @@
 use arrow::datatypes::DataType;
 use datafusion_common::DFSchema;
 use datafusion_common::tree_node::{Transformed, TreeNode, TreeNodeRewriter};
+use datafusion_expr::expr::AggregateFunction;
 use datafusion_expr::{BinaryExpr, Expr as Logical, ExprSchemable, Operator, cast};
+use datafusion_functions_aggregate::count::count_udaf;
+use datafusion_functions_aggregate::sum::sum_udaf;
 
 use super::rules::Rewritten;
 
@@ -83,6 +86,19 @@ fn constant(node: &Logical) -> Option<f64> {
         Logical::Literal(value, _) => value.cast_to(&DataType::Float64).ok()?.try_into().ok(),
         _ => None,
     }
+}
+
+/// Makes an average of distinct decimals a quotient, which DataFusion would cut.
+pub(super) fn distinct_average(node: Logical, fields: &DFSchema) -> Rewritten<Logical> {
+    let Logical::AggregateFunction(call) = &node else { return Ok(Transformed::no(node)) };
+    if let ("avg", true, [values]) = (call.func.name(), call.params.distinct, &*call.params.args)
+        && let Ok(DataType::Decimal128(..)) = values.get_type(fields)
+    {
+        let of = |func| Logical::AggregateFunction(AggregateFunction { func, ..call.clone() });
+        let quotient = of(sum_udaf()) / of(count_udaf());
+        return Ok(Transformed::yes(cast(quotient, node.get_type(fields)?)));
+    }
+    Ok(Transformed::no(node))
 }
 
 /// Gives the decimals in a median or a percentile as many more digits as an average has, since the

@@ -59,6 +59,7 @@ pub(super) fn prepare(
     let expr = expr.transform_up(|node| keep_time_of_day(node, fields))?.data;
     let expr = expr.transform_up(|node| as_written(node, fields))?.data;
     let expr = expr.transform_up(|node| quotients::room_between(node, fields))?.data;
+    let expr = expr.transform_up(|node| quotients::distinct_average(node, fields))?.data;
     let expr =
         coerce(expr, fields)?.data.transform_up(|node| expand_function(node, &context))?.data;
     let expr = expr.transform_up(|node| microseconds(node, fields))?.data;

@@ -40,7 +40,8 @@ impl Expr {
             }
             Self::from_logical(sql, &logical, &*scope.fields()?)
         };
-        scope.remembered(sql.as_str(), compile).map_err(|error| mistake_in(sql, error))
+        let compiled = scope.remembered(sql.as_str(), |scope| sql.with_stack(|| compile(scope)));
+        compiled.map_err(|error| mistake_in(sql, error))
     }
 
     /// An expression that must be true or false.

@@ -3,7 +3,6 @@
 use std::borrow::Cow;
 use std::fmt;
 use std::ops::ControlFlow;
-use std::thread;
 
 use bigdecimal::BigDecimal;
 use datafusion_sql::sqlparser::ast::{self, BinaryOperator, Visit, Visitor, visit_expressions_mut};
@@ -20,10 +19,8 @@ use crate::row::format::quoted;
 const DEEPEST: usize = 200;
 /// Refuses a chain far past [`DEEPEST`] before it is built. Lists of values do not count.
 const MOST_WORDS: usize = 10_000;
-/// The parser takes about 16 KiB of stack for each level, which is more than a task can spare. So an
-/// expression with more words than this is parsed on a thread of its own.
-const FEW_WORDS: usize = 16;
-const PARSER_STACK: usize = 64 << 20;
+/// More stack than the parser or the planner takes for one level, also in a debug build.
+const LEVEL_STACK: usize = 128 << 10;
 
 /// The text of a SQL expression, such as `quantity * unit_price`.
 ///
@@ -56,15 +53,14 @@ impl Sql {
         }
         let mut values = Vec::new();
         let tokens = bind_variables(tokens, expand, &mut values)?;
-        if words <= FEW_WORDS {
-            return Ok(Syntax { tree: self.tree(tokens)?, values });
-        }
-        let tree = thread::scope(|scope| {
-            let builder = thread::Builder::new().stack_size(PARSER_STACK);
-            let parsed = builder.spawn_scoped(scope, || self.tree(tokens))?.join();
-            parsed.unwrap_or_else(|panic| std::panic::resume_unwind(panic))
-        })?;
-        Ok(Syntax { tree, values })
+        Ok(Syntax { tree: self.with_stack(|| self.tree(tokens))?, values })
+    }
+
+    /// Does work that recurses over it, on a stack of its own if the thread's might not do.
+    pub(super) fn with_stack<T>(&self, work: impl FnOnce() -> T) -> T {
+        // Each level has a character that is no part of a word.
+        let levels = self.0.split(|it: char| !it.is_alphanumeric()).take(DEEPEST).count();
+        stacker::maybe_grow(levels * LEVEL_STACK, (levels + 1) * 2 * LEVEL_STACK, work)
     }
 
     fn tree(&self, tokens: Vec<Token>) -> Result<ast::Expr> {
@@ -222,11 +218,16 @@ struct Inspector {
     is_negated: bool,
 }
 
+/// Brackets leave nothing to evaluate, and the parser has limited them.
+fn level(expr: &ast::Expr) -> usize {
+    usize::from(!matches!(expr, ast::Expr::Nested(_)))
+}
+
 impl Visitor for Inspector {
     type Break = Error;
 
     fn pre_visit_expr(&mut self, expr: &ast::Expr) -> ControlFlow<Error> {
-        self.depth += 1;
+        self.depth += level(expr);
         let is_minus = matches!(expr, ast::Expr::UnaryOp { op: ast::UnaryOperator::Minus, .. });
         let sign = if std::mem::replace(&mut self.is_negated, is_minus) { "-" } else { "" };
         let problem = match expr {
@@ -257,8 +258,8 @@ impl Visitor for Inspector {
         problem.map_or(ControlFlow::Continue(()), ControlFlow::Break)
     }
 
-    fn post_visit_expr(&mut self, _: &ast::Expr) -> ControlFlow<Error> {
-        self.depth -= 1;
+    fn post_visit_expr(&mut self, expr: &ast::Expr) -> ControlFlow<Error> {
+        self.depth -= level(expr);
         ControlFlow::Continue(())
     }
 

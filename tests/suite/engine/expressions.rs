@@ -148,6 +148,40 @@ async fn an_average_of_decimals_is_rounded_once() {
 }
 
 #[tokio::test]
+async fn an_average_of_distinct_decimals_is_rounded() {
+    for kind in ["decimal(9, 0)", "decimal(38, 0)"] {
+        let value = format!("cast(case when n < 3 then n * n else 0 end as {kind})");
+        let averages = GroupBy::all()
+            .aggregate("some", format!("avg(distinct {value})"))
+            .aggregate("none", format!("avg(distinct {value}) filter (where n = 0)"));
+        assert_eq!(table(&numbers(9).step("averages", averages)).await[1], "1.6667,");
+    }
+}
+
+#[tokio::test]
+async fn an_expression_may_nest_almost_to_the_limit() {
+    let nested = |before: &str, inner: &str, after: &str| {
+        format!("{}{inner}{}", before.repeat(190), after.repeat(190))
+    };
+    let cases = [
+        (nested("abs(", "n", ")"), "1"),
+        (nested("not ", "(n = 1)", ""), "true"),
+        (nested("(", "n", ")"), "1"),
+        (nested("", "n", " + n"), "191"),
+        (nested("cast(", "n", " as string)"), "1"),
+        (nested("case when n = 0 then 0 else ", "n", " end"), "1"),
+    ];
+    let cases = Vec::from_iter(cases.iter().map(|(sql, value)| (sql.as_str(), Some(*value))));
+    assert_eq!(surprises(&cases).await, []);
+    for sql in [nested("abs(", "sum(n)", ")"), format!("sum({})", nested("abs(", "n", ")"))] {
+        assert_eq!(
+            table(&numbers(2).step("sum", GroupBy::all().aggregate("x", sql))).await[1],
+            "3"
+        );
+    }
+}
+
+#[tokio::test]
 async fn a_median_of_decimals_can_lie_between_two() {
     let middle = GroupBy::all()
         .aggregate("median", "median(cast(n as decimal(9, 0)))")

@@ -45,6 +45,17 @@ async fn steps_of_ones_own_can_follow_a_files() {
 }
 
 #[tokio::test]
+async fn a_formula_may_nest_up_to_its_limit() {
+    let formula = format!(
+        "<formula><field_name>x</field_name><value_type>Integer</value_type>
+         <formula_string>1{}</formula_string></formula>",
+        " + 1".repeat(127)
+    );
+    let steps = [step("one", "RowGenerator", "<limit>1</limit>"), step("sum", "Formula", &formula)];
+    assert_eq!(load(transformation("", &steps)).unwrap().collect::<i64>().await.unwrap(), [128]);
+}
+
+#[tokio::test]
 async fn a_step_counts_as_one_however_it_is_lowered() {
     let finished = Arc::new(AtomicUsize::new(0));
     let count = Arc::clone(&finished);
