@@ -157,6 +157,20 @@ impl RunFile {
         Ok(loaded)
     }
 
+    /// A file of data declares nothing that they could set.
+    pub fn refuse_for_data(&self) -> Result<()> {
+        let Values { params, vars, surroundings } = &self.values;
+        let given = [
+            ("`--param`", !params.is_empty()),
+            ("`--var`", !vars.is_empty()),
+            ("options for Kettle's files", *surroundings != Surroundings::default()),
+        ];
+        Error::all(given.into_iter().filter(|(_, is_given)| *is_given).map(|(option, _)| {
+            Error::invalid(format!("{} is data, so it takes no {option}", self.file.display()))
+                .help("preview a transformation that reads it")
+        }))
+    }
+
     /// With no default for the memory limit, which depends on the machine.
     pub fn load_as_given(&self) -> Result<Loaded> {
         let mut loaded = self.values.load(&self.file)?;

@@ -51,6 +51,7 @@ pub(super) async fn preview(mut options: Options, console: &Console) -> Result<(
     let transformation = match &reading {
         Some(yaml) => {
             options.step.get_or_insert_with(|| READER.to_owned());
+            options.file.refuse_for_data()?;
             Transformation::parse(yaml)?
         }
         None => match options.file.load()? {
@@ -113,6 +114,7 @@ fn reading(path: &Path) -> Option<String> {
         "csv" | "tsv" => "read_csv",
         "json" | "jsonl" | "ndjson" => "read_json",
         "xlsx" | "xlsm" | "xlsb" | "xls" | "ods" => "read_excel",
+        "xml" => "read_xml",
         "parquet" => "read_parquet",
         "arrow" | "arrows" => "read_arrow",
         _ => return None,

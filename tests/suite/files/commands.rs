@@ -154,3 +154,11 @@ fn standard_input_has_one_reader() {
     let ended = folder.samovar("run job.yaml").with_code(7);
     assert_says(ended.stderr, &["`read_json` reads standard input too"]);
 }
+
+#[test]
+fn a_preview_of_data_takes_xml_and_no_parameters() {
+    let folder = Folder::new().with("in.xml", "<all><one n='1'/><one n='2'/></all>");
+    assert_eq!(folder.samovar("preview in.xml --format csv").with_code(0).stdout, "n\n1\n2\n");
+    let refused = folder.samovar("preview in.xml --param day=1").with_code(7);
+    assert_says(refused.stderr, &["in.xml is data", "`--param`"]);
+}
