@@ -16,9 +16,8 @@ shift 2
 # With the project's versions and profile, a copy of its release build spares the dependencies.
 mkdir -p "$WORK"/{corpus,found,tmp}
 cp ../../Cargo.lock .
-sed -n '/^\[profile.release.package/,$p' ../../Cargo.toml >"$WORK/profile.toml"
-CARGO_PROFILE_RELEASE_STRIP=false RUSTC_WRAPPER=$PWD/rustc.sh \
-    cargo build --release --config "$WORK/profile.toml"
+sed -n '/^\[profile.release]/,$p' ../../Cargo.toml >"$WORK/profile.toml"
+RUSTC_WRAPPER=$PWD/rustc.sh cargo build --release --config "$WORK/profile.toml"
 
 cd "$WORK"
 : >panics
