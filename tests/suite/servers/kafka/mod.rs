@@ -49,6 +49,13 @@ impl Topic {
         }
     }
 
+    /// That of the one writer whose `id_prefix` is the topic's name. It is its transactional id too.
+    fn writers_group(&self) -> String {
+        let groups = self.admin().inner().fetch_group_list(None, PATIENCE).unwrap();
+        let mut names = groups.groups().iter().map(|it| it.name());
+        names.find(|it| it.starts_with(&self.name)).unwrap().to_owned()
+    }
+
     fn numbers(&self) -> ReadKafka {
         self.reader().field("n", Type::Integer)
     }

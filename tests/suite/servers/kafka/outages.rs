@@ -1,13 +1,16 @@
 //! The broker goes away in the middle of a run.
 
+use std::time::Duration;
+
 use futures::TryStreamExt;
+use rdkafka::producer::{BaseProducer, Producer};
 use samovar::steps::{KafkaConnection, Select};
 use samovar::{CheckpointMode, ErrorKind, Transformation};
 
 use super::{next, read};
 use crate::engine::support::{finishes, sorted};
 use crate::files::assert_says;
-use crate::kafka::topic::{Topic, numbered};
+use crate::kafka::topic::{PATIENCE, Topic, numbered};
 use crate::recovery::support::{Tripwire, in_memory, on_demand};
 use crate::servers::KAFKA;
 
@@ -45,9 +48,30 @@ async fn a_run_outlives_a_restart() {
     finishes(run.wait_until_finished()).await.unwrap();
 }
 
+/// Leaves a transaction open in the name of the topic's writer, as its death in the middle of one
+/// would, and waits until the broker has given up on it.
+async fn outlast_a_transaction(topic: &Topic) {
+    let mut config = topic.config();
+    config.set("transactional.id", topic.writers_group()).set("transaction.timeout.ms", "3000");
+    let dead: BaseProducer = config.set("isolation.level", "read_uncommitted").create().unwrap();
+    dead.init_transactions(PATIENCE).and_then(|()| dead.begin_transaction()).unwrap();
+    let end = || dead.client().fetch_watermarks(&topic.name, 0, PATIENCE).unwrap().1;
+    let before = end();
+    dead.send(topic.record(0).payload(b"half")).map_err(|(why, _)| why).unwrap();
+    dead.flush(PATIENCE).unwrap();
+    // The broker's note of the abort takes an offset too.
+    let mut ticks = tokio::time::interval(Duration::from_millis(100));
+    finishes(async {
+        while end() < before + 2 {
+            ticks.tick().await;
+        }
+    })
+    .await;
+}
+
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs Kafka"]
-async fn a_long_outage_fails_the_run_and_loses_nothing() {
+async fn an_outage_past_the_transaction_timeout_fails_the_run_and_loses_nothing() {
     let broker = KAFKA.alone().await;
     let topic = Topic::create(&broker, 1).await;
     let reading =
@@ -59,7 +83,7 @@ async fn a_long_outage_fails_the_run_and_loses_nothing() {
     let writing = |wire: Tripwire, rate: f64| {
         Transformation::parse(&format!("steps: [generate: 10000, throttle: {rate}]"))
             .unwrap()
-            .step("write", topic.writer().connection(waits("15s")))
+            .step("write", topic.writer().id_prefix(&topic.name).connection(waits("15s")))
             .step("wire", wire)
             .checkpoints(on_demand(&storage, CheckpointMode::Aligned))
     };
@@ -79,6 +103,7 @@ async fn a_long_outage_fails_the_run_and_loses_nothing() {
         assert_eq!(error.kind(), ErrorKind::Cancelled);
     };
     broker.while_stopped(outage).await;
+    outlast_a_transaction(&topic).await;
     finishes(writing(Tripwire::none(), 1e9).run()).await.unwrap();
     next(&mut reading("1m").stream::<i64>().await.unwrap(), 10_000).await;
     assert_eq!(topic.texts(), numbered(1..=10_000));

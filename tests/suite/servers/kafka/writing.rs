@@ -74,10 +74,7 @@ async fn a_marker_that_has_expired_fails_the_restore_until_it_is_set() {
     let write = topic.writer().id_prefix(&topic.name);
     suspend(write.clone(), 1, &storage).await;
     committed(&topic, 100).await;
-    let (admin, patience) = (topic.admin(), crate::kafka::topic::PATIENCE);
-    let groups = admin.inner().fetch_group_list(None, patience).unwrap();
-    let group = groups.groups().iter().map(|it| it.name()).find(|it| it.starts_with(&topic.name));
-    let group = group.unwrap();
+    let (admin, group) = (topic.admin(), &*topic.writers_group());
     admin.delete_groups(&[group], &AdminOptions::new()).await.unwrap()[0].clone().unwrap();
 
     let again = job(write, 1, 1e9, Tripwire::none(), &storage);
