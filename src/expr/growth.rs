@@ -5,10 +5,10 @@
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray};
-use arrow::compute::cast;
 use arrow::compute::kernels::length::length;
+use arrow::compute::{cast, unary};
 use arrow::datatypes::{DataType, Int64Type};
-use datafusion_common::{Result, exec_err};
+use datafusion_common::{Result, ScalarValue, exec_err};
 use datafusion_expr::{ColumnarValue, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature};
 
 /// In bytes for `repeat`, and in characters for padding.
@@ -57,9 +57,17 @@ impl ScalarUDFImpl for Bounded {
         self.0.return_type(arguments)
     }
 
-    fn invoke_with_args(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
+    fn invoke_with_args(&self, mut call: ScalarFunctionArgs) -> Result<ColumnarValue> {
         if self.is_too_long(&call.args)? {
             return exec_err!("`{}` would make a text of more than 64 MiB", self.name());
+        }
+        // To size its result, padding takes a negative number for a huge one.
+        match &mut call.args[1] {
+            ColumnarValue::Scalar(ScalarValue::Int64(Some(count))) => *count = 0.max(*count),
+            ColumnarValue::Array(counts) if let Some(signed) = counts.as_primitive_opt() => {
+                *counts = Arc::new(unary::<Int64Type, _, Int64Type>(signed, |it| it.max(0)));
+            }
+            _ => {}
         }
         self.0.invoke_with_args(call)
     }

@@ -45,6 +45,8 @@ async fn a_number_cannot_make_a_text_of_any_length() {
         ("repeat(null, n)", Some("null")),
         ("lpad('a', null)", Some("null")),
         ("repeat('a', -n)", Some("")),
+        ("lpad('a', -n, 'b') || rpad('a', -n)", Some("")),
+        ("lpad('a', -1, cast(n as string))", Some("")),
     ];
     assert_eq!(surprises(&cases).await, []);
 }
