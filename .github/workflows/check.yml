@@ -28,3 +28,15 @@ jobs:
           init-shell: none
       - run: rustup component add clippy rustfmt
       - run: .ci/run
+
+  features:
+    runs-on: ubuntu-24.04
+    container: rust:1.95-bookworm
+    timeout-minutes: 120
+    steps:
+      - uses: actions/checkout@v4
+      - name: Check each feature alone
+        run: |
+          for feature in $(sed -n '/^\[features]/,/^$/s/^\([a-z0-9]*\) = .*/\1/p' Cargo.toml); do
+            cargo check --locked --no-default-features --features "$feature"
+          done
